@@ -39,21 +39,46 @@ def among_highest(scores: NDArray[Any], count: int) -> Positions:
     """Indexes of the `count` highest scores and of all that tie with them, in no order."""
     if len(scores) <= count:
         return np.arange(len(scores))
-    return np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+    ordered = scores.copy()
+    ordered.partition(-count)
+    return (scores >= ordered[-count]).nonzero()[0]
 
 
 def distinct(*arrays: NDArray[Any]) -> Positions:
     """The values of all `arrays`, in order, once each; several times quicker than np.unique."""
     values = np.concatenate(arrays, axis=None, dtype=np.intp)
     values.sort()
-    is_first = np.empty(len(values), bool)
-    is_first[:1] = True
-    np.not_equal(values[1:], values[:-1], out=is_first[1:])
-    return values[is_first]
+    return values[_edges(values)[:-1]]
+
+
+def counted(ordered: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:
+    """The distinct values of an array that is in order, and how often each occurs."""
+    edges = _edges(ordered).nonzero()[0]
+    return ordered[edges[:-1]], np.subtract(edges[1:], edges[:-1], dtype=np.int32)
+
+
+def _edges(ordered: NDArray[Any]) -> NDArray[np.bool_]:
+    """True where a run of equal values starts, and once more at the end."""
+    edges = np.empty(len(ordered) + 1, bool)
+    edges[0] = edges[-1] = True
+    np.not_equal(ordered[1:], ordered[:-1], edges[1:-1])
+    return edges
 
 
 def runs(starts: NDArray[Any], lengths: NDArray[Any]) -> Positions:
     """Every range(start, start + length), joined."""
+    if all_are_one(lengths):
+        return starts.astype(np.intp)
     firsts = (starts - lengths.cumsum() + lengths).repeat(lengths)
     joined: Positions = firsts + np.arange(len(firsts))
     return joined
+
+
+def all_are_one(counts: NDArray[Any]) -> bool:
+    """Most records have one vector, which spares the work of grouping them."""
+    return not np.count_nonzero(counts != 1)
+
+
+def clamped(values: Scores) -> Scores:
+    """Held between 0 and 1, in a third of the time that np.clip takes on a short array."""
+    return np.minimum(np.maximum(values, 0), 1)

@@ -61,7 +61,7 @@ class Catalog:
         return self._columns[column].values
 
     def positions_of(self, ids: NDArray[np.int64]) -> Positions:
-        return np.searchsorted(self["id"], ids)
+        return self["id"].searchsorted(ids)
 
     def catch_up(self, tx: Transaction, scope: ScopeRow) -> Change:
         changed = documents.changed_since(tx, scope.id, self.scope.sequence)

@@ -4,8 +4,9 @@ Every signal is on a fixed scale, so a record's score does not depend on which o
 proposed. docs/evaluation.md has the ablation behind each weight.
 """
 
+import operator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -55,7 +56,7 @@ class Fused(NamedTuple):
 
     @property
     def scores(self) -> Scores:
-        return np.asarray(sum(self.contributions.values()))
+        return reduce(operator.add, self.contributions.values())
 
     def take(self, indexes: Positions) -> "Fused":
         parts = {name: values[indexes] for name, values in self.contributions.items()}
@@ -77,8 +78,7 @@ class Fusion:
         depth, finalists = max(_POOL, count), max(_FINALISTS, count)
         by_words = self.keywords.best(depth)
         word_weight = self._word_weight(by_words[:_POOL])
-        by_meaning, _ = self.vectors.best(self.tx, self.encoded.vector, self.selection, depth)
-        found = _best(self._own_signals(distinct(by_words, by_meaning), word_weight), finalists)
+        found = _best(self._own_signals(*self._pool(by_words, depth), word_weight), finalists)
         if weights.context and catalog["source_key"][found.positions].any():
             found = _best(self._with_context(found.positions, word_weight), finalists)
         # A long record holds something like every word, so this signal fades out as the records
@@ -103,15 +103,26 @@ class Fusion:
     def _word_weight(self, best_by_words: Positions) -> float:
         if len(best_by_words) == 0 or names_identifier(self.text):
             return 1.0
-        code_share = float(self.selection.catalog["is_code"][best_by_words].mean())
+        is_code = self.selection.catalog["is_code"][best_by_words]
+        code_share = int(np.count_nonzero(is_code)) / len(is_code)
         return 1 - (1 - self.weights.in_code) * code_share
 
-    def _own_signals(self, positions: Positions, word_weight: float) -> Fused:
-        cosines = self.vectors.cosines(self.tx, self.encoded.vector, positions)
+    def _pool(self, by_words: Positions, depth: int) -> tuple[Positions, Scores]:
+        """`by_words` and the `depth` nearest by meaning, with their cosines."""
+        vector = self.encoded.vector
+        pool = distinct(by_words, self.vectors.propose(self.tx, vector, self.selection, depth))
+        cosines = self.vectors.compare(self.tx, vector, pool).cosines
+        kept = distinct(pool.searchsorted(by_words), best_first(cosines, pool, depth))
+        return pool[kept], cosines[kept]
+
+    def _own_signals(self, positions: Positions, cosines: Scores, word_weight: float) -> Fused:
         coverage = self.keywords.coverage(positions)
         strength = self.keywords.strength(positions) * coverage**self._strictness
+        credited = cosines
+        if len(self.selection.without_vectors):
+            credited = np.where(np.isnan(cosines), _usual_cosine(strength), cosines)
         signals = {
-            "semantic": 1 + np.where(np.isnan(cosines), _usual_cosine(strength), cosines),
+            "semantic": 1 + credited,
             "keyword": self.weights.keyword * word_weight * strength,
         }
         if self._period and self.weights.period:
@@ -120,24 +131,24 @@ class Fusion:
         return Fused(positions, cosines, signals)
 
     def _with_context(self, seeds: Positions, word_weight: float) -> Fused:
-        neighbourhood = Neighbourhood(self.selection)
-        candidates = neighbourhood.around(seeds)
-        found = self._own_signals(neighbourhood.around(candidates), word_weight)
-        directions = self.vectors.directions(self.tx, found.positions)
-        gains = neighbourhood.gains(found.positions, found.scores, directions)
+        around = Neighbourhood(self.selection, seeds)
+        cosines, directions = self.vectors.compare(self.tx, self.encoded.vector, around.positions)
+        everyone = self._own_signals(around.positions, cosines, word_weight)
+        found = everyone.take(around.borrowers)
+        gains = around.gains(everyone.scores, directions)
         found.contributions["context"] = self.weights.context * gains
-        return found.take(np.searchsorted(found.positions, candidates))
+        return found
 
     def _token_coverage(self, table: TokenTable, positions: Positions) -> Scores:
         ids = self.selection.catalog["id"][positions].tolist()
         stored = documents.tokens(self.tx, ids)
+        held = [tokens for document_id in ids if (tokens := stored[document_id])]
+        idf = dict(zip(self.keywords.terms, self.keywords.idf.tolist(), strict=True))
+        measured = token_coverage(table, self.text, idf, held)
+        if len(held) == len(ids):
+            return measured
         coverage = _usual_cosine(self.keywords.strength(positions))
-        coverage[[bool(stored[document_id]) for document_id in ids]] = token_coverage(
-            table,
-            self.text,
-            dict(zip(self.keywords.terms, self.keywords.idf.tolist(), strict=True)),
-            [tokens for document_id in ids if (tokens := stored[document_id])],
-        )
+        coverage[[bool(stored[document_id]) for document_id in ids]] = measured
         return coverage
 
 

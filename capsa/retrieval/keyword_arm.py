@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from capsa.retrieval.arrays import Positions, Scores, among_highest, best_first, distinct
+from capsa.retrieval.arrays import Positions, Scores, among_highest, best_first, counted, distinct
 from capsa.retrieval.catalog import Catalog, Selection
 from capsa.store import terms as term_store
 from capsa.store.database import Transaction
@@ -123,8 +123,7 @@ class KeywordArm:
         if unread := [term for term in terms if term not in self._postings]:
             found = term_store.occurrences_of(tx, self._catalog.scope.id, unread)
             for term, occurrences in zip(unread, found, strict=True):
-                ids = distinct(occurrences)
-                positions = self._catalog.positions_of(ids)
-                counts = occurrences.searchsorted(ids, "right") - occurrences.searchsorted(ids)
-                self._postings[term] = Postings(positions.astype(np.int32), counts.astype(np.int32))
+                ids, counts = counted(occurrences)
+                positions = self._catalog.positions_of(ids).astype(np.int32)
+                self._postings[term] = Postings(positions, counts)
         return [self._postings[term] for term in terms]

@@ -1,11 +1,10 @@
 """Context: a record gains from better records that were written beside it, from the same source."""
 
-from dataclasses import dataclass
-
 import numpy as np
 from numpy.typing import NDArray
 
-from capsa.retrieval.arrays import Positions, Scores, distinct
+from capsa.retrieval import products
+from capsa.retrieval.arrays import Positions, Scores, clamped, distinct
 from capsa.retrieval.catalog import Selection
 
 # The share of the gap that a record gains from a better neighbour, by the neighbour's offset. An
@@ -18,39 +17,43 @@ _SOURCE_SHARE = 0.3
 _UNRELATED, _RELATED = 0.1, 0.3
 
 
-@dataclass
 class Neighbourhood:
-    selection: Selection
+    """The records beside some seeds, which may gain; and the records beside those, which lend."""
 
-    def around(self, positions: Positions) -> Positions:
-        """These records and their neighbours, in order."""
-        return distinct(positions, self._neighbours(positions))
+    def __init__(self, selection: Selection, seeds: Positions) -> None:
+        self._selection = selection
+        self._sources = selection.catalog["source_key"]
+        borrowers = distinct(seeds, self._neighbours(seeds))
+        lenders = self._neighbours(borrowers)
+        # All of them, in order. The next two are indexes into it.
+        self.positions = distinct(borrowers, lenders)
+        self.borrowers = self.positions.searchsorted(borrowers)
+        self._lenders = self.positions.searchsorted(lenders)
 
-    def gains(self, positions: Positions, own: Scores, directions: NDArray[np.float32]) -> Scores:
-        """Exact for each record whose neighbours are all among `positions`, which are in order."""
-        sources = self.selection.catalog["source_key"][positions]
+    def gains(self, own: Scores, directions: NDArray[np.int8]) -> Scores:
+        """For each borrower, from the score and the first vector of each of `positions`."""
+        sources = self._sources[self.positions]
+        its_sources = sources[self.borrowers]
         by_source = np.lexsort((-own, sources))
-        leaders = by_source[np.searchsorted(sources[by_source], sources)]
-        places = np.searchsorted(positions, self._neighbours(positions)).clip(max=len(own) - 1)
-        others = np.vstack([places, leaders])
-        gaps = np.maximum(own[others] - own, 0) * (sources != 0)
-        gaining = np.nonzero(gaps)
-        lenders, borrowers = others[gaining], gaining[1]
-        # Products of int8 values stay whole numbers that float32 holds exactly.
-        products = np.vecdot(directions.take(lenders, axis=0), directions.take(borrowers, axis=0))
-        lengths = np.sqrt(np.maximum(np.vecdot(directions, directions), 1), dtype=float)
-        cosines = products / (lengths[lenders] * lengths[borrowers])
+        leaders = by_source[sources[by_source].searchsorted(its_sources)]
+        others = np.concatenate([self._lenders, leaders[None]])
+        gaps = np.maximum(own[others] - own[self.borrowers], 0) * (its_sources != 0)
+        gaining = gaps.nonzero()
+        lenders, borrowers = others[gaining], self.borrowers[gaining[1]]
+        dots = products.row_by_row(directions.take(lenders, 0), directions.take(borrowers, 0))
+        lengths = products.lengths(directions)
+        cosines = dots / (lengths[lenders] * lengths[borrowers])
         related = np.zeros(gaps.shape)
-        related[gaining] = np.interp(cosines, (_UNRELATED, _RELATED), (0, 1))
-        lift = (_SHARES * gaps[:-1] * related[:-1]).sum(axis=0)
+        related[gaining] = clamped((cosines - _UNRELATED) / (_RELATED - _UNRELATED))
+        lift = np.add.reduce(_SHARES * gaps[:-1] * related[:-1])
         gains: Scores = lift + _SOURCE_SHARE * (gaps[-1] - lift) * related[-1]
         return gains
 
     def _neighbours(self, positions: Positions) -> Positions:
         """For each offset, the selected record there if it has the same source; else the record."""
-        visible, sources = self.selection.positions, self.selection.catalog["source_key"]
-        places = np.searchsorted(visible, positions) + _OFFSETS
+        visible = self._selection.positions
+        places = visible.searchsorted(positions) + _OFFSETS
         others = visible.take(places, mode="clip")
-        own = sources[positions]
-        related = (sources[others] == own) & (own != 0) & (places >= 0) & (places < len(visible))
-        return np.where(related, others, positions)
+        own = self._sources[positions]
+        related = (self._sources[others] == own) & (own != 0)
+        return np.where(related & (places >= 0) & (places < len(visible)), others, positions)

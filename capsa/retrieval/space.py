@@ -1,18 +1,22 @@
 """A store's vector space: which model it belongs to, and how its vectors are kept and compared."""
 
 import json
+import math
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from capsa.retrieval import products
 from capsa.retrieval.encoder.base import Encoder, Floats
 from capsa.store import scopes, vectors
 from capsa.store.database import Transaction
 
 _SETTING = "vector_space"
+# Half a step either way fills a byte.
+_FINE_STEPS = 254
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,32 +40,43 @@ class VectorSpace:
         return self.model, self.revision
 
     def quantise(self, raw: Floats) -> NDArray[np.int8]:
-        return self._scaled(raw, 127).astype(np.int8)
+        return np.rint(self._scaled(raw)).astype(np.int8)
 
     def query(self, raw: Floats) -> "QueryVector":
-        return QueryVector(self.quantise(raw), self._scaled(raw, 32767).astype(np.float64))
+        scaled = self._scaled(raw)
+        coarse = np.rint(scaled)
+        return QueryVector(np.array([coarse, np.rint((scaled - coarse) * _FINE_STEPS)], np.int8))
 
-    def _scaled(self, raw: Floats, largest: int) -> Floats:
+    def _scaled(self, raw: Floats) -> Floats:
         centred = raw - self.centre
         reach = np.abs(centred).max(axis=-1, keepdims=True)
         # sqlite-vec has no cosine for a zero vector.
-        scaled: Floats = np.rint(np.where(reach > 0, centred * (largest / (reach + 1e-30)), 1))
+        scaled: Floats = np.where(reach > 0, centred * (127 / (reach + 1e-30)), 1)
         return scaled
 
 
-@dataclass(frozen=True)
 class QueryVector:
-    # For proposing candidates.
-    coarse: NDArray[np.int8]
-    # For scoring them: whole numbers, so that sums are exact in any order and on any machine.
-    fine: NDArray[np.float64]
+    """Rows of bytes: the query rounded as stored vectors are, then what that rounding lost."""
+
+    def __init__(self, parts: NDArray[np.int8]) -> None:
+        self._parts = parts
+        # For proposing candidates. Scores come from both rows.
+        self.coarse: NDArray[np.int8] = parts[0]
+        fine = _joined(parts.astype(np.int64))
+        self._length = math.sqrt(max(fine @ fine, 1))
+
+    @classmethod
+    def of_stored(cls, vector: bytes) -> Self:
+        return cls(np.frombuffer(vector + bytes(len(vector)), np.int8).reshape(2, -1))
 
     def cosines(self, stored: NDArray[np.int8]) -> NDArray[np.float64]:
-        matrix = stored.astype(np.float64)
-        squares = np.vecdot(matrix, matrix) * np.vecdot(self.fine, self.fine)
-        # Only damage leaves a vector of zeros, which must not make a score NaN.
-        cosines: NDArray[np.float64] = np.vecdot(matrix, self.fine) / np.sqrt(squares.clip(1))
-        return cosines
+        dots = _joined(products.all_pairs(self._parts, stored))
+        return dots / (products.lengths(stored) * self._length)
+
+
+def _joined(parts: NDArray[Any]) -> NDArray[Any]:
+    joined: NDArray[Any] = parts[0] * _FINE_STEPS + parts[1]
+    return joined
 
 
 def stored_space(tx: Transaction) -> VectorSpace | None:

@@ -1,9 +1,11 @@
 """Nearest documents by cosine. sqlite-vec or the resident index proposes; this module scores."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from capsa.retrieval.arrays import Positions, Scores, best_first, distinct
+from capsa.retrieval.arrays import Positions, Scores, all_are_one, best_first, distinct
 from capsa.retrieval.catalog import Catalog, Selection
 from capsa.retrieval.resident import ResidentVectors, read_stored
 from capsa.retrieval.space import QueryVector
@@ -16,6 +18,13 @@ _MARGIN = 16
 _MAX_STORE_PROPOSALS = 512
 # Past this many changed documents, a bulk load is cheaper than fetching each.
 _PATCH_LIMIT = 2000
+
+
+class Compared(NamedTuple):
+    # Each document's best passage; NaN for a document without vectors.
+    cosines: Scores
+    # Each document's first vector; zeros for a document without one.
+    directions: NDArray[np.int8]
 
 
 class VectorArm:
@@ -35,7 +44,7 @@ class VectorArm:
             self._resident = ResidentVectors(tx, self._catalog, dimension)
         return self._resident
 
-    def _propose(
+    def propose(
         self, tx: Transaction, query: QueryVector, selection: Selection, count: int
     ) -> Positions:
         """Documents among which are the `count` nearest."""
@@ -60,32 +69,25 @@ class VectorArm:
         self, tx: Transaction, query: QueryVector, selection: Selection, count: int
     ) -> tuple[Positions, Scores]:
         """The `count` nearest documents with their cosines, nearest first."""
-        proposed = self._propose(tx, query, selection, count)
-        cosines = self.cosines(tx, query, proposed)
+        proposed = self.propose(tx, query, selection, count)
+        cosines = self.compare(tx, query, proposed).cosines
         order = best_first(cosines, proposed, count)
         return proposed[order], cosines[order]
 
-    def cosines(self, tx: Transaction, query: QueryVector, positions: Positions) -> Scores:
-        """Each document's best passage; NaN for a document without vectors."""
+    def compare(self, tx: Transaction, query: QueryVector, positions: Positions) -> Compared:
         counts = self._catalog["vector_count"][positions]
-        if len(counts) and (counts == 1).all():
-            return query.cosines(self.read(tx, positions))
-        result = np.full(len(positions), np.nan)
+        if len(counts) and all_are_one(counts):
+            stored = self._read(tx, positions)
+            return Compared(query.cosines(stored), stored)
+        cosines = np.full(len(positions), np.nan)
+        directions = np.zeros((len(positions), len(query.coarse)), np.int8)
         if (present := counts > 0).any():
-            starts = (np.cumsum(counts) - counts)[present]
-            result[present] = np.maximum.reduceat(query.cosines(self.read(tx, positions)), starts)
-        return result
+            stored, starts = self._read(tx, positions), (counts.cumsum() - counts)[present]
+            cosines[present] = np.maximum.reduceat(query.cosines(stored), starts)
+            directions[present] = stored[starts]
+        return Compared(cosines, directions)
 
-    def directions(self, tx: Transaction, positions: Positions) -> NDArray[np.float32]:
-        """Each document's first vector, as whole numbers; zeros for a document without one."""
-        counts = self._catalog["vector_count"][positions]
-        if not counts.any():
-            return np.zeros((len(positions), 1), np.float32)
-        firsts = self.read(tx, positions).take(counts.cumsum() - counts, axis=0, mode="clip")
-        firsts[counts == 0] = 0
-        return np.asarray(firsts, np.float32)
-
-    def read(self, tx: Transaction, positions: Positions) -> NDArray[np.int8]:
+    def _read(self, tx: Transaction, positions: Positions) -> NDArray[np.int8]:
         if self._resident:
             return self._resident.of_documents(positions)
         return read_stored(tx, self._catalog, positions)

@@ -3,8 +3,6 @@
 The stored vector is the query, so the inbox never waits for the model.
 """
 
-import numpy as np
-
 from capsa.context import Context
 from capsa.core.scope import Scope
 from capsa.facts import reading
@@ -66,8 +64,7 @@ def _nearest(context: Context, tx: Transaction, ranker: Ranker, row: FactRow) ->
     embedding = stored_embedding(tx, row.document_id)
     if embedding is None:
         return ranker.rank(tx, by_words, others, SHOWN)
-    vector = np.frombuffer(embedding.vectors[0], np.int8)
-    encoded = EncodedQuery(embedding.space, QueryVector(vector, vector.astype(np.float64)), None)
+    encoded = EncodedQuery(embedding.space, QueryVector.of_stored(embedding.vectors[0]), None)
     hits = ranker.rank(tx, Query(row.text, "SEMANTIC", encoded, explain=True), others, SHOWN)
     unencoded = Selection(catalog, others.mask & (catalog["vector_count"] == 0))
     hits += ranker.rank(tx, by_words, unencoded, SHOWN)

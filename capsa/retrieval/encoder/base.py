@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Protocol
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float32]
 
@@ -20,7 +20,7 @@ class TokenTable(Protocol):
         """Each word of `text` with its token ids."""
         ...
 
-    def similarities(self, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Floats: ...
+    def similarities(self, rows: ArrayLike, columns: ArrayLike) -> NDArray[np.float64]: ...
 
 
 class Encoder(ABC):

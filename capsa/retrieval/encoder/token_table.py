@@ -1,9 +1,9 @@
 """Likeness of word pieces, from the model's input vectors."""
 
 import numpy as np
-import simsimd
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+from capsa.retrieval import products
 from capsa.retrieval.analyzer import is_unspaced
 from capsa.retrieval.encoder.base import Floats, unit_rows
 from capsa.retrieval.encoder.bpe import BytePairTokenizer
@@ -28,11 +28,9 @@ class MappedTokenTable:
             words += self._tokenizer.spellings(piece) if is_unspaced(piece) else [(piece, ids)]
         return words
 
-    def similarities(self, rows: NDArray[np.intp], columns: NDArray[np.intp]) -> Floats:
-        left, right = (self._directions.take(ids, axis=0) for ids in (rows, columns))
-        products = np.asarray(simsimd.cdist(left, right, metric="dot", out_dtype="float32"))
-        cosines: Floats = products / np.float32(_LENGTH**2)
-        return cosines
+    def similarities(self, rows: ArrayLike, columns: ArrayLike) -> NDArray[np.float64]:
+        left, right = (self._directions.take(np.asarray(ids), axis=0) for ids in (rows, columns))
+        return products.all_pairs(left, right) / _LENGTH**2
 
 
 def token_directions(vectors: Floats) -> NDArray[np.int8]:
