@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from capsa.core.authority import Authority
 from capsa.core.envelope import CONTRACT_REVISION
@@ -14,10 +14,12 @@ from capsa.core.scope import Scope
 from capsa.core.time import Clock, to_micros
 from capsa.core.worktree import WorkTree
 from capsa.retrieval.budget import TokenCounter
-from capsa.retrieval.embedder import Embedder
-from capsa.retrieval.index import Index
-from capsa.retrieval.reindex import fill_vectors
+from capsa.retrieval.engine import Engine
 from capsa.store.database import Database
+
+if TYPE_CHECKING:
+    from capsa.retrieval.embedder import Embedder
+    from capsa.retrieval.index import Index
 
 # How many missing vectors one write makes up for, so that no write waits long for others' work.
 _BACKFILL_PER_WRITE = 32
@@ -26,14 +28,21 @@ _BACKFILL_PER_WRITE = 32
 @dataclass(frozen=True)
 class Context:
     database: Database
-    embedder: Embedder
-    index: Index
+    engine: Engine
     authority: Authority
     clock: Clock
     progress: Progress
     count_tokens: TokenCounter
     # Asked only when it matters, since finding out runs git. None when there is no tree.
     worktree: Callable[[], WorkTree | None]
+
+    @property
+    def embedder(self) -> "Embedder":
+        return self.engine.embedder
+
+    @property
+    def index(self) -> "Index":
+        return self.engine.index
 
     def now(self) -> int:
         return to_micros(self.clock())
@@ -72,6 +81,8 @@ class Context:
 
     def backfill(self) -> None:
         """After a write, encode a few records that were stored while the model was missing."""
+        from capsa.retrieval.reindex import fill_vectors
+
         if self.embedder.is_loaded and not self.embedder.failure:
             # The write has committed, and must not be reported as failed.
             with suppress(CapsaError):
@@ -79,7 +90,7 @@ class Context:
 
     def audit(self, operation: str, scope: Scope) -> dict[str, Any]:
         # The count is the whole process's, so it would tell a guest what other callers do.
-        calls = {} if self.authority.is_guest else {"local_embedding_calls": self.embedder.calls}
+        calls = {} if self.authority.is_guest else {"local_embedding_calls": self.engine.calls}
         return {
             "request_id": str(uuid.uuid4()),
             "operation": operation,

@@ -14,7 +14,7 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.core.text import UNSTORABLE, canonical_json, fold, lookup_key, slug
-from capsa.facts.revisions import tag_label
+from capsa.facts.records import tag_label
 from capsa.retrieval.embedder import Embedding
 from capsa.retrieval.indexing import Document, add_documents
 from capsa.store import capsules, documents, observations, scopes

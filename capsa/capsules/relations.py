@@ -1,9 +1,9 @@
 """Links between capsules, and what follows from them."""
 
 from collections.abc import Iterable
+from typing import TYPE_CHECKING
 
 from capsa.capsules import lifecycle
-from capsa.capsules.ledger import Ledger
 from capsa.capsules.records import Clash
 from capsa.capsules.requests import LinkRequest
 from capsa.core.errors import CapsaError, Code
@@ -11,10 +11,15 @@ from capsa.store import capsules
 from capsa.store.capsules import CapsuleRow, LinkRow
 from capsa.store.database import Transaction
 
+if TYPE_CHECKING:
+    from capsa.capsules.ledger import Ledger
+
 ACYCLIC = ("supersedes", "derived_from")
 
 
-def connect(book: Ledger, row: CapsuleRow, target: CapsuleRow, request: LinkRequest) -> CapsuleRow:
+def connect(
+    book: "Ledger", row: CapsuleRow, target: CapsuleRow, request: LinkRequest
+) -> CapsuleRow:
     relation = request.relation
     if relation == "supersedes":
         book.context.authority.require_owner("supersede a capsule")

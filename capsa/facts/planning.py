@@ -11,12 +11,13 @@ from capsa.core.scope import Scope
 from capsa.core.text import fold
 from capsa.core.time import to_micros
 from capsa.facts import revisions, rules
-from capsa.facts.freshness import complete_grounds
+from capsa.facts.grounds import complete_grounds
 from capsa.facts.reading import not_found
 from capsa.facts.records import (
     CANDIDATE,
     CURRENT,
     Decision,
+    Outcome,
     UpdateMode,
     is_current,
     parse_policy,
@@ -25,7 +26,6 @@ from capsa.facts.records import (
     tags_of,
 )
 from capsa.facts.requests import FreshnessInput, ProvenanceInput, UpdateRequest, Verification
-from capsa.facts.storing import Outcome
 from capsa.retrieval.indexing import text_key
 from capsa.store import facts, review
 from capsa.store.database import Transaction

@@ -1,7 +1,7 @@
 """Read facts by id or by state, and put them in an envelope."""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from capsa.context import Context
 from capsa.core.envelope import Budget, Contradiction
@@ -15,17 +15,19 @@ from capsa.facts.records import (
     LIFECYCLE_STATES,
     Fact,
     FactResponse,
+    Outcome,
     is_current,
     subject_of,
     tags_of,
     to_fact,
 )
-from capsa.facts.requests import GetRequest
-from capsa.facts.storing import Outcome
 from capsa.retrieval.budget import allocate
 from capsa.store import facts, scopes
 from capsa.store.database import Transaction
 from capsa.store.facts import FactRow
+
+if TYPE_CHECKING:
+    from capsa.facts.requests import GetRequest
 
 HISTORY_PAGE = 8
 MAX_CONTRADICTIONS = 16
@@ -67,7 +69,7 @@ def locate(context: Context, identifier: str) -> tuple[Scope, FactRow]:
 
 
 def get(
-    context: Context, scope: Scope, request: GetRequest, *, page: int = HISTORY_PAGE
+    context: Context, scope: Scope, request: "GetRequest", *, page: int = HISTORY_PAGE
 ) -> FactResponse:
     history = request.retrieval_mode == "REVIEW_HISTORY"
     before = request.before_revision if history and request.before_revision else 2**62

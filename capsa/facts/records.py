@@ -4,7 +4,7 @@ import json
 from datetime import datetime
 from functools import lru_cache
 from operator import attrgetter
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from pydantic import ConfigDict, Field
 
@@ -35,6 +35,7 @@ LifecycleState = Literal[
 ]
 FreshnessKind = Literal["never", "ttl", "on_change", "manual"]
 Freshness = Literal["fresh", "stale", "unchecked"]
+RetrievalMode = Literal["CURRENT", "REVIEW_HISTORY"]
 UpdateMode = Literal["REVERIFY", "REPLACE", "REJECT", "REVOKE", "ACCEPT", "UNDO"]
 
 CURRENT: Literal["VALIDATED_CURRENT"] = "VALIDATED_CURRENT"
@@ -152,9 +153,27 @@ class FactResponse(Envelope):
         return self.results[0]
 
 
+class Outcome(NamedTuple):
+    status: Literal["OK", "DUPLICATE", "CONTRADICTION", "ALREADY_CURRENT"]
+    row: FactRow
+    is_replay: bool = False
+
+    @property
+    def is_written(self) -> bool:
+        return self.status in ("OK", "CONTRADICTION") and not self.is_replay
+
+
 def subject_of(subject: str | None, tags: list[str], text: str) -> str:
     tagged = (tag[len(SUBJECT_TAG) :].strip() for tag in tags if tag.startswith(SUBJECT_TAG))
     return (subject or next(tagged, "") or text[:_SUBJECT_LENGTH]).casefold()
+
+
+def tag_label(tag: str) -> str:
+    return f"tag:{tag.casefold()}"
+
+
+def type_label(memory_type: str) -> str:
+    return f"type:{memory_type}"
 
 
 def is_current(row: FactRow) -> bool:

@@ -24,12 +24,10 @@ from capsa.core.fields import (
     Uuid,
     stored_text,
 )
-from capsa.facts.records import FreshnessKind, MemoryType, UpdateMode
+from capsa.facts.records import FreshnessKind, MemoryType, RetrievalMode, UpdateMode
 
 MAX_FACT_BYTES = 2000
 MAX_TTL_SECONDS = 31_536_000
-
-RetrievalMode = Literal["CURRENT", "REVIEW_HISTORY"]
 
 
 def _one_line(text: str) -> str:

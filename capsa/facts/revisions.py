@@ -8,8 +8,17 @@ from typing import Any
 
 from capsa.core.authority import Contributor
 from capsa.core.text import fold, lookup_key
-from capsa.facts.freshness import Grounds
-from capsa.facts.records import CANDIDATE, CURRENT, is_current, parse_policy, subject_of, tags_of
+from capsa.facts.grounds import Grounds
+from capsa.facts.records import (
+    CANDIDATE,
+    CURRENT,
+    is_current,
+    parse_policy,
+    subject_of,
+    tag_label,
+    tags_of,
+    type_label,
+)
 from capsa.facts.sources import without_line
 from capsa.retrieval.embedder import Embedding
 from capsa.retrieval.indexing import Document, add_documents
@@ -67,14 +76,6 @@ def grounds_columns(grounds: Grounds) -> dict[str, Any]:
 
 def tags_column(tags: list[str]) -> str:
     return json.dumps(tags, ensure_ascii=False)
-
-
-def tag_label(tag: str) -> str:
-    return f"tag:{tag.casefold()}"
-
-
-def type_label(memory_type: str) -> str:
-    return f"type:{memory_type}"
 
 
 def clashes(row: FactRow, other: FactRow) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
@@ -11,8 +11,8 @@ from capsa.core.scope import Scope
 from capsa.core.text import digest, fold
 from capsa.core.time import to_micros
 from capsa.facts import revisions, rules
-from capsa.facts.freshness import complete_grounds
-from capsa.facts.records import CANDIDATE, CURRENT
+from capsa.facts.grounds import complete_grounds
+from capsa.facts.records import CANDIDATE, CURRENT, Outcome
 from capsa.facts.requests import StoreRequest
 from capsa.retrieval.indexing import text_key
 from capsa.store import facts, idempotency, scopes
@@ -29,16 +29,6 @@ class Submission(NamedTuple):
     row: FactRow
     idempotency_key: str | None = None
     payload_digest: str = ""
-
-
-class Outcome(NamedTuple):
-    status: Literal["OK", "DUPLICATE", "CONTRADICTION", "ALREADY_CURRENT"]
-    row: FactRow
-    is_replay: bool = False
-
-    @property
-    def is_written(self) -> bool:
-        return self.status in ("OK", "CONTRADICTION") and not self.is_replay
 
 
 def submit(

@@ -11,9 +11,9 @@ from capsa.facts.planning import Plan, Planner
 from capsa.facts.records import (
     CANDIDATE,
     CURRENT,
+    Outcome,
 )
 from capsa.facts.requests import UpdateRequest
-from capsa.facts.storing import Outcome
 from capsa.retrieval.embedder import Embedding
 from capsa.retrieval.indexing import stored_embedding
 from capsa.store import facts, idempotency, scopes

@@ -21,14 +21,13 @@ from capsa.memory.tokens import TokenMethods
 from capsa.memory.transfer import TransferMethods
 from capsa.memory.upkeep import UpkeepMethods
 from capsa.retrieval.budget import TokenCounter, estimate_tokens
-from capsa.retrieval.embedder import Embedder
-from capsa.retrieval.encoder.base import Encoder
-from capsa.retrieval.index import Index
+from capsa.retrieval.engine import Engine
 from capsa.store import open_database
 
 if TYPE_CHECKING:
     from capsa.capsules.api import Capsules
     from capsa.handoff.api import Handoffs
+    from capsa.retrieval.encoder.base import Encoder
 
 
 class Memory(
@@ -85,7 +84,7 @@ def open(
     *,
     profile: WriteProfile = "owner-current",
     authority: Authority | None = None,
-    model: str | Encoder | None = None,
+    model: "str | Encoder | None" = None,
     root: StrPath | None = None,
     count_tokens: TokenCounter = estimate_tokens,
     progress: Progress = no_progress,
@@ -99,12 +98,10 @@ def open(
     """
     authority = authority or Authority.parse({"profile": profile})
     database = open_database(path)
-    embedder = Embedder(database, model, progress)
     return Memory(
         Context(
             database=database,
-            embedder=embedder,
-            index=Index(database, embedder),
+            engine=Engine(database, model, progress),
             authority=authority,
             clock=clock,
             progress=progress,

@@ -8,10 +8,16 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 from capsa.core.errors import CapsaError, Code
 from capsa.core.progress import batched
 from capsa.core.scope import Scope
-from capsa.facts import drafts, reading, storing, updating
-from capsa.facts.drafts import Draft
-from capsa.facts.records import CURRENT, LIVE_STATES, Fact, FactResponse, MemoryType, UpdateMode
-from capsa.facts.requests import GetRequest
+from capsa.facts import reading
+from capsa.facts.records import (
+    CURRENT,
+    LIVE_STATES,
+    Fact,
+    FactResponse,
+    MemoryType,
+    Outcome,
+    UpdateMode,
+)
 from capsa.memory.base import Methods
 from capsa.store.facts import FactRow
 
@@ -44,9 +50,11 @@ class FactMethods(Methods):
         **options: Unpack[FactOptions],
     ) -> FactResponse:
         """Store a fact: current, unless `candidate` is set or the caller only proposes."""
+        from capsa.facts import drafts, storing
+
         context = self.context
         scope = context.resolve(scope, writing=True)
-        draft = Draft.parse({"text": text, **options})
+        draft = drafts.Draft.parse({"text": text, **options})
         submission = drafts.submit_draft(context, scope, draft, candidate=candidate)
         (outcome,) = storing.store(context, scope, [submission])
         return reading.write_response(context, "memory_store", scope, outcome)
@@ -60,6 +68,8 @@ class FactMethods(Methods):
         **options: Unpack[FactOptions],
     ) -> list[Added]:
         """Store texts, or mappings of `text` and options. One bad item refuses them all."""
+        from capsa.facts import drafts, storing
+
         context = self.context
         scope = context.resolve(scope, writing=True)
         if isinstance(items, str):
@@ -68,7 +78,7 @@ class FactMethods(Methods):
         for index, item in enumerate(items):
             try:
                 fields = item if isinstance(item, Mapping) else {"text": item}
-                draft = Draft.parse({**options, **fields})
+                draft = drafts.Draft.parse({**options, **fields})
                 submissions.append(drafts.submit_draft(context, scope, draft, candidate=candidate))
             except CapsaError as error:
                 raise CapsaError(error.code, f"Item {index}: {error.message}") from None
@@ -92,9 +102,11 @@ class FactMethods(Methods):
         **options: Unpack[FactOptions],
     ) -> FactResponse:
         """Supersede a current fact with a new one, which gets a new id."""
+        from capsa.facts import drafts
+
         scope, row = reading.locate(self.context, memory_id)
         fields = drafts.replacement(
-            self.context, scope, row, Draft.parse({"text": text, **options})
+            self.context, scope, row, drafts.Draft.parse({"text": text, **options})
         )
         return self._update(
             scope, row, "REPLACE", expected_revision, reason=reason, replacement=fields
@@ -108,8 +120,10 @@ class FactMethods(Methods):
         **options: Unpack[FactOptions],
     ) -> FactResponse:
         """Confirm that a fact holds today, which makes a stale one fresh."""
+        from capsa.facts import drafts
+
         scope, row = reading.locate(self.context, memory_id)
-        draft = Draft.parse({"text": row.text, **options})
+        draft = drafts.Draft.parse({"text": row.text, **options})
         fields = drafts.verification(self.context, scope, row, draft)
         return self._update(scope, row, "REVERIFY", expected_revision, verification=fields)
 
@@ -121,11 +135,13 @@ class FactMethods(Methods):
         `replaces` supersedes a current fact in the same step: the one with that id, or with True,
         the one that the candidate contradicts.
         """
+        from capsa.facts import drafts
+
         scope, row = reading.locate(self.context, memory_id)
         if row.state == CURRENT and row.superseded_at is None:
-            outcome = storing.Outcome("ALREADY_CURRENT", row)
+            outcome = Outcome("ALREADY_CURRENT", row)
             return reading.write_response(self.context, "memory_update", scope, outcome)
-        fields = drafts.verification(self.context, scope, row, Draft(text=row.text))
+        fields = drafts.verification(self.context, scope, row, drafts.Draft(text=row.text))
         old = reading.locate(self.context, replaces)[1] if isinstance(replaces, str) else None
         return self._update(
             scope,
@@ -166,6 +182,8 @@ class FactMethods(Methods):
 
     def show(self, memory_id: str) -> FactResponse:
         """Every revision of a fact, newest first, whatever its state."""
+        from capsa.facts.requests import GetRequest
+
         scope, row = reading.locate(self.context, memory_id)
         request = GetRequest(memory_id=row.memory_id, retrieval_mode="REVIEW_HISTORY")
         return reading.get(self.context, scope, request, page=row.revision)
@@ -186,6 +204,8 @@ class FactMethods(Methods):
     def _update(
         self, scope: Scope, row: FactRow, mode: UpdateMode, expected: int | None, **fields: Any
     ) -> FactResponse:
+        from capsa.facts import drafts, updating
+
         request = drafts.update_request(row, mode, expected, **fields)
         outcome = updating.update(self.context, scope, request)
         return reading.write_response(self.context, "memory_update", scope, outcome)

@@ -8,11 +8,10 @@ from capsa.core.envelope import Record, RecordKind
 from capsa.core.scope import Scope
 from capsa.facts.records import MemoryType
 from capsa.memory.base import Methods
-from capsa.recall.request import SearchRequest, SearchResponse
-from capsa.recall.search import search
 
 if TYPE_CHECKING:
     from capsa.recall.projects import ProjectReport
+    from capsa.recall.request import SearchResponse
     from capsa.recall.status import StatusResponse
 
 
@@ -36,8 +35,11 @@ class RecallMethods(Methods):
         strict: bool = False,
         explain: bool = False,
         rerank: bool = False,
-    ) -> SearchResponse[Record]:
+    ) -> "SearchResponse[Record]":
         """Search one scope, and the user's too when `with_user` is set."""
+        from capsa.recall.request import SearchRequest
+        from capsa.recall.search import search
+
         request = SearchRequest.parse(
             {
                 "query": query,

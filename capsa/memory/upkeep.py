@@ -9,12 +9,12 @@ from capsa.core.progress import no_progress
 from capsa.core.scope import Scope
 from capsa.core.time import parse_duration
 from capsa.memory.base import Methods
-from capsa.retrieval.encoder.base import Encoder
 
 if TYPE_CHECKING:
     from capsa.compaction.job import CompactionReport
     from capsa.compaction.reindexing import ReindexReport
     from capsa.compaction.schedule import Schedule
+    from capsa.retrieval.encoder.base import Encoder
 
 
 class UpkeepMethods(Methods):
@@ -69,7 +69,7 @@ class UpkeepMethods(Methods):
         self,
         *,
         scope: Scope | None = None,
-        model: str | Encoder | None = None,
+        model: "str | Encoder | None" = None,
         history: bool = False,
     ) -> "ReindexReport":
         """Fill in missing vectors, after switching to `model` if one is given. A rerun resumes."""

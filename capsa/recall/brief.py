@@ -9,7 +9,6 @@ from typing import get_args
 
 from pydantic import Field
 
-from capsa.capsules import hits
 from capsa.context import Context
 from capsa.core.envelope import Brief, Budget, Envelope
 from capsa.core.errors import CapsaError, Code
@@ -18,12 +17,11 @@ from capsa.core.scope import Scope
 from capsa.core.text import printable
 from capsa.facts import reading
 from capsa.facts.freshness import stale_documents
-from capsa.facts.records import MemoryType
-from capsa.facts.revisions import type_label
+from capsa.facts.records import MemoryType, type_label
 from capsa.retrieval.budget import allocate
-from capsa.retrieval.catalog import KIND_CODES
 from capsa.store import briefing, capsules, scopes
 from capsa.store.database import Transaction
+from capsa.store.documents import KIND_CODES
 from capsa.store.scopes import ScopeRow
 
 MAX_TOKENS = 50_000
@@ -143,16 +141,25 @@ def _add_facts(
 def _add_capsules(
     context: Context, tx: Transaction, scope: Scope, known: ScopeRow, limit: int, held: _Holdings
 ) -> None:
-    ids = briefing.best_active_capsules(tx, known.id, limit)
+    if ids := briefing.best_active_capsules(tx, known.id, limit):
+        held.others.append(_capsule_entries(context, tx, scope, ids))
+    held.in_use += capsules.count_by_status(tx, known.id).get("active", 0)
+    held.pending += len(capsules.awaiting_owner(tx, known.id))
+
+
+def _capsule_entries(
+    context: Context, tx: Transaction, scope: Scope, ids: list[int]
+) -> list[BriefEntry]:
+    # Imported late: an agent waits for the brief, and many scopes hold only facts.
+    from capsa.capsules import hits
+
     loaded = hits.load(context, tx, scope, ids)
     queue = []
     for hit in map(loaded.__getitem__, ids):
         hit.keep_clashes_with(loaded.values())
         details = {"scope": scope, "label": "capsule", "when_to_apply": hit.when_to_apply}
         queue.append(BriefEntry(**dict(hit.brief()) | details))
-    held.others.append(queue)
-    held.in_use += capsules.count_by_status(tx, known.id).get("active", 0)
-    held.pending += len(capsules.awaiting_owner(tx, known.id))
+    return queue
 
 
 def _fit(

@@ -13,7 +13,7 @@ from capsa.core.scope import Scope
 from capsa.core.time import to_micros
 from capsa.facts import reading
 from capsa.facts.freshness import stale_by_file
-from capsa.facts.revisions import tag_label, type_label
+from capsa.facts.records import tag_label, type_label
 from capsa.recall.request import Coverage, SearchRequest, SearchResponse
 from capsa.retrieval.budget import allocate
 from capsa.retrieval.catalog import Filter, Selection
@@ -62,7 +62,7 @@ def search(
     labels: tuple[tuple[str, ...], ...] = (),
     leading: Leading | None = None,
     rerank: bool = False,
-) -> SearchResponse[Any]:
+) -> "SearchResponse[Any]":
     """Each scope is ranked by itself; their hits are then merged by score."""
     query = Query(
         request.query, request.retrieval_mode_kind, explain=request.explain, rerank=rerank
@@ -175,7 +175,7 @@ def _respond(
     query: Query,
     found: _Findings,
     failure: CapsaError | None,
-) -> SearchResponse[Any]:
+) -> "SearchResponse[Any]":
     page = sorted(found.hits, key=lambda hit: found.order(hit[0]))[: request.max_memories]
     for _, record in page:
         record.keep_clashes_with(other for _, other in page)

@@ -41,7 +41,8 @@ def among_highest(scores: NDArray[Any], count: int) -> Positions:
         return np.arange(len(scores))
     ordered = scores.copy()
     ordered.partition(-count)
-    return (scores >= ordered[-count]).nonzero()[0]
+    highest: Positions = (scores >= ordered[-count]).nonzero()[0]
+    return highest
 
 
 def distinct(*arrays: NDArray[Any]) -> Positions:

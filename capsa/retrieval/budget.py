@@ -2,59 +2,63 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import cache
+from itertools import product
 from typing import NamedTuple
-
-import numpy as np
-from numpy.typing import NDArray
 
 TokenCounter = Callable[[str], int]
 
 
-@cache
-def _pair_costs() -> NDArray[np.int16]:
-    """Hundredths of a token for each byte, given the one before it.
+_SPACE, _LOWER, _UPPER, _DIGIT, _MARK, _OTHER = range(6)
+# Tenths of a token for an ASCII byte, given the one before it. Tokenizers split text where letters,
+# digits and punctuation meet, so a run of one class costs most at its start.
+_USUAL_COST, _SPACE_COST = 10, 1
+_PAIR_COSTS = {
+    (_SPACE, _SPACE): 4,
+    (_DIGIT, _DIGIT): 4,
+    (_SPACE, _DIGIT): 20,
+    (_LOWER, _LOWER): 2,
+    (_UPPER, _LOWER): 2,
+    (_UPPER, _UPPER): 7,
+    (_MARK, _MARK): 2,
+    (_MARK, _LOWER): 3,
+}
+# A multi-byte character is charged on its first byte; no tokenizer spends over a token a byte. The
+# last three are scripts that multilingual vocabularies cover well: Cyrillic, Arabic and common Han.
+_WIDE_COSTS = {
+    (0x80, 0xBF): 0,
+    (0xC0, 0xDF): 20,
+    (0xE0, 0xEF): 30,
+    (0xF0, 0xFF): 40,
+    (0xD0, 0xD1): 9,
+    (0xD8, 0xD9): 9,
+    (0xE4, 0xE9): 18,
+}
 
-    Tokenizers split text where letters, digits and punctuation meet, so a run of one class costs
-    most at its start.
-    """
-    space, lower, upper, digit, mark, other = range(6)
-    classes = np.full(256, other)
-    classes[0x21:0x7F] = mark
-    for code, first, last in (
-        (space, " ", " "),
-        (lower, "a", "z"),
-        (upper, "A", "Z"),
-        (digit, "0", "9"),
-    ):
-        classes[ord(first) : ord(last) + 1] = code
-    by_class = np.full((6, 6), 100)
-    by_class[:, space] = 10
-    by_class[space, space] = by_class[digit, digit] = 40
-    by_class[space, digit] = 200
-    by_class[lower, lower] = by_class[upper, lower] = 20
-    by_class[upper, upper] = 70
-    by_class[mark, mark] = 20
-    by_class[mark, lower] = 30
-    costs: NDArray[np.int16] = by_class[classes[:, None], classes].astype(np.int16)
-    # A multi-byte character is charged on its first byte; no tokenizer spends over a token a byte.
-    costs[:, 0x80:0xC0], costs[:, 0xC0:0xE0], costs[:, 0xE0:0xF0], costs[:, 0xF0:] = (
-        0,
-        200,
-        300,
-        400,
-    )
-    # Scripts that multilingual vocabularies cover well: Cyrillic, Arabic and common Han.
-    costs[:, 0xD0:0xD2] = costs[:, 0xD8:0xDA] = 90
-    costs[:, 0xE4:0xEA] = 180
-    return costs
+
+def _tables() -> tuple[bytes, bytes]:
+    """Each byte's class, which fits four bits; and the cost of each pair of classes."""
+    classes = bytearray([_OTHER] * 256)
+    spans = {b"!~": _MARK, b"  ": _SPACE, b"az": _LOWER, b"AZ": _UPPER, b"09": _DIGIT}
+    costs = [_SPACE_COST, *[_USUAL_COST] * _OTHER, *_WIDE_COSTS.values()]
+    wide = {bytes(span): code for code, span in enumerate(_WIDE_COSTS, _OTHER + 1)}
+    for (first, last), code in (spans | wide).items():
+        classes[first : last + 1] = [code] * (last + 1 - first)
+    pairs = bytearray(256)
+    for before, after in product(range(len(costs)), repeat=2):
+        pairs[before << 4 | after] = _PAIR_COSTS.get((before, after), costs[after])
+    return bytes(classes), bytes(pairs)
+
+
+_CLASSES, _COSTS = _tables()
 
 
 def estimate_tokens(text: str) -> int:
     """A count that errs high in every script, and needs no model."""
-    data = np.frombuffer(f"\n{text}".encode(), np.uint8).astype(np.intp)
-    hundredths = int(_pair_costs().take(data[:-1] * 256 + data[1:]).sum())
-    return math.ceil(hundredths / 100) + 1
+    classes = f"\n{text}".encode().translate(_CLASSES)
+    # Shifting the text as one number puts each byte's class beside that of the byte before it.
+    number = int.from_bytes(classes)
+    pairs = (number >> 4 | number).to_bytes(len(classes))[1:]
+    return math.ceil(sum(pairs.translate(_COSTS)) / 10) + 1
 
 
 class Allocation(NamedTuple):

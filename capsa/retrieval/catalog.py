@@ -6,18 +6,18 @@ A document's position in the columns is its place in insertion order.
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, get_args
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from capsa.core.envelope import RecordKind
 from capsa.retrieval.arrays import GrowingArray, Positions
-from capsa.store import documents
+from capsa.store import columns
 from capsa.store.database import Transaction
+from capsa.store.documents import KIND_CODES, NEVER
 from capsa.store.scopes import ScopeRow
 
-KIND_CODES: dict[RecordKind, int] = {kind: code for code, kind in enumerate(get_args(RecordKind))}
 _NARROW_TYPES = {
     "kind": np.int8,
     "is_current": np.bool_,
@@ -50,7 +50,7 @@ class Catalog:
         self.scope = scope._replace(sequence=0)
         self._columns = {
             name: GrowingArray(_NARROW_TYPES.get(name, np.int64))
-            for name in documents.CATALOG_COLUMNS
+            for name in columns.CATALOG_COLUMNS
         }
         self._selections: dict[Filter, tuple[range, Selection, Selection]] = {}
 
@@ -64,7 +64,7 @@ class Catalog:
         return self["id"].searchsorted(ids)
 
     def catch_up(self, tx: Transaction, scope: ScopeRow) -> Change:
-        changed = documents.changed_since(tx, scope.id, self.scope.sequence)
+        changed = columns.changed_since(tx, scope.id, self.scope.sequence)
         size = len(self)
         positions = self.positions_of(changed["id"])
         known = positions[positions < size]
@@ -103,11 +103,11 @@ class Catalog:
         if wanted.until is not None:
             mask &= self["dated_at"] <= wanted.until
         for group in wanted.labels:
-            mask &= self.mask_of(documents.labelled(tx, self.scope.id, group))
+            mask &= self.mask_of(columns.labelled(tx, self.scope.id, group))
         expiry = self["expires_at"]
         stale = mask & ((expiry < now) | self.mask_of(wanted.stale)) & (not wanted.history)
         # The answer holds until the next expiry, unless the clock goes back.
-        next_expiry = int(expiry.min(where=expiry >= now, initial=documents.NEVER))
+        next_expiry = int(expiry.min(where=expiry >= now, initial=NEVER))
         return range(now, next_expiry), Selection(self, mask & ~stale), Selection(self, stale)
 
 

@@ -121,7 +121,7 @@ class Fusion:
         credited = cosines
         if len(self.selection.without_vectors):
             credited = np.where(np.isnan(cosines), _usual_cosine(strength), cosines)
-        signals = {
+        signals: dict[str, Scores] = {
             "semantic": 1 + credited,
             "keyword": self.weights.keyword * word_weight * strength,
         }

@@ -6,12 +6,12 @@ from typing import NamedTuple
 from capsa.core.envelope import RecordKind
 from capsa.core.text import fold, lookup_key
 from capsa.retrieval.analyzer import document_terms
-from capsa.retrieval.catalog import KIND_CODES
 from capsa.retrieval.code import looks_like_code
 from capsa.retrieval.embedder import Embedding
 from capsa.retrieval.space import stored_space
 from capsa.store import documents, scopes, terms, vectors
 from capsa.store.database import Transaction
+from capsa.store.documents import KIND_CODES
 from capsa.store.scopes import ScopeRow
 
 

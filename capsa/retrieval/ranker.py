@@ -8,7 +8,7 @@ from capsa.core.envelope import Explanation
 from capsa.core.text import fold, lookup_key
 from capsa.retrieval import rerank
 from capsa.retrieval.arrays import Positions, Scores, best_first
-from capsa.retrieval.catalog import KIND_CODES, Catalog, Selection
+from capsa.retrieval.catalog import Catalog, Selection
 from capsa.retrieval.closeness import are_close
 from capsa.retrieval.fusion import Fused, Fusion, Weights
 from capsa.retrieval.keyword_arm import K1, KeywordArm, KeywordScores
@@ -16,6 +16,7 @@ from capsa.retrieval.query import Query, Ranked
 from capsa.retrieval.vector_arm import VectorArm
 from capsa.store import documents
 from capsa.store.database import Transaction
+from capsa.store.documents import KIND_CODES
 from capsa.store.scopes import ScopeRow
 
 _KINDS = list(KIND_CODES)

@@ -87,7 +87,7 @@ class ResidentVectors:
             self._hidden_rows[selection] = hidden
         return hidden
 
-    def _rows_of(self, positions: Positions) -> NDArray[np.int32]:
+    def _rows_of(self, positions: Positions) -> Positions:
         counts = self._catalog["vector_count"][positions]
         return self._rows.values.take(runs(self._first_row.values[positions], counts))
 

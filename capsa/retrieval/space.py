@@ -71,7 +71,8 @@ class QueryVector:
 
     def cosines(self, stored: NDArray[np.int8]) -> NDArray[np.float64]:
         dots = _joined(products.all_pairs(self._parts, stored))
-        return dots / (products.lengths(stored) * self._length)
+        cosines: NDArray[np.float64] = dots / (products.lengths(stored) * self._length)
+        return cosines
 
 
 def _joined(parts: NDArray[Any]) -> NDArray[Any]:

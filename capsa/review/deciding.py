@@ -5,8 +5,7 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.facts import drafts, reading, updating
 from capsa.facts.drafts import Draft
-from capsa.facts.records import CANDIDATE, UpdateMode
-from capsa.facts.storing import Outcome
+from capsa.facts.records import CANDIDATE, Outcome, UpdateMode
 from capsa.retrieval.indexing import text_key
 from capsa.review.inbox import passage_to_watch
 from capsa.review.items import Action

@@ -4,10 +4,11 @@ import random
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import apsw
-import sqlite_vec
 
 from capsa.core.errors import CapsaError, Code
 from capsa.store import migrations
@@ -36,7 +37,7 @@ def connect(path: Path) -> apsw.Connection:
     connection = open_file(path)
     try:
         connection.enable_load_extension(True)
-        connection.load_extension(sqlite_vec.loadable_path())
+        connection.load_extension(_vector_extension())
         connection.enable_load_extension(False)
         for name, setting in _PRAGMAS.items():
             connection.pragma(name, setting)
@@ -44,6 +45,14 @@ def connect(path: Path) -> apsw.Connection:
         connection.close()
         raise
     return connection
+
+
+@cache
+def _vector_extension() -> str:
+    """Found without importing its package, which would import numpy."""
+    spec = find_spec("sqlite_vec")
+    assert spec is not None and spec.origin is not None
+    return str(Path(spec.origin).with_name("vec0"))
 
 
 def open_file(path: Path) -> apsw.Connection:

@@ -1,22 +1,14 @@
 """Document rows and their labels: the part of a record that search filters on."""
 
-from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple, get_args
 
-import numpy as np
-from numpy.typing import NDArray
-
+from capsa.core.envelope import RecordKind
 from capsa.store.database import Transaction, placeholders, rows_in, value
 from capsa.store.scopes import ScopeRow
 
 NEVER = 2**63 - 1
-CATALOG_COLUMNS = (
-    *("id", "kind", "is_current", "expires_at", "is_historical"),
-    *("dated_at", "source_key", "is_code", "term_count", "vector_count"),
-)
-_CATALOG_LISTS = ", ".join(
-    f"string_agg(CAST(coalesce({column}, {NEVER}) AS TEXT), ' ')" for column in CATALOG_COLUMNS
-)
+KIND_CODES: dict[RecordKind, int] = {kind: code for code, kind in enumerate(get_args(RecordKind))}
 _TO_COMPACT = "retired_at IS NOT NULL AND (is_historical = 0 OR vector_count > 0)"
 
 
@@ -71,22 +63,6 @@ def retire(tx: Transaction, scope: ScopeRow, document_id: int, now: int) -> None
         "WHERE id = ?",
         (scope.sequence, now, document_id),
     )
-
-
-def changed_since(tx: Transaction, scope_id: int, sequence: int) -> dict[str, NDArray[np.int64]]:
-    """The catalog columns of documents written after `sequence`, in insertion order."""
-    # One string per column crosses into Python several times faster than one tuple per row.
-    (lists,) = tx.rows(
-        f"SELECT {_CATALOG_LISTS} FROM documents WHERE scope_id = ? AND sequence > ?",
-        (scope_id, sequence),
-    )
-    columns = [integers(text) for text in lists]
-    order = np.argsort(columns[0], kind="stable")
-    return {name: column[order] for name, column in zip(CATALOG_COLUMNS, columns, strict=True)}
-
-
-def integers(text: str | None) -> NDArray[np.int64]:
-    return np.fromstring(text or "", dtype=np.int64, sep=" ")
 
 
 def texts(tx: Transaction, ids: Iterable[int]) -> dict[int, str]:
@@ -173,12 +149,3 @@ def remove_labels(tx: Transaction, scope_id: int, labels: Iterable[tuple[str, in
         "DELETE FROM labels WHERE scope_id = ? AND label = ? AND document_id = ?",
         ((scope_id, label, document_id) for label, document_id in labels),
     )
-
-
-def labelled(tx: Transaction, scope_id: int, labels: Sequence[str]) -> NDArray[np.int64]:
-    """Documents that carry any of `labels`."""
-    sql = (
-        "SELECT string_agg(CAST(document_id AS TEXT), ' ') FROM labels "
-        "WHERE scope_id = ? AND label IN ({})"
-    )
-    return integers(" ".join(ids for (ids,) in rows_in(tx, sql, labels, scope_id) if ids))

@@ -10,8 +10,8 @@ from functools import singledispatch
 import numpy as np
 from numpy.typing import NDArray
 
+from capsa.store.columns import integers
 from capsa.store.database import Transaction, rows_in, value
-from capsa.store.documents import integers
 
 
 @singledispatch

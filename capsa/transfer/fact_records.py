@@ -17,7 +17,7 @@ from capsa.core.scope import Scope
 from capsa.core.text import fold
 from capsa.core.time import from_micros, to_micros
 from capsa.facts import revisions, rules
-from capsa.facts.freshness import Grounds
+from capsa.facts.grounds import Grounds
 from capsa.facts.records import (
     CANDIDATE,
     CURRENT,

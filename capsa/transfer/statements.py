@@ -11,8 +11,8 @@ from capsa.core.text import fold
 from capsa.facts import drafts, updating
 from capsa.facts.drafts import Draft, submit_draft
 from capsa.facts.freshness import freshness_of
-from capsa.facts.records import CANDIDATE, CURRENT
-from capsa.facts.storing import Outcome, Submission, store
+from capsa.facts.records import CANDIDATE, CURRENT, Outcome
+from capsa.facts.storing import Submission, store
 from capsa.store.facts import FactRow
 from capsa.transfer import earlier
 from capsa.transfer.items import Item, Reading, Verdict

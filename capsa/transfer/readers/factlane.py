@@ -5,7 +5,7 @@ from typing import Any
 
 from capsa.core.scope import IDENTIFIER_KEYS
 from capsa.core.text import digest
-from capsa.facts.freshness import complete_grounds
+from capsa.facts.grounds import complete_grounds
 from capsa.facts.records import CANDIDATE, CURRENT, subject_of
 from capsa.store.foreign import Tables
 from capsa.transfer.fact_records import FactRecord
