@@ -24,7 +24,10 @@ class TokenTable(Protocol):
 
 
 class Encoder(ABC):
-    """`name` and `revision` identify the model: vectors mix only when both are equal."""
+    """`name` and `revision` identify the model: vectors mix only when both are equal.
+
+    Threads share an encoder.
+    """
 
     name: str
     revision: str

@@ -11,6 +11,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from capsa.core.progress import Progress, no_progress
 from capsa.retrieval.encoder import cache
+from capsa.retrieval.encoder.accelerator import Accelerator, Tokens
 from capsa.retrieval.encoder.base import Encoder, Floats, unit_rows
 from capsa.retrieval.encoder.bpe import BytePairTokenizer
 from capsa.retrieval.encoder.catalog import GRANITE
@@ -38,22 +39,14 @@ class FastEncoder(Encoder):
             self.tokenizer, self._mapped("directions.int8", np.int8)
         )
         self._runner = Runner(self._folder / "graph.onnx")
+        self._accelerator = Accelerator(self._run_graph, progress)
 
     def encode(self, texts: Sequence[str]) -> Floats:
         first, last = self._settings["first_token"], self._settings["last_token"]
         sequences = [
             [first, *self.tokenizer.encode(text)[: MAX_TOKENS - 2], last] for text in texts
         ]
-
-        def feed(positions: list[int]) -> dict[str, Floats]:
-            ids = np.array([sequences[position] for position in positions])
-            # A bfloat16 is the top half of a float32.
-            tokens = (self._token_vectors[ids].astype(np.uint32) << 16).view(np.float32)
-            places = np.arange(ids.shape[1])
-            out_of_band = np.abs(places[:, None] - places) > self._settings["band"]
-            return {"tokens": tokens, "band": (out_of_band * _MASKED)[None, None]}
-
-        return unit_rows(self._runner.run([len(sequence) for sequence in sequences], feed))
+        return self._accelerator.run(sequences)
 
     def encode_query(self, query: str) -> Floats:
         # Left bare, a few English words are taken for a title and matched by spelling. Put as a
@@ -73,6 +66,17 @@ class FastEncoder(Encoder):
         with suppress(OSError):
             path.write_text(json.dumps(centre.tolist()))
         return centre
+
+    def _run_graph(self, sequences: Tokens) -> Floats:
+        def feed(positions: list[int]) -> dict[str, Floats]:
+            ids = np.array([sequences[position] for position in positions])
+            # A bfloat16 is the top half of a float32.
+            tokens = (self._token_vectors[ids].astype(np.uint32) << 16).view(np.float32)
+            places = np.arange(ids.shape[1])
+            out_of_band = np.abs(places[:, None] - places) > self._settings["band"]
+            return {"tokens": tokens, "band": (out_of_band * _MASKED)[None, None]}
+
+        return unit_rows(self._runner.run([len(sequence) for sequence in sequences], feed))
 
     def _mapped(self, name: str, dtype: DTypeLike) -> NDArray[Any]:
         table = np.memmap(self._folder / name, dtype, mode="r")
