@@ -127,7 +127,7 @@ class Fusion:
         }
         if self._period and self.weights.period:
             dates = self.selection.catalog["dated_at"][positions]
-            signals["period"] = self.weights.period * self._period.holds(dates)
+            signals["period"] = np.where(self._period.holds(dates), self.weights.period, 0.0)
         return Fused(positions, cosines, signals)
 
     def _with_context(self, seeds: Positions, word_weight: float) -> Fused:

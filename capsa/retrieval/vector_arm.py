@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from capsa.retrieval.arrays import Positions, Scores, all_are_one, best_first, distinct
 from capsa.retrieval.catalog import Catalog, Selection
-from capsa.retrieval.resident import ResidentVectors, read_stored
+from capsa.retrieval.resident import EXACT_SCAN_LIMIT, ResidentVectors, read_stored
 from capsa.retrieval.space import QueryVector
 from capsa.store import vectors
 from capsa.store.database import Transaction
@@ -16,6 +16,8 @@ from capsa.store.database import Transaction
 _MARGIN = 16
 # sqlite-vec's selection is quadratic in the count; past this, loading the vectors is cheaper.
 _MAX_STORE_PROPOSALS = 512
+# So few vectors, such as those of the stale facts, are read without searching for them.
+_MAX_READ_BY_ID = 128
 # Past this many changed documents, a bulk load is cheaper than fetching each.
 _PATCH_LIMIT = 2000
 
@@ -31,7 +33,7 @@ class VectorArm:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
         self._resident: ResidentVectors | None = None
-        self._has_searched = False
+        self._first_query: QueryVector | None = None
 
     def catch_up(self, tx: Transaction, changed: Positions) -> None:
         if len(changed) > max(_PATCH_LIMIT, len(self._catalog) // 10):
@@ -53,9 +55,12 @@ class VectorArm:
             return np.empty(0, np.intp)
         wanted = min(count + _MARGIN, with_vectors)
         # A process that searches once is better off leaving the vectors where they are.
-        is_first = not self._has_searched and self._resident is None
-        self._has_searched = True
-        proposed = self._ask_store(tx, query, selection, wanted) if is_first else None
+        self._first_query = self._first_query or query
+        proposed = None
+        if self._resident is None and query is self._first_query:
+            if selection.vector_count <= _MAX_READ_BY_ID:
+                return selection.positions[self._catalog["vector_count"][selection.positions] > 0]
+            proposed = self._ask_store(tx, query, selection, wanted)
         depth = wanted
         while proposed is None or len(proposed) < wanted:
             proposed = self.load(tx, len(query.coarse)).nearest(query.coarse, selection, depth)
@@ -95,8 +100,13 @@ class VectorArm:
     def _ask_store(
         self, tx: Transaction, query: QueryVector, selection: Selection, wanted: int
     ) -> Positions | None:
-        """None when sqlite-vec cannot give, cheaply, the same answer as the resident index."""
-        depth = 2 * wanted
+        """None when the store cannot give, cheaply, the same answer as the resident index."""
+        held = int(self._catalog["vector_count"].sum())
+        if held > EXACT_SCAN_LIMIT and vectors.is_local(tx):
+            # Its scan takes twice as long as loading the vectors does, and by now that is felt.
+            return None
+        # It knows no filter, so it is asked for as many more as the selection is likely to hide.
+        depth = 2 * wanted * held // selection.vector_count
         while depth <= _MAX_STORE_PROPOSALS:
             rows = vectors.nearest(tx, self._catalog.scope.id, query.coarse.tobytes(), depth)
             is_everything = len(rows) < depth

@@ -15,7 +15,7 @@ PASSAGE_BITS = 12
 # sqlite-vec allocates a whole chunk per scope: at its default of 1,024, a scope that holds one
 # fact would take 400 KB.
 CHUNK_SIZE = 64
-_CHUNKS_PER_READ = 256
+_CHUNKS_PER_READ = 32
 
 
 def vector_ids(document_id: int, count: int) -> range:
@@ -63,6 +63,12 @@ def nearest(tx: Transaction, scope_id: int, query: bytes, count: int) -> list[tu
         "WHERE embedding MATCH vec_int8(?) AND k = ? AND scope_id = ? ORDER BY distance",
         (query, count, scope_id),
     )
+
+
+@singledispatch
+def is_local(tx: Transaction) -> bool:
+    """Whether `scan` costs no more than reading a file."""
+    return True
 
 
 @singledispatch
