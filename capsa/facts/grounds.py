@@ -30,9 +30,9 @@ def complete_grounds(
     watched = find_source(tree, recheck_ref) if tree and on_change and recheck_ref else None
     hashed = watched or source
     source_hash = given.source_hash or (hashed[1].sha256 if hashed else sha256(text))
-    provenance = Provenance(**{**dict(given), "source_hash": source_hash})
+    provenance = Provenance(**{**vars(given), "source_hash": source_hash})
     if not on_change:
-        return Grounds(provenance, FreshnessPolicy(**dict(wanted)), None)
+        return Grounds(provenance, FreshnessPolicy(**vars(wanted)), None)
     fingerprint = wanted.source_fingerprint or (watched[1].sha256 if watched else None)
     if not recheck_ref or fingerprint != source_hash:
         raise CapsaError(

@@ -39,7 +39,7 @@ def new_memory(now: int, contributor: Contributor, **columns: Any) -> FactRow:
     return next_revision(
         _BLANK,
         now,
-        **{"memory_id": str(uuid.uuid4()), "revision": 1, **dict(contributor), **columns},
+        **{"memory_id": str(uuid.uuid4()), "revision": 1, **vars(contributor), **columns},
     )
 
 
@@ -67,7 +67,7 @@ def next_revision(parent: FactRow, now: int, **columns: Any) -> FactRow:
 
 def grounds_columns(grounds: Grounds) -> dict[str, Any]:
     return {
-        **dict(grounds.provenance),
+        **vars(grounds.provenance),
         "freshness": grounds.policy.model_dump_json(exclude_none=True),
         "watched_path": grounds.watched_path,
         "recorded_stale": 0,

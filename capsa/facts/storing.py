@@ -14,13 +14,18 @@ from capsa.facts import revisions, rules
 from capsa.facts.grounds import complete_grounds
 from capsa.facts.records import CANDIDATE, CURRENT, Outcome
 from capsa.facts.requests import StoreRequest
+from capsa.retrieval.embedder import Embedding
 from capsa.retrieval.indexing import text_key
 from capsa.store import facts, idempotency, scopes
 from capsa.store.database import Transaction
 from capsa.store.facts import FactRow
+from capsa.store.scopes import ScopeRow
 
 # Facts per transaction in bulk work: enough for the encoder to find texts of equal length.
 BATCH = 512
+
+# By text; None where the model was missing.
+Embeddings = dict[str, Embedding | None]
 
 
 class Submission(NamedTuple):
@@ -72,18 +77,31 @@ def submit(
     return Submission(row, request.idempotency_key, fingerprint)
 
 
+def new_texts(context: Context, scope: Scope, batch: Sequence[Submission]) -> list[str]:
+    """The texts that storing `batch` now would have to encode."""
+    return _written_texts(_preview(context, scope, batch)[1])
+
+
+def embed(context: Context, texts: Sequence[str]) -> Embeddings:
+    return dict(zip(texts, context.embedder.try_embed(texts), strict=True))
+
+
 def store(
-    context: Context, scope: Scope, batch: Sequence[Submission], *, dry_run: bool = False
+    context: Context,
+    scope: Scope,
+    batch: Sequence[Submission],
+    embedded: Embeddings | None = None,
+    *,
+    dry_run: bool = False,
 ) -> list[Outcome]:
-    """Store `batch` in one transaction."""
+    """Store `batch` in one transaction. Texts that are not `embedded` already are encoded."""
     # Deciding first, on a snapshot, keeps the model out of the write lock and off duplicates.
-    with context.database.read() as tx:
-        known = scopes.find(tx, scope)
-        outcomes = _decide(tx, known.id if known else 0, batch)
-    texts = [outcome.row.text for outcome in outcomes if outcome.is_written]
+    known, outcomes = _preview(context, scope, batch)
+    texts = _written_texts(outcomes)
     if dry_run or not texts:
         return outcomes
-    embeddings = dict(zip(texts, context.embedder.try_embed(texts), strict=True))
+    embeddings = dict(embedded or {})
+    embeddings |= embed(context, [text for text in texts if text not in embeddings])
     with context.database.write(scope) as tx:
         row = scopes.advance(tx, scope)
         if known is None or row != known._replace(sequence=known.sequence + 1):
@@ -99,6 +117,18 @@ def store(
         )
     context.backfill()
     return outcomes
+
+
+def _preview(
+    context: Context, scope: Scope, batch: Sequence[Submission]
+) -> tuple[ScopeRow | None, list[Outcome]]:
+    with context.database.read() as tx:
+        known = scopes.find(tx, scope)
+        return known, _decide(tx, known.id if known else 0, batch)
+
+
+def _written_texts(outcomes: Sequence[Outcome]) -> list[str]:
+    return [outcome.row.text for outcome in outcomes if outcome.is_written]
 
 
 def _decide(tx: Transaction, scope_id: int, batch: Sequence[Submission]) -> list[Outcome]:

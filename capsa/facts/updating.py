@@ -8,13 +8,9 @@ from capsa.core.scope import Scope
 from capsa.core.text import digest
 from capsa.facts import revisions
 from capsa.facts.planning import Plan, Planner
-from capsa.facts.records import (
-    CANDIDATE,
-    CURRENT,
-    Outcome,
-)
+from capsa.facts.records import CANDIDATE, CURRENT, Outcome
 from capsa.facts.requests import UpdateRequest
-from capsa.retrieval.embedder import Embedding
+from capsa.facts.storing import Embeddings, embed
 from capsa.retrieval.indexing import stored_embedding
 from capsa.store import facts, idempotency, scopes
 from capsa.store.database import Transaction
@@ -41,7 +37,7 @@ def update(
     if not decided.appended:
         return decided.outcome
     texts = [row.text for row, twin in decided.appended if twin is None or twin.is_historical]
-    embeddings = _encoded(context, texts)
+    embeddings = embed(context, texts)
     with context.database.write(scope) as tx:
         scope_row = scopes.advance(tx, scope)
         decided = plan(tx, scope_row.id)
@@ -66,7 +62,7 @@ def update_many(
         for row, request in batch:
             if request.mode == "UNDO" and row.supersedes:
                 parents += facts.revisions(tx, row.supersedes, limit=1)
-    embeddings = _encoded(context, [row.text for row in parents if row.is_historical])
+    embeddings = embed(context, [row.text for row in parents if row.is_historical])
     outcomes: list[Outcome | CapsaError] = []
     pending: list[Plan] = []
     claimed: set[object] = set()
@@ -90,16 +86,12 @@ def update_many(
     return outcomes
 
 
-def _encoded(context: Context, texts: list[str]) -> dict[str, Embedding | None]:
-    return dict(zip(texts, context.embedder.try_embed(texts), strict=True))
-
-
 def _write(
     context: Context,
     tx: Transaction,
     scope: ScopeRow,
     plans: Sequence[Plan],
-    embeddings: dict[str, Embedding | None],
+    embeddings: Embeddings,
 ) -> list[FactRow]:
     appended = [pair for plan in plans for pair in plan.appended]
     for row, twin in appended:

@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypedDict, Unpack
 
 from capsa.core.errors import CapsaError, Code
-from capsa.core.progress import batched
 from capsa.core.scope import Scope
 from capsa.facts import reading
 from capsa.facts.records import (
@@ -68,7 +67,7 @@ class FactMethods(Methods):
         **options: Unpack[FactOptions],
     ) -> list[Added]:
         """Store texts, or mappings of `text` and options. One bad item refuses them all."""
-        from capsa.facts import drafts, storing
+        from capsa.facts import bulk, drafts, storing
 
         context = self.context
         scope = context.resolve(scope, writing=True)
@@ -86,8 +85,7 @@ class FactMethods(Methods):
             # A conflicting key must be found before the first batch commits.
             storing.store(context, scope, submissions, dry_run=True)
         added: list[Added] = []
-        for batch in batched(submissions, storing.BATCH):
-            outcomes = storing.store(context, scope, batch)
+        for outcomes in bulk.store_all(context, scope, submissions):
             added += [Added(outcome.status, outcome.row.memory_id) for outcome in outcomes]
             context.progress("Storing", len(added), len(submissions))
         return added

@@ -127,7 +127,7 @@ def _add_facts(
         ids = sorted(set(chain(*found)) - stale, reverse=True)[:limit]
         loaded = reading.load(context, tx, scope, ids)
         return [
-            BriefEntry(**dict(f.brief()), scope=scope, label=_STANDING.get(f.memory_type, "fact"))
+            BriefEntry(**vars(f.brief()), scope=scope, label=_STANDING.get(f.memory_type, "fact"))
             for f in map(loaded.__getitem__, ids)
         ]
 
@@ -158,7 +158,7 @@ def _capsule_entries(
     for hit in map(loaded.__getitem__, ids):
         hit.keep_clashes_with(loaded.values())
         details = {"scope": scope, "label": "capsule", "when_to_apply": hit.when_to_apply}
-        queue.append(BriefEntry(**dict(hit.brief()) | details))
+        queue.append(BriefEntry(**vars(hit.brief()) | details))
     return queue
 
 

@@ -65,6 +65,11 @@ def retire(tx: Transaction, scope: ScopeRow, document_id: int, now: int) -> None
     )
 
 
+def last_id(tx: Transaction) -> int:
+    """About how many documents the store holds, without counting them."""
+    return int(value(tx, "SELECT max(id) FROM documents") or 0)
+
+
 def texts(tx: Transaction, ids: Iterable[int]) -> dict[int, str]:
     return dict(rows_in(tx, "SELECT id, text FROM documents WHERE id IN ({})", ids))
 

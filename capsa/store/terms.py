@@ -13,6 +13,8 @@ from numpy.typing import NDArray
 from capsa.store.columns import integers
 from capsa.store.database import Transaction, rows_in, value
 
+_MERGED_PAGES = 500
+
 
 @singledispatch
 def insert(tx: Transaction, scope_id: int, entries: Iterable[tuple[int, Sequence[str]]]) -> None:
@@ -38,6 +40,17 @@ def erase(tx: Transaction, ids: Iterable[int]) -> None:
     tx.rows("INSERT INTO terms (terms, rank) VALUES ('secure-delete', 0)")
     delete(tx, ids)
     tx.rows("INSERT INTO terms (terms, rank) VALUES ('secure-delete', 1)")
+
+
+@singledispatch
+def merge_some(tx: Transaction, *, is_first: bool) -> bool:
+    """One step towards a single segment. False when nothing was left to do."""
+    # A negative count starts a merge of all segments, and a positive one goes on with it.
+    pages = -_MERGED_PAGES if is_first else _MERGED_PAGES
+    before: int = value(tx, "SELECT total_changes()")
+    tx.rows("INSERT INTO terms (terms, rank) VALUES ('merge', ?)", (pages,))
+    # The command itself counts as one change.
+    return bool(value(tx, "SELECT total_changes()") > before + 1)
 
 
 @singledispatch

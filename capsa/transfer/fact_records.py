@@ -37,7 +37,7 @@ from capsa.facts.requests import (
     Revision,
     Subject,
 )
-from capsa.facts.storing import BATCH, demoted
+from capsa.facts.storing import BATCH, demoted, embed
 from capsa.retrieval.indexing import text_key
 from capsa.store import documents, facts, scopes, transfer
 from capsa.store.database import Transaction
@@ -173,7 +173,7 @@ class FactRestorer:
         if dry_run or not (new or outlived):
             return verdicts
         texts = list(dict.fromkeys(row.text for row in new if not row.is_historical))
-        embeddings = dict(zip(texts, self.context.embedder.try_embed(texts), strict=True))
+        embeddings = embed(self.context, texts)
         with self.context.database.write() as tx:
             scope_row = scopes.advance(tx, scope)
             verdicts, new, outlived = self._decide(tx, scope, rows)

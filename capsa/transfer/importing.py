@@ -9,6 +9,7 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.progress import batched
 from capsa.core.scope import Scope
 from capsa.facts.storing import BATCH
+from capsa.retrieval.tidying import tidy_after
 from capsa.transfer.archive import KINDS
 from capsa.transfer.checkpoint_records import CheckpointRecord
 from capsa.transfer.items import Hints, Item, Reading, Whole
@@ -40,6 +41,7 @@ def import_files(
         for count in file.store(run):
             done += count
             context.progress("Importing", done, total)
+    tidy_after(context.database, 0 if dry_run else report.stored)
     context.progress("Importing", total, total)
     order = {summary.file: position for position, summary in enumerate(report.files)}
     report.refused.sort(
@@ -82,9 +84,7 @@ class _File:
         context, report = self.context, self.report
         if self.statements or self.reading.is_notes:
             job = StatementImport(context, report, self.path, self.reading, run)
-            for batch in self._batches(self.statements):
-                job.store(batch)
-                yield len(batch)
+            yield from job.store(list(self._batches(self.statements)))
             job.finish()
         for (scope, model), items in self.wholes.items():
             context.resolve(scope, writing=not report.dry_run)

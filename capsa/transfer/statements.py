@@ -1,18 +1,18 @@
 """Store the statements of one file through the governed path, as `add` would."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.text import fold
-from capsa.facts import drafts, updating
+from capsa.facts import bulk, drafts, updating
 from capsa.facts.drafts import Draft, submit_draft
 from capsa.facts.freshness import freshness_of
 from capsa.facts.records import CANDIDATE, CURRENT, Outcome
-from capsa.facts.storing import Submission, store
+from capsa.facts.storing import Embeddings, Submission, new_texts, store
 from capsa.store.facts import FactRow
 from capsa.transfer import earlier
 from capsa.transfer.items import Item, Reading, Verdict
@@ -28,6 +28,17 @@ class Run(NamedTuple):
     passages: set[str]
     # What a dry run has dealt with, since the store cannot tell.
     previewed: set[str]
+
+
+class _Entry(NamedTuple):
+    item: Item
+    draft: Draft
+    submission: Submission
+
+
+class _Checked(NamedTuple):
+    entries: list[_Entry]
+    refused: list[tuple[Item, CapsaError]]
 
 
 def passages_of(reading: Reading) -> list[str]:
@@ -51,23 +62,9 @@ class StatementImport:
         if reading.is_notes:
             self._compare(passages_of(reading), run.passages)
 
-    def store(self, batch: Sequence[Item]) -> None:
-        context, report = self.context, self.report
-        checked = []
-        for item in batch:
-            try:
-                checked.append((item, *self._submit(item)))
-            except CapsaError as error:
-                report.count(self.path, item, error)
-        texts = (draft.text for _, draft, _ in checked)
-        if decided := earlier.set_aside(context, self.scope, texts, self.passages):
-            wanted = [entry for entry in checked if fold(entry[1].text) not in decided]
-            report.duplicates += len(checked) - len(wanted)
-            checked = wanted
-        submissions = [submission for _, _, submission in checked]
-        outcomes = store(context, self.scope, submissions, dry_run=report.dry_run)
-        for (item, draft, _), outcome in zip(checked, outcomes, strict=True):
-            report.count(self.path, item, self._settle(draft, outcome))
+    def store(self, batches: Sequence[Sequence[Item]]) -> Iterator[int]:
+        """Yields how many items each batch dealt with."""
+        return bulk.in_batches(self.context, batches, self._check, self._write)
 
     def finish(self) -> None:
         """Deal with what earlier imports stored and the file no longer says."""
@@ -80,6 +77,34 @@ class StatementImport:
             earlier.withdraw(self.context, self.scope, leaving)
         report.retired += [row.memory_id for row in leaving]
         report.outdated += [r.memory_id for r in gone if not (may_retire and r.state in states)]
+
+    def _check(self, batch: Sequence[Item]) -> tuple[_Checked, list[str]]:
+        checked = _Checked([], [])
+        for item in batch:
+            try:
+                checked.entries.append(_Entry(item, *self._submit(item)))
+            except CapsaError as error:
+                checked.refused.append((item, error))
+        if self.report.dry_run:
+            return checked, []
+        submissions = [entry.submission for entry in self._wanted(checked.entries)]
+        return checked, new_texts(self.context, self.scope, submissions)
+
+    def _write(self, checked: _Checked, embedded: Embeddings) -> int:
+        report, wanted = self.report, self._wanted(checked.entries)
+        for item, error in checked.refused:
+            report.count(self.path, item, error)
+        report.duplicates += len(checked.entries) - len(wanted)
+        submissions = [entry.submission for entry in wanted]
+        outcomes = store(self.context, self.scope, submissions, embedded, dry_run=report.dry_run)
+        for (item, draft, _), outcome in zip(wanted, outcomes, strict=True):
+            report.count(self.path, item, self._settle(draft, outcome))
+        return len(checked.entries) + len(checked.refused)
+
+    def _wanted(self, entries: list[_Entry]) -> list[_Entry]:
+        texts = (entry.draft.text for entry in entries)
+        decided = earlier.set_aside(self.context, self.scope, texts, self.passages)
+        return [entry for entry in entries if not decided or fold(entry.draft.text) not in decided]
 
     def _name(self, is_notes: bool) -> tuple[str, bool]:
         """How sources name the file, and whether it is in the working tree of the scope."""

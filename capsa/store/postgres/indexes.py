@@ -43,6 +43,12 @@ def _delete_terms(tx: PostgresTransaction, ids: Iterable[int]) -> None:
     )
 
 
+@terms.merge_some.register
+def _merge_some(tx: PostgresTransaction, *, is_first: bool) -> bool:
+    """The postings are one B-tree, with no segments to merge."""
+    return False
+
+
 @terms.occurrences_of.register
 def _occurrences_of(
     tx: PostgresTransaction, scope_id: int, wanted: Sequence[str]
@@ -102,6 +108,11 @@ def _nearest(
         "WHERE scope_id = ? ORDER BY 2 LIMIT ?",
         (_to_halfvec(query), scope_id, count),
     )
+
+
+@vectors.is_local.register
+def _is_local(tx: PostgresTransaction) -> bool:
+    return False
 
 
 @vectors.scan.register
