@@ -8,7 +8,7 @@ from capsa.core.envelope import Budget, Contradiction
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.core.text import digest
-from capsa.facts.freshness import freshness_of, stale_by_file
+from capsa.facts.freshness import freshness_of
 from capsa.facts.records import (
     CANDIDATE,
     CURRENT,
@@ -21,9 +21,11 @@ from capsa.facts.records import (
     tags_of,
     to_fact,
 )
+from capsa.facts.watch_list import stale_by_file
 from capsa.retrieval.budget import allocate
-from capsa.store import facts, scopes
+from capsa.store import facts, lifecycle, scopes
 from capsa.store.database import Transaction
+from capsa.store.documents import NEVER
 from capsa.store.facts import FactRow
 
 if TYPE_CHECKING:
@@ -105,34 +107,46 @@ def list_facts(
         raise CapsaError(Code.INVALID_ENVELOPE, "limit must be 1 or more, and offset 0 or more.")
     scope_of: dict[int, Scope] = {}
     loaded: dict[int, Fact] = {}
+    total, now = 0, context.now()
     with context.database.read() as tx:
         for scope in searched:
             if known := scopes.find(tx, scope):
                 stale = stale_by_file(context, tx, scope, known)
-                found = set(facts.ids_in_states(tx, known.id, states, context.now())) - stale
+                depth = NEVER if limit is None else min(offset + limit + len(stale), NEVER)
+                found = set(lifecycle.newest(tx, known.id, states, now, depth)) - stale
                 scope_of |= dict.fromkeys(found | stale if "STALE" in states else found, scope)
+                total += sum(counts_in(tx, known.id, states, now, len(stale)).values())
         page = sorted(scope_of, reverse=True)[offset:][:limit]
         for scope in searched:
             loaded |= load(context, tx, scope, [i for i in page if scope_of[i] is scope])
     results = [loaded[document_id] for document_id in page]
-    return _measured(context, "list", searched[0], results, total=len(scope_of))
+    return _measured(context, "list", searched[0], results, total=total)
 
 
 def count_states(context: Context, tx: Transaction, scope: Scope) -> dict[str, int]:
-    counts = dict.fromkeys(LIFECYCLE_STATES, 0)
-    if known := scopes.find(tx, scope):
-        counts |= facts.count_by_state(tx, known.id, context.now())
-        stale = len(stale_by_file(context, tx, scope, known))
-        counts[CURRENT] -= stale
-        counts["STALE"] += stale
-    return counts
+    if (known := scopes.find(tx, scope)) is None:
+        return dict.fromkeys(LIFECYCLE_STATES, 0)
+    stale = stale_by_file(context, tx, scope, known)
+    return counts_in(tx, known.id, LIFECYCLE_STATES, context.now(), len(stale))
+
+
+def counts_in(
+    tx: Transaction, scope_id: int, states: Sequence[str], now: int, outdated: int
+) -> dict[str, int]:
+    """Facts in each of `states`, given how many current ones their files have `outdated`."""
+    moved = {CURRENT: -outdated, "STALE": outdated}
+    counts = lifecycle.count(tx, scope_id, states, now)
+    return {state: count + moved.get(state, 0) for state, count in counts.items()}
 
 
 def contradictions(tx: Transaction, scope: Scope, ids: Iterable[int]) -> list[Contradiction]:
     """Describe clashing candidates, oldest first."""
     described = []
-    for row in sorted(facts.by_documents(tx, sorted(ids)[:MAX_CONTRADICTIONS])):
-        others = facts.latest_on_subject(tx, row.scope_id, [row.subject_key])
+    rows = sorted(facts.by_documents(tx, sorted(ids)[:MAX_CONTRADICTIONS]))
+    subjects = {row.subject_key for row in rows}
+    current = facts.current_on_subjects(tx, rows[0].scope_id, subjects) if rows else []
+    current_ids = {row.subject_key: row.memory_id for row in current}
+    for row in rows:
         subject = subject_of(row.subject, tags_of(row), row.text)
         key = {"scope": scope.to_json(), "memory_type": row.memory_type, "subject": subject}
         described.append(
@@ -144,7 +158,7 @@ def contradictions(tx: Transaction, scope: Scope, ids: Iterable[int]) -> list[Co
                 lifecycle_state=CANDIDATE,
                 authority_role="UNRESOLVED",
                 source_class=row.source_class,
-                current_memory_id=next((o.memory_id for o in others if is_current(o)), None),
+                current_memory_id=current_ids.get(row.subject_key),
             )
         )
     return described

@@ -15,10 +15,10 @@ from capsa.core.scope import Scope
 from capsa.core.secrets import find_secrets
 from capsa.core.time import from_micros
 from capsa.core.worktree import WorkTree
-from capsa.facts.freshness import stale_by_file, stale_documents
 from capsa.facts.likeness import PassageFinder
 from capsa.facts.records import Fact, parse_policy, to_fact
 from capsa.facts.sources import read_source
+from capsa.facts.watch_list import stale_by_file, stale_documents
 from capsa.store import facts, scopes
 from capsa.store.database import Transaction
 from capsa.store.facts import FactRow

@@ -68,7 +68,7 @@ class SourceFile:
 
 
 # The latest version of each file that was read, with the size and times that it had then.
-_versions: dict[tuple[Path, str], tuple[tuple[int, ...], SourceFile]] = {}
+_versions: dict[tuple[str, str], tuple[tuple[int, ...], SourceFile]] = {}
 
 
 def without_line(reference: str) -> str:
@@ -102,10 +102,11 @@ def find_source(tree: WorkTree, reference: str) -> tuple[str, SourceFile] | None
 
 def read_source(tree: WorkTree, path: str) -> SourceFile | None:
     """The file as it is now. None when it is gone, outside the tree, or not a plain file."""
-    key = tree.root, path
+    key = str(tree.root), path
     try:
         known = _versions.get(key)
-        if known and known[0] == _stamp((tree.root / path).stat()):
+        # Every search asks this of every watched file, and pathlib would take longer than the call.
+        if known and known[0] == _stamp(os.stat(os.path.join(*key))):  # noqa: PTH116, PTH118
             return known[1]
         target = tree.locate(path)
         if target is None or not stat.S_ISREG((status := target.stat()).st_mode):

@@ -137,9 +137,8 @@ def _decide(tx: Transaction, scope_id: int, batch: Sequence[Submission]) -> list
     stored.sort(key=lambda row: row.state == CURRENT)
     by_text = {fold(row.text): row for row in stored if row.state != "REVOKED"}
     current = defaultdict(list)
-    for row in facts.latest_on_subject(tx, scope_id, {item.row.subject_key for item in batch}):
-        if row.state == CURRENT:
-            current[row.subject_key].append(row)
+    for row in facts.current_on_subjects(tx, scope_id, {item.row.subject_key for item in batch}):
+        current[row.subject_key].append(row)
     used_keys: dict[str, Submission] = {}
     outcomes = []
     for submission in batch:

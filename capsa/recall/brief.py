@@ -16,12 +16,11 @@ from capsa.core.fields import omitted_when_none
 from capsa.core.scope import Scope
 from capsa.core.text import printable
 from capsa.facts import reading
-from capsa.facts.freshness import stale_documents
-from capsa.facts.records import MemoryType, type_label
+from capsa.facts.records import CANDIDATE, CURRENT, LIVE_STATES, MemoryType, type_label
+from capsa.facts.watch_list import stale_by_file
 from capsa.retrieval.budget import allocate
 from capsa.store import briefing, capsules, scopes
 from capsa.store.database import Transaction
-from capsa.store.documents import KIND_CODES
 from capsa.store.scopes import ScopeRow
 
 MAX_TOKENS = 50_000
@@ -117,11 +116,11 @@ def brief(context: Context, searched: Sequence[Scope], max_tokens: int) -> Brief
 def _add_facts(
     context: Context, tx: Transaction, scope: Scope, known: ScopeRow, limit: int, held: _Holdings
 ) -> None:
-    stale = stale_documents(context, tx, scope, known)
+    stale, now = stale_by_file(context, tx, scope, known), context.now()
 
     def newest(types: Iterable[str]) -> list[BriefEntry]:
         found = (
-            briefing.newest_current(tx, known.id, type_label(name), limit + len(stale))
+            briefing.newest_unexpired(tx, known.id, type_label(name), now, limit + len(stale))
             for name in types
         )
         ids = sorted(set(chain(*found)) - stale, reverse=True)[:limit]
@@ -133,9 +132,10 @@ def _add_facts(
 
     held.standing.append(newest(_STANDING))
     held.others.append(newest(_OTHER_TYPES))
-    held.in_use += briefing.count_current(tx, known.id, KIND_CODES["fact"]) - len(stale)
-    held.pending += briefing.count_candidate_facts(tx, known.id)
-    held.stale += len(stale)
+    counts = reading.counts_in(tx, known.id, LIVE_STATES, now, len(stale))
+    held.in_use += counts[CURRENT]
+    held.pending += counts[CANDIDATE]
+    held.stale += counts["STALE"]
 
 
 def _add_capsules(

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -12,15 +13,16 @@ from capsa.core.errors import CapsaError
 from capsa.core.scope import Scope
 from capsa.core.time import to_micros
 from capsa.facts import reading
-from capsa.facts.freshness import stale_by_file
 from capsa.facts.records import tag_label, type_label
+from capsa.facts.watch_list import stale_by_file
 from capsa.recall.request import Coverage, SearchRequest, SearchResponse
 from capsa.retrieval.budget import allocate
-from capsa.retrieval.catalog import Filter, Selection
+from capsa.retrieval.catalog import Catalog, Filter, Selection
 from capsa.retrieval.query import Query, Ranked
 from capsa.retrieval.ranker import Ranker
 from capsa.store import facts
 from capsa.store.database import Transaction
+from capsa.store.scopes import ScopeRow
 
 Loader = Callable[[Context, Transaction, Scope, Sequence[int]], Mapping[int, Record]]
 # Given a scope's id, the documents of capsules that come first, whatever their score.
@@ -35,6 +37,8 @@ _NOTES: dict[Degradation, str] = {
     "CONTRADICTION_UNRESOLVED": "Only a candidate that contradicts a current fact matches.",
     "BUDGET_EXCEEDED": "No result fits the budget; raise it, or ask for brief results.",
 }
+# The candidates in contradiction, as of one state of each scope.
+_clashing: WeakKeyDictionary[Catalog, tuple[ScopeRow, frozenset[int]]] = WeakKeyDictionary()
 
 
 @dataclass
@@ -152,18 +156,19 @@ class _ScopeSearch:
 
     def _contradictions(self, ranked: list[Ranked], wanted: Filter) -> list[Contradiction]:
         catalog = self.ranker.catalog
-        subjects = facts.in_contradiction(self.tx, catalog.scope.id)
-        if not subjects:
+        if (clashing := _clashing.get(catalog)) is None or clashing[0] != catalog.scope:
+            ids = frozenset(facts.in_contradiction(self.tx, catalog.scope.id))
+            clashing = _clashing[catalog] = catalog.scope, ids
+        if not clashing[1]:
             return []
-        returned = facts.by_documents(self.tx, [hit.document_id for hit in ranked if hit.is_close])
-        disputed = {row.subject_key for row in returned}
-        filtered, _ = catalog.select(self.tx, wanted._replace(history=True), self.context.now())
-        candidates = Selection(catalog, catalog.mask_of(subjects) & filtered.mask)
+        among_them = wanted._replace(history=True, stale=frozenset(), only=clashing[1])
+        candidates, _ = catalog.select(self.tx, among_them, self.context.now())
         # A vector search always returns something; a keyword hit is a match in itself.
         floor = 1.0 if self.query.is_semantic else 0.0
+        returned = [hit.document_id for hit in ranked if hit.is_close]
         bearing = {
             *self._bearing(candidates, ranked[0].score if ranked else floor),
-            *(document_id for document_id, key in subjects.items() if key in disputed),
+            *facts.clashing_with(self.tx, catalog.scope.id, returned),
         }
         return reading.contradictions(self.tx, self.scope, bearing)
 

@@ -27,6 +27,9 @@ _NARROW_TYPES = {
     "vector_count": np.int32,
 }
 _CACHED_SELECTIONS = 8
+_CACHED_LABELS = 16
+# Past this many changed documents, reading a label again is cheaper than patching it.
+_PATCH_LIMIT = 1000
 
 
 class Filter(NamedTuple):
@@ -38,6 +41,7 @@ class Filter(NamedTuple):
     until: int | None = None
     # Documents that the caller knows to be out of date, besides those whose time has run out.
     stale: frozenset[int] = frozenset()
+    only: frozenset[int] | None = None
 
 
 class Change(NamedTuple):
@@ -53,6 +57,7 @@ class Catalog:
             for name in columns.CATALOG_COLUMNS
         }
         self._selections: dict[Filter, tuple[range, Selection, Selection]] = {}
+        self._labelled: dict[tuple[str, ...], NDArray[np.bool_]] = {}
 
     def __len__(self) -> int:
         return len(self["id"])
@@ -74,6 +79,7 @@ class Catalog:
             column.append(changed[name][len(known) :])
         self.scope = scope
         self._selections.clear()
+        self._patch_labels(tx, changed["id"])
         added = np.arange(size, len(self))
         return Change(added, np.concatenate([revectored, added]))
 
@@ -92,6 +98,22 @@ class Catalog:
         mask[self.positions_of(wanted)] = True
         return mask
 
+    def _with_any(self, tx: Transaction, labels: tuple[str, ...]) -> NDArray[np.bool_]:
+        if labels not in self._labelled:
+            if len(self._labelled) >= _CACHED_LABELS:
+                self._labelled.clear()
+            self._labelled[labels] = self.mask_of(columns.labelled(tx, self.scope.id, labels))
+        return self._labelled[labels]
+
+    def _patch_labels(self, tx: Transaction, changed: NDArray[np.int64]) -> None:
+        if len(changed) > _PATCH_LIMIT:
+            self._labelled.clear()
+        for labels, earlier in self._labelled.items():
+            mask = np.append(earlier, np.zeros(len(self) - len(earlier), bool))
+            mask[self.positions_of(changed)] = False
+            held = columns.labelled_among(tx, self.scope.id, labels, changed.tolist())
+            self._labelled[labels] = mask | self.mask_of(held)
+
     def _select(
         self, tx: Transaction, wanted: Filter, now: int
     ) -> tuple[range, "Selection", "Selection"]:
@@ -103,7 +125,9 @@ class Catalog:
         if wanted.until is not None:
             mask &= self["dated_at"] <= wanted.until
         for group in wanted.labels:
-            mask &= self.mask_of(columns.labelled(tx, self.scope.id, group))
+            mask &= self._with_any(tx, group)
+        if wanted.only is not None:
+            mask &= self.mask_of(wanted.only)
         expiry = self["expires_at"]
         stale = mask & ((expiry < now) | self.mask_of(wanted.stale)) & (not wanted.history)
         # The answer holds until the next expiry, unless the clock goes back.

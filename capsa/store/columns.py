@@ -57,5 +57,12 @@ def labelled(tx: Transaction, scope_id: int, labels: Sequence[str]) -> NDArray[n
     return integers(" ".join(ids for (ids,) in rows_in(tx, sql, labels, scope_id) if ids))
 
 
+def labelled_among(
+    tx: Transaction, scope_id: int, labels: Sequence[str], ids: Sequence[int]
+) -> list[int]:
+    sql = "SELECT document_id FROM labels WHERE scope_id = ? AND label = ? AND document_id IN ({})"
+    return [row[0] for label in labels for row in rows_in(tx, sql, ids, scope_id, label)]
+
+
 def integers(text: str | None) -> NDArray[np.int64]:
     return np.fromstring(text or "", dtype=np.int64, sep=" ")

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from capsa.store.database import Transaction, placeholders, rows_in
+from capsa.store.database import Transaction, placeholders, rows_in, value
 
 
 class FactRow(NamedTuple):
@@ -61,11 +61,7 @@ _SELECT = (
 )
 # CROSS JOIN keeps SQLite from starting at the facts of the whole scope.
 _SELECT_BY_DOCUMENT = _SELECT.replace(_JOINED, "documents d CROSS JOIN facts f")
-_LIFECYCLE = (
-    "CASE WHEN d.is_historical = 1 THEN 'HISTORICAL' "
-    "WHEN f.superseded_at IS NOT NULL THEN 'SUPERSEDED' "
-    "WHEN d.is_current = 1 AND d.expires_at < ? THEN 'STALE' ELSE f.state END"
-)
+_LATEST = "f.scope_id = ? AND f.superseded_at IS NULL"
 
 
 def insert(tx: Transaction, rows: Iterable[FactRow]) -> None:
@@ -84,9 +80,14 @@ def set_contradiction_state(tx: Transaction, document_id: int, state: str) -> No
     tx.rows("UPDATE facts SET contradiction_state = ? WHERE document_id = ?", (state, document_id))
 
 
-def record_staleness(tx: Transaction, results: Iterable[tuple[int, int]]) -> None:
+def record_staleness(tx: Transaction, results: Sequence[tuple[int, int]]) -> None:
     """Save (is stale, document id) pairs, for processes that cannot see the files."""
     tx.run_many("UPDATE facts SET recorded_stale = ? WHERE document_id = ?", results)
+    tx.run_many(
+        "UPDATE documents SET sequence = (SELECT sequence FROM scopes WHERE id = scope_id) "
+        "WHERE id = ?",
+        ((document_id,) for _, document_id in results),
+    )
 
 
 def by_documents(tx: Transaction, ids: Iterable[int]) -> list[FactRow]:
@@ -123,18 +124,46 @@ def latest_with_text(tx: Transaction, scope_id: int, text_keys: Iterable[int]) -
 
 
 def latest_on_subject(tx: Transaction, scope_id: int, subject_keys: Iterable[int]) -> list[FactRow]:
-    sql = _SELECT + " WHERE f.scope_id = ? AND f.superseded_at IS NULL AND f.subject_key IN ({})"
+    sql = f"{_SELECT} WHERE {_LATEST} AND f.subject_key IN ({{}})"
     return [FactRow(*row) for row in rows_in(tx, sql, subject_keys, scope_id)]
 
 
-def in_contradiction(tx: Transaction, scope_id: int) -> dict[int, int]:
-    """Candidates that clash with a current fact: each document id with its subject key."""
-    rows = tx.rows(
-        "SELECT document_id, subject_key FROM facts WHERE scope_id = ? "
-        "AND contradiction_state = 'UNRESOLVED' AND superseded_at IS NULL ORDER BY document_id",
-        (scope_id,),
+def current_on_subjects(
+    tx: Transaction, scope_id: int, subject_keys: Iterable[int]
+) -> list[FactRow]:
+    sql = f"{_SELECT} WHERE {_LATEST} AND f.state = 'VALIDATED_CURRENT' AND f.subject_key IN ({{}})"
+    return [FactRow(*row) for row in rows_in(tx, sql, subject_keys, scope_id)]
+
+
+def in_contradiction(tx: Transaction, scope_id: int) -> list[int]:
+    """The documents of candidates that clash with a current fact."""
+    sql = (
+        "SELECT string_agg(CAST(document_id AS TEXT), ' ') FROM facts f "
+        f"WHERE {_LATEST} AND f.contradiction_state = 'UNRESOLVED'"
     )
-    return dict(rows)
+    return list(map(int, (value(tx, sql, (scope_id,)) or "").split()))
+
+
+def clashing_with(tx: Transaction, scope_id: int, document_ids: Iterable[int]) -> list[int]:
+    """Those of them that share a subject with one of these documents."""
+    # The `|| ''` keeps SQLite to the index of subjects.
+    sql = (
+        f"SELECT f.document_id FROM facts own CROSS JOIN facts f WHERE {_LATEST} "
+        "AND f.subject_key = own.subject_key AND f.contradiction_state || '' = 'UNRESOLVED' "
+        "AND own.document_id IN ({})"
+    )
+    return [document_id for (document_id,) in rows_in(tx, sql, document_ids, scope_id)]
+
+
+def watches_changed_since(tx: Transaction, scope_id: int, sequence: int) -> dict[Watch, bool]:
+    """Facts with a file that changed after `sequence`, and whether each is current."""
+    rows = tx.rows(
+        "SELECT d.is_current, d.id, f.watched_path, f.freshness, f.recorded_stale "
+        "FROM documents d CROSS JOIN facts f WHERE f.document_id = d.id AND d.scope_id = ? "
+        "AND d.sequence > ? AND f.watched_path IS NOT NULL ORDER BY d.id + 0",
+        (scope_id, sequence),
+    )
+    return {Watch(*watch): bool(is_current) for is_current, *watch in rows}
 
 
 def watched(tx: Transaction, scope_id: int) -> list[Watch]:
@@ -145,22 +174,3 @@ def watched(tx: Transaction, scope_id: int) -> list[Watch]:
         (scope_id,),
     )
     return [Watch(*row) for row in sorted(rows)]
-
-
-def ids_in_states(tx: Transaction, scope_id: int, states: Sequence[str], now: int) -> list[int]:
-    """Document ids, newest first. Only expiry by time counts as STALE here."""
-    rows = tx.rows(
-        "SELECT d.id FROM documents d CROSS JOIN facts f WHERE f.document_id = d.id "
-        f"AND d.scope_id = ? AND {_LIFECYCLE} IN ({placeholders(len(states))}) ORDER BY d.id DESC",
-        (scope_id, now, *states),
-    )
-    return [document_id for (document_id,) in rows]
-
-
-def count_by_state(tx: Transaction, scope_id: int, now: int) -> dict[str, int]:
-    rows = tx.rows(
-        f"SELECT {_LIFECYCLE}, count(*) FROM documents d CROSS JOIN facts f "
-        "WHERE f.document_id = d.id AND d.scope_id = ? GROUP BY 1 ORDER BY 1",
-        (now, scope_id),
-    )
-    return dict(rows)

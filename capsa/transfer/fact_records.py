@@ -211,8 +211,8 @@ class FactRestorer:
                 same_text[fold(other.text)].append(other)
         rivals = {
             other.subject_key: other
-            for other in facts.latest_on_subject(tx, scope_id, {row.subject_key for row in rows})
-            if is_current(other) and other.record_id not in self.by_record
+            for other in facts.current_on_subjects(tx, scope_id, {row.subject_key for row in rows})
+            if other.record_id not in self.by_record
         }
         verdicts: list[Verdict] = []
         new, outlived = [], []

@@ -1,0 +1,100 @@
+"""Bulk writes, whose batches are checked and written beside the model."""
+
+import threading
+
+import pytest
+
+from capsa.facts import bulk, storing
+from capsa.retrieval import tidying
+from capsa.store import terms
+from capsa.store.database import value
+from capsa.transfer import importing
+from tests.support import SHOP, refused, texts
+
+LINES = [f"Service {number} listens on port {8000 + number}" for number in range(40)]
+
+
+@pytest.fixture(autouse=True)
+def small_batches(monkeypatch):
+    for module in (bulk, importing):
+        monkeypatch.setattr(module, "BATCH", 10)
+
+
+@pytest.fixture(params=["add_many", "import"])
+def store_lines(request, memory, tmp_path):
+    def store(lines):
+        if request.param == "add_many":
+            return memory.add_many(lines, scope=SHOP)
+        (tmp_path / "lines.txt").write_text("\n".join(lines))
+        return memory.import_files(tmp_path / "lines.txt", scope=SHOP, approve=True)
+
+    return store
+
+
+def stored(memory):
+    return texts(memory.list_facts(scope=SHOP, limit=None))[::-1]
+
+
+def test_a_batch_is_written_while_the_next_is_encoded(memory, store_lines, encoder, monkeypatch):
+    encode, append, both = (
+        encoder.encode,
+        storing.revisions.append,
+        threading.Barrier(2, timeout=20),
+    )
+
+    def meeting_encode(batch):
+        if LINES[10] in batch:
+            both.wait()
+        return encode(batch)
+
+    def meeting_append(tx, scope, rows, embeddings):
+        if rows[0].text == LINES[0]:
+            both.wait()
+        return append(tx, scope, rows, embeddings)
+
+    monkeypatch.setattr(encoder, "encode", meeting_encode)
+    monkeypatch.setattr(storing.revisions, "append", meeting_append)
+    store_lines(LINES)
+    assert stored(memory) == LINES
+    assert memory.search("port", scope=SHOP).status == "OK"
+
+
+def test_repeats_across_batches_are_stored_once_and_known_texts_not_encoded(
+    memory, store_lines, encoder, monkeypatch
+):
+    store_lines([*LINES[:12], *LINES[5:25]])
+    assert stored(memory) == LINES[:25]
+    encoded, encode = [], encoder.encode
+    monkeypatch.setattr(encoder, "encode", lambda batch: encoded.extend(batch) or encode(batch))
+    store_lines(LINES)
+    assert encoded == LINES[25:]
+
+
+def test_a_failed_batch_stops_the_later_ones(memory, store_lines, monkeypatch):
+    append = storing.revisions.append
+
+    def failing_append(tx, scope, rows, embeddings):
+        if rows[0].text == LINES[10]:
+            raise storing.CapsaError(storing.Code.BACKEND_UNAVAILABLE, "The disk is full.")
+        return append(tx, scope, rows, embeddings)
+
+    monkeypatch.setattr(storing.revisions, "append", failing_append)
+    with refused("BACKEND_UNAVAILABLE"):
+        store_lines(LINES)
+    assert stored(memory) == LINES[:10]
+
+
+def test_a_large_write_leaves_the_keyword_index_in_one_segment(memory, store_lines, monkeypatch):
+    def segments():
+        with memory.context.database.read() as tx:
+            return value(tx, "SELECT count(DISTINCT segid) FROM terms_idx")
+
+    monkeypatch.setattr(tidying, "_FEWEST_WRITTEN", 30)
+    monkeypatch.setattr(terms, "_MERGED_PAGES", 1)
+    store_lines([f"Short note {number}" for number in range(25)])
+    assert segments() == 3
+    store_lines(
+        [" ".join([line, *(f"w{n}x{i}" for i in range(50))]) for n, line in enumerate(LINES)]
+    )
+    assert segments() == 1
+    assert len(memory.search("note port", scope=SHOP, mode="keyword", limit=100).results) == 65
