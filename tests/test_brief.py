@@ -164,7 +164,7 @@ def test_a_hook_loads_neither_the_model_nor_the_server(memory):
     assert "We use pnpm" in json.loads(done.stdout)["hookSpecificOutput"]["additionalContext"]
     loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "apsw" in loaded
-    assert not loaded & {"onnxruntime", "tokenizers", "huggingface_hub", "mcp", "rich"}
+    assert not loaded & {"numpy", "onnxruntime", "tokenizers", "huggingface_hub", "mcp", "rich"}
 
 
 def test_a_hook_finds_the_project_that_its_client_names(repository, memory, cli, monkeypatch):
