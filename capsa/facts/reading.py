@@ -119,7 +119,7 @@ def list_facts(
         page = sorted(scope_of, reverse=True)[offset:][:limit]
         for scope in searched:
             loaded |= load(context, tx, scope, [i for i in page if scope_of[i] is scope])
-    results = [loaded[document_id] for document_id in page]
+    results = [loaded[document_id] for document_id in sorted(loaded, reverse=True)]
     return _measured(context, "list", searched[0], results, total=total)
 
 
