@@ -1,6 +1,6 @@
 """Scopes: the five-part address that decides which records a call can see."""
 
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal, Self
 
 from pydantic import ConfigDict, model_validator
@@ -89,6 +89,7 @@ class Scope(Model):
         return cls.parse({"scope": "CROSS_PROJECT_WORKFLOW"})
 
     @classmethod
+    @lru_cache(maxsize=4096)
     def from_key(cls, key: str) -> Self:
         kind, *identifiers = key.split("|")
         return cls._of(kind, *(identifier or None for identifier in identifiers))

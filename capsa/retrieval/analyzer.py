@@ -1,9 +1,9 @@
 """Turn text in any script into keyword terms."""
 
+import operator
 import threading
 import unicodedata
 from functools import lru_cache
-from itertools import pairwise
 
 import regex
 import Stemmer
@@ -79,8 +79,8 @@ def _normalise(text: str) -> str:
 
 def _run_terms(run: str) -> list[str]:
     """Letters and overlapping pairs, which match words of any length without a dictionary."""
-    letters = [letter[:8] for letter in _LETTER.findall(run)]
-    return letters + [first + second for first, second in pairwise(letters)]
+    letters = list(run) if run.isalpha() else [letter[:8] for letter in _LETTER.findall(run)]
+    return [*letters, *map(operator.add, letters, letters[1:])]
 
 
 def _is_stop_character(term: str) -> bool:
@@ -111,11 +111,16 @@ def _fold(word: str) -> str:
 
 
 def _stem(word: str) -> str:
-    if _NOT_A_WORD.search(word):
+    if not word.isalpha() and _NOT_A_WORD.search(word):
         return word
-    language = next((name for last, name in _SCRIPTS if ord(word[0]) <= last), None)
+    language = _language_of(word[0])
     if language is None:
         return word
     if not hasattr(_stemmers, language):
         setattr(_stemmers, language, Stemmer.Stemmer(language, 0))
     return str(getattr(_stemmers, language).stemWord(word)) or word
+
+
+@lru_cache(maxsize=1024)
+def _language_of(letter: str) -> str | None:
+    return next((name for last, name in _SCRIPTS if ord(letter) <= last), None)

@@ -18,11 +18,11 @@ _MERGED_PAGES = 500
 
 @singledispatch
 def insert(tx: Transaction, scope_id: int, entries: Iterable[tuple[int, Sequence[str]]]) -> None:
-    prefix = f"{scope_id}:"
+    separator = f" {scope_id}:"
     tx.run_many(
         "INSERT INTO terms (rowid, body) VALUES (?, ?)",
         (
-            (document_id, " ".join([prefix + term for term in terms]))
+            (document_id, separator.join(["", *terms])[1:])
             for document_id, terms in entries
         ),
     )
