@@ -11,7 +11,7 @@ from capsa.facts.planning import Plan, Planner
 from capsa.facts.records import CANDIDATE, CURRENT, Outcome
 from capsa.facts.requests import UpdateRequest
 from capsa.facts.storing import Embeddings, embed
-from capsa.retrieval.indexing import stored_embedding
+from capsa.retrieval.indexing import stored_embeddings
 from capsa.store import facts, idempotency, scopes
 from capsa.store.database import Transaction
 from capsa.store.facts import FactRow
@@ -94,9 +94,11 @@ def _write(
     embeddings: Embeddings,
 ) -> list[FactRow]:
     appended = [pair for plan in plans for pair in plan.appended]
-    for row, twin in appended:
-        if twin and row.text not in embeddings:
-            embeddings[row.text] = stored_embedding(tx, twin.document_id)
+    twins = {
+        row.text: twin.document_id for row, twin in appended if twin and row.text not in embeddings
+    }
+    copied = stored_embeddings(tx, list(twins.values()))
+    embeddings |= {text: copied.get(document_id) for text, document_id in twins.items()}
     for plan in plans:
         for row, replaced_by in plan.superseded:
             revisions.supersede(tx, scope, row, context.now(), replaced_by)

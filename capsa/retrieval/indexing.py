@@ -1,6 +1,7 @@
 """Write a document with its terms, labels and vectors, inside the caller's transaction."""
 
 from collections.abc import Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from capsa.core.envelope import RecordKind
@@ -88,14 +89,22 @@ def rewrite_text(
     scopes.start_epoch(tx, scope.id)
 
 
-def stored_embedding(tx: Transaction, document_id: int) -> Embedding | None:
-    """A document's vectors, so that a new revision of the same text needs no model."""
-    (standing,) = documents.standings(tx, [document_id])
-    if not standing.vector_count or (space := stored_space(tx)) is None:
-        return None
-    stored = vectors.read(tx, vectors.vector_ids(document_id, standing.vector_count))
-    tokens = documents.tokens(tx, [document_id])[document_id]
-    return Embedding(space.identity, list(stored.values()), tokens)
+def stored_embeddings(tx: Transaction, ids: Sequence[int]) -> dict[int, Embedding]:
+    """Of those documents that have vectors, so that a new revision of a text needs no model."""
+    held = {
+        standing.id: vectors.vector_ids(standing.id, standing.vector_count)
+        for standing in documents.standings(tx, ids)
+        if standing.vector_count
+    }
+    if not held or (space := stored_space(tx)) is None:
+        return {}
+    stored, tokens = vectors.read(tx, chain(*held.values())), documents.tokens(tx, held)
+    return {
+        document_id: Embedding(
+            space.identity, [stored[i] for i in its_ids if i in stored], tokens[document_id]
+        )
+        for document_id, its_ids in held.items()
+    }
 
 
 def attach_vectors(

@@ -9,7 +9,7 @@ from capsa.facts import reading
 from capsa.facts.records import CANDIDATE
 from capsa.retrieval.catalog import Filter, Selection
 from capsa.retrieval.embedder import EncodedQuery
-from capsa.retrieval.indexing import stored_embedding
+from capsa.retrieval.indexing import stored_embeddings
 from capsa.retrieval.query import Query, Ranked
 from capsa.retrieval.ranker import Ranker
 from capsa.retrieval.space import QueryVector
@@ -61,7 +61,7 @@ def _nearest(context: Context, tx: Transaction, ranker: Ranker, row: FactRow) ->
     fresh, expired = catalog.select(tx, Filter(kinds=("fact",)), context.now())
     others = Selection(catalog, (fresh.mask | expired.mask) & (catalog["id"] != row.document_id))
     by_words = Query(row.text, "KEYWORD")
-    embedding = stored_embedding(tx, row.document_id)
+    embedding = stored_embeddings(tx, [row.document_id]).get(row.document_id)
     if embedding is None:
         return ranker.rank(tx, by_words, others, SHOWN)
     encoded = EncodedQuery(embedding.space, QueryVector.of_stored(embedding.vectors[0]), None)

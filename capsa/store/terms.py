@@ -21,10 +21,7 @@ def insert(tx: Transaction, scope_id: int, entries: Iterable[tuple[int, Sequence
     separator = f" {scope_id}:"
     tx.run_many(
         "INSERT INTO terms (rowid, body) VALUES (?, ?)",
-        (
-            (document_id, separator.join(["", *terms])[1:])
-            for document_id, terms in entries
-        ),
+        ((document_id, separator.join(["", *terms])[1:]) for document_id, terms in entries),
     )
 
 

@@ -12,7 +12,8 @@ from capsa.core.text import printable
 from capsa.store.database import Transaction
 from capsa.transfer.capsule_records import CapsulePart, CapsuleRestorer, dump_capsules
 from capsa.transfer.checkpoint_records import CheckpointRecord, CheckpointRestorer, dump_checkpoints
-from capsa.transfer.fact_records import FactRecord, FactRestorer, dump_facts
+from capsa.transfer.fact_records import FactRecord, dump_facts
+from capsa.transfer.fact_restoring import FactRestorer
 from capsa.transfer.items import Item, Reading, Verdict, Whole, attempt, invalid
 from capsa.transfer.readers.json_values import Value
 

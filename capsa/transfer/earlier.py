@@ -10,7 +10,7 @@ from capsa.core.text import fold
 from capsa.facts import revisions
 from capsa.facts.drafts import ImportMethod
 from capsa.facts.records import CANDIDATE, CURRENT, Decision
-from capsa.retrieval.indexing import stored_embedding, text_key
+from capsa.retrieval.indexing import stored_embeddings, text_key
 from capsa.store import facts, scopes, transfer
 from capsa.store.facts import FactRow
 
@@ -81,7 +81,8 @@ def withdraw(context: Context, scope: Scope, rows: list[FactRow]) -> None:
         scope_row = scopes.advance(tx, scope)
         latest = facts.by_documents(tx, (row.document_id for row in rows))
         live = sorted(row for row in latest if row.superseded_at is None)
-        embeddings = {row.text: stored_embedding(tx, row.document_id) for row in live}
+        copied = stored_embeddings(tx, [row.document_id for row in live])
+        embeddings = {row.text: copied.get(row.document_id) for row in live}
         for row in live:
             revisions.supersede(tx, scope_row, row, now, None)
         retired = [
