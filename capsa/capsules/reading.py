@@ -20,7 +20,7 @@ from capsa.capsules.requests import Selector
 from capsa.context import Context
 from capsa.core.fields import Model
 from capsa.core.scope import Scope
-from capsa.store import capsules, observations
+from capsa.store import capsules, observations, tables
 from capsa.store.capsules import CapsuleRow, EventRow
 from capsa.store.database import Transaction
 
@@ -151,6 +151,20 @@ def pending(context: Context, scope: Scope) -> list[Pending]:
         return [_pending(tx, row, to_capsule(row, scope, context.now())) for row in rows]
 
 
+def pending_one(context: Context, scope: Scope, capsule_id: str) -> Pending | None:
+    with context.database.read() as tx:
+        row = capsules.find_awaiting_owner(tx, ledger.scope_id(tx, scope), capsule_id)
+        return _pending(tx, row, to_capsule(row, scope, context.now())) if row else None
+
+
+def events_to_decide(tx: Transaction, row: CapsuleRow, limit: int) -> list[EventRow]:
+    """The latest of its unseen counterexamples, else of its successes."""
+    if not row.unseen_counterexamples:
+        return capsules.latest_events(tx, row.scope_id, row.id, evidence.SUCCESS, limit)
+    against = capsules.latest_events(tx, row.scope_id, row.id, evidence.COUNTEREXAMPLE)
+    return list(filter(evidence.needs_owner, against))[-min(row.unseen_counterexamples, limit) :]
+
+
 def count_statuses(tx: Transaction, scope: Scope) -> dict[str, int]:
     counts: dict[str, int] = dict.fromkeys(lifecycle.STATUSES, 0)
     return counts | capsules.count_by_status(tx, ledger.scope_id(tx, scope))
@@ -163,8 +177,8 @@ def stats(context: Context, scope: Scope) -> Stats:
             capsules=sum(by_status.values()),
             by_status=by_status,
             spores_pending=observations.count_pending(tx, SPORES.table, scope_id),
-            events=capsules.count(tx, "capsule_events", scope_id),
-            links=capsules.count(tx, "capsule_links", scope_id),
+            events=tables.count(tx, "capsule_events", scope_id),
+            links=tables.count(tx, "capsule_links", scope_id),
             cases_pending=observations.count_pending(tx, CASES.table, scope_id),
             scope=scope,
         )
@@ -178,18 +192,13 @@ def _next_status(tx: Transaction, row: CapsuleRow) -> NextStatus | None:
 
 
 def _pending(tx: Transaction, row: CapsuleRow, capsule: Capsule) -> Pending:
-    events = capsules.events(tx, row.scope_id, row.id)
-    needs: Literal["counterexample", "successes", "activation"]
-    if row.unseen_counterexamples:
-        needs = "counterexample"
-        shown = [e for e in events if evidence.needs_owner(e)][-row.unseen_counterexamples :]
-    else:
+    needs: Literal["counterexample", "successes", "activation"] = "counterexample"
+    if not row.unseen_counterexamples:
         needs = "activation" if row.is_vouched else "successes"
-        shown = [event for event in events if event.event_type == evidence.SUCCESS]
     upcoming = _next_status(tx, row)
     return Pending(
         needs=needs,
         capsule=capsule,
-        events=[to_event(event) for event in shown[-_PENDING_EVENTS:]],
+        events=[to_event(event) for event in events_to_decide(tx, row, _PENDING_EVENTS)],
         missing=upcoming.missing if upcoming else [],
     )

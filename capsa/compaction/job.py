@@ -42,7 +42,7 @@ def compact(
         for standing in documents.to_compact(tx, cutoff):
             if standing.scope_id in covered:
                 due[standing.scope_id].append(standing)
-        out_of_use = sum(documents.tally(tx, scope_id).compactable for scope_id in covered)
+        out_of_use = sum(s.scope_id in covered for s in documents.to_compact(tx, documents.NEVER))
     size = _size(database)
     report = CompactionReport(dry_run=dry_run, scopes=len(due), bytes_before=size, bytes_after=size)
     total, done = sum(map(len, due.values())), 0

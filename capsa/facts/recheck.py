@@ -14,7 +14,6 @@ from capsa.core.fields import Model, omitted_when_none
 from capsa.core.scope import Scope
 from capsa.core.secrets import find_secrets
 from capsa.core.time import from_micros
-from capsa.core.worktree import WorkTree
 from capsa.facts.likeness import PassageFinder
 from capsa.facts.records import Fact, parse_policy, to_fact
 from capsa.facts.sources import read_source
@@ -101,10 +100,10 @@ def _add_scope(context: Context, tx: Transaction, scope: Scope, response: Rechec
     response.checked += watched if tree else 0
     response.unchecked += 0 if tree else watched
     stale = stale_documents(context, tx, scope, known)
-    explain = _Explainer(tree)
+    explain = Explainer(context)
     for row in sorted(facts.by_documents(tx, stale)):
         fact = to_fact(row, scope, "stale")
-        response.results.append(StaleFact(**dict(fact), change=explain(row)))
+        response.results.append(StaleFact(**vars(fact), change=explain(scope, row)))
 
 
 def _record(context: Context, searched: Sequence[Scope]) -> None:
@@ -132,22 +131,22 @@ def _record(context: Context, searched: Sequence[Scope]) -> None:
                 facts.record_staleness(tx, changed)
 
 
-class _Explainer:
+class Explainer:
     """Says what changed, reading each file once."""
 
-    def __init__(self, tree: WorkTree | None) -> None:
-        self._tree = tree
-        self._source = cache(lambda path: read_source(tree, path) if tree else None)
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._source = cache(read_source)
         self._finder = cache(lambda source: PassageFinder(source.text()))
 
-    def __call__(self, row: FactRow) -> Change:
+    def __call__(self, scope: Scope, row: FactRow) -> Change:
         if row.expires_at is not None:
             return Change(cause="expired", expired_at=from_micros(row.expires_at))
         anchor = parse_policy(row.freshness).anchor
         change = Change(cause="recorded", path=row.watched_path, old_passage=anchor)
-        if self._tree is None:
+        if (tree := self._context.tree_of(scope)) is None:
             return change
-        if (source := self._source(row.watched_path)) is None:
+        if (source := self._source(tree, row.watched_path)) is None:
             change.cause = "file_gone"
         elif anchor is None:
             change.cause = "file_changed"

@@ -4,10 +4,10 @@ from collections.abc import Callable
 
 from capsa.capsules.api import Capsules
 from capsa.capsules.lifecycle import HAS_USE
-from capsa.capsules.reading import Pending
+from capsa.capsules.reading import Pending, pending_one
 from capsa.context import Context
 from capsa.review.items import Action, Item
-from capsa.review.tickets import Ticket, capsule_ticket
+from capsa.review.tickets import Ticket, capsule_origin
 
 _REQUESTS = {
     "counterexample": "A counterexample was recorded against it.",
@@ -31,10 +31,8 @@ _DONE = {
 
 
 def load(context: Context, ticket: Ticket) -> Item | None:
-    for pending in Capsules(context).pending(scope=ticket.scope):
-        if pending.capsule.id == ticket.id:
-            return _item(pending)
-    return None
+    pending = pending_one(context, ticket.scope, ticket.id)
+    return _item(pending) if pending else None
 
 
 def decide(context: Context, item: Item, action: Action, skill: str | None) -> str:
@@ -54,7 +52,8 @@ def decide(context: Context, item: Item, action: Action, skill: str | None) -> s
 
 
 def _item(pending: Pending) -> Item:
-    capsule, ticket = pending.capsule, capsule_ticket(pending)
+    capsule = pending.capsule
+    source, proposed_by = capsule_origin(capsule.source_refs, pending.events)
     request, actions = _REQUESTS[pending.needs], _ACTIONS[pending.needs]
     if pending.needs == "activation" and pending.missing:
         request = f"It is validated. To become active it needs {'; '.join(pending.missing)}."
@@ -76,8 +75,8 @@ def _item(pending: Pending) -> Item:
         revision=capsule.revision,
         scope=capsule.scope,
         text=f"{capsule.name}: {capsule.summary}",
-        source=ticket.source,
-        proposed_by=ticket.proposed_by,
+        source=source,
+        proposed_by=proposed_by,
         date=capsule.updated_at,
         remarks=[request],
         details=details,

@@ -6,6 +6,7 @@ from collections import Counter
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.facts.freshness import freshness_of, has_changed
+from capsa.facts.recheck import Explainer
 from capsa.facts.records import CANDIDATE, parse_policy, to_fact
 from capsa.facts.sources import read_source
 from capsa.review import capsules, tickets
@@ -24,20 +25,35 @@ def inbox(context: Context, wanted: Wanted, limit: int, offset: int) -> Inbox:
         raise CapsaError(Code.INVALID_ENVELOPE, "limit and offset must be 0 or more.")
     waiting = tickets.waiting(context, wanted)
     counts = Counter(ticket.kind for ticket in waiting)
+    explain = Explainer(context)
+    page = (explained(context, ticket, explain) for ticket in waiting[offset:][:limit])
     return Inbox(
         scopes=list(wanted.scopes),
         total=len(waiting),
         counts={kind: counts[kind] for kind in tickets.KINDS},
         sources=tickets.groups(waiting),
-        items=[item for ticket in waiting[offset:][:limit] if (item := load(context, ticket))],
+        items=[item for ticket in page if (item := load(context, ticket))],
         elsewhere=tickets.elsewhere(context, wanted.scopes),
     )
 
 
+def explained(context: Context, ticket: Ticket, explain: Explainer) -> Ticket:
+    """With what changed, which takes too long to work out for every stale fact in the inbox."""
+    if ticket.kind != "stale" or ticket.change:
+        return ticket
+    with context.database.read() as tx:
+        rows = facts.revisions(tx, ticket.id, limit=1)
+    if rows and _is_waiting(context, ticket, rows[0]):
+        return ticket._replace(change=explain(ticket.scope, rows[0]))
+    return ticket
+
+
 def load(context: Context, ticket: Ticket) -> Item | None:
-    """The item as it stands now. None if it no longer awaits a decision."""
+    """The item of an `explained` ticket, as it stands now. None if it no longer waits."""
     if ticket.kind == "capsule":
         return capsules.load(context, ticket)
+    if ticket.kind == "stale" and ticket.change is None:
+        return None
     with context.index.reading() as tx:
         row = next(iter(facts.revisions(tx, ticket.id, limit=1)), None)
         if row is None or not _is_waiting(context, ticket, row):

@@ -7,6 +7,7 @@ from typing import Literal
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.progress import Progress
+from capsa.facts.recheck import Explainer
 from capsa.review import bulk, capsules, deciding, inbox, tickets
 from capsa.review.items import Action, Item, Left
 from capsa.review.tickets import Ticket, Wanted
@@ -44,6 +45,7 @@ class Sitting:
     def __init__(self, context: Context, wanted: Wanted) -> None:
         self._context = context
         self._queue = tickets.waiting(context, wanted)
+        self._explain = Explainer(context)
         self._closed: set[str] = set()
         self._steps: list[Step] = []
         self._final: list[Step] = []
@@ -197,6 +199,8 @@ class Sitting:
         while self.position < self.total:
             ticket = self._queue[self.position]
             if ticket.id not in self._closed:
+                ticket = inbox.explained(self._context, ticket, self._explain)
+                self._queue[self.position] = ticket
                 if item := inbox.load(self._context, ticket):
                     self.item = item
                     return

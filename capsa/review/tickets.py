@@ -1,19 +1,24 @@
 """Find what awaits a decision, without loading it: an inbox may hold a whole import."""
 
+import json
 import os
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, get_args
 
-from capsa.capsules.reading import Pending, pending
+from capsa.capsules.reading import events_to_decide
+from capsa.capsules.records import Event
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
-from capsa.facts.recheck import Change, recheck
+from capsa.facts.recheck import Change
 from capsa.facts.sources import without_line
+from capsa.facts.watch_list import stale_documents
 from capsa.review.items import Backlog, Group, ItemKind
-from capsa.store import review, scopes
+from capsa.store import capsules, review, scopes
+from capsa.store.capsules import CapsuleRow, EventRow
+from capsa.store.database import Transaction
 
 KINDS: tuple[ItemKind, ...] = get_args(ItemKind)
 _PROPOSERS = {
@@ -31,6 +36,7 @@ class Ticket(NamedTuple):
     scope: Scope
     source: str
     proposed_by: str
+    # For a stale fact, once it has been shown: what the owner was told.
     change: Change | None = None
     subject_key: int = 0
 
@@ -64,12 +70,15 @@ def waiting(context: Context, wanted: Wanted) -> list[Ticket]:
     tickets = []
     with context.database.read() as tx:
         for scope in wanted.scopes:
-            if known := scopes.find(tx, scope):
-                tickets += [_ticket(scope, entry) for entry in review.candidates(tx, known.id)]
-    if "stale" in wanted.kinds and wanted.scopes:
-        tickets += _stale(context, wanted.scopes)
-    if "capsule" in wanted.kinds:
-        tickets += [capsule_ticket(p) for scope in wanted.scopes for p in pending(context, scope)]
+            if (known := scopes.find(tx, scope)) is None:
+                continue
+            tickets += [_ticket(scope, entry) for entry in review.candidates(tx, known.id)]
+            if "stale" in wanted.kinds:
+                stale = review.entries(tx, stale_documents(context, tx, scope, known))
+                tickets += [_ticket(scope, entry, "stale") for entry in stale]
+            if "capsule" in wanted.kinds:
+                awaiting = capsules.awaiting_owner(tx, known.id)
+                tickets += [_capsule_ticket(tx, scope, row) for row in awaiting]
     return sorted(_chosen(context, tickets, wanted), key=lambda ticket: KINDS.index(ticket.kind))
 
 
@@ -95,26 +104,30 @@ def groups(tickets: Iterable[Ticket]) -> list[Group]:
 
 
 def elsewhere(context: Context, covered: Sequence[Scope]) -> list[Backlog]:
+    skipped = set(covered)
     with context.database.read() as tx:
         backlogs = [
             Backlog(scope=scope, count=review.count_waiting(tx, scope_id))
             for scope_id, scope in scopes.all_scopes(tx).items()
-            if scope not in covered and context.authority.permits(scope)
+            if scope not in skipped and context.authority.permits(scope)
         ]
     return [backlog for backlog in backlogs if backlog.count]
 
 
-def capsule_ticket(waiting: Pending) -> Ticket:
-    capsule = waiting.capsule
-    actor = waiting.events[-1].actor if waiting.events else ""
-    source = ", ".join(capsule.source_refs) or "its own events"
-    by = proposer(actor, None)
-    return Ticket("capsule", capsule.id, capsule.revision, capsule.scope, source, by)
+def capsule_origin(references: list[str], events: Sequence[Event | EventRow]) -> tuple[str, str]:
+    """A capsule's source, and who recorded the last of the events to decide on."""
+    actor = events[-1].actor if events else ""
+    return ", ".join(references) or "its own events", proposer(actor, None)
 
 
-def _ticket(scope: Scope, entry: review.Entry) -> Ticket:
+def _capsule_ticket(tx: Transaction, scope: Scope, row: CapsuleRow) -> Ticket:
+    origin = capsule_origin(json.loads(row.source_refs), events_to_decide(tx, row, 1))
+    return Ticket("capsule", row.id, row.revision, scope, *origin)
+
+
+def _ticket(scope: Scope, entry: review.Entry, kind: ItemKind | None = None) -> Ticket:
     return Ticket(
-        "contradiction" if entry.contradiction_state == "UNRESOLVED" else "candidate",
+        kind or ("contradiction" if entry.contradiction_state == "UNRESOLVED" else "candidate"),
         entry.memory_id,
         entry.revision,
         scope,
@@ -122,21 +135,6 @@ def _ticket(scope: Scope, entry: review.Entry) -> Ticket:
         proposer(entry.contributor_class, entry.contributor_ref),
         subject_key=entry.subject_key,
     )
-
-
-def _stale(context: Context, searched: Sequence[Scope]) -> list[Ticket]:
-    return [
-        Ticket(
-            "stale",
-            fact.id,
-            fact.revision,
-            fact.scope,
-            without_line(fact.source_provenance.source_ref),
-            proposer(*dict(fact.contribution_origin).values()),
-            fact.change,
-        )
-        for fact in recheck(context, searched, record=False).results
-    ]
 
 
 def _chosen(context: Context, tickets: Iterable[Ticket], wanted: Wanted) -> list[Ticket]:

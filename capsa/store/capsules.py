@@ -82,6 +82,8 @@ class LinkRow(NamedTuple):
 
 
 _LINK_ORDER = "created_at, from_capsule, to_capsule, relation"
+_AWAITING_OWNER = "scope_id = ? AND (status = 'validated' OR unseen_counterexamples > 0)"
+_TABLES = ("capsules", "capsule_events", "capsule_links", "capsule_spores", "capsule_cases")
 _LABELLED = (
     " AND EXISTS (SELECT 1 FROM labels l WHERE l.scope_id = c.scope_id "
     "AND l.document_id = c.document_id AND l.label IN ({}))"
@@ -130,8 +132,15 @@ def in_scope(
 
 
 def awaiting_owner(tx: Transaction, scope_id: int) -> list[CapsuleRow]:
-    condition = "scope_id = ? AND (status = 'validated' OR unseen_counterexamples > 0)"
-    return _select(tx, f"{condition} ORDER BY updated_at, document_id", scope_id)
+    return _select(tx, f"{_AWAITING_OWNER} ORDER BY updated_at, document_id", scope_id)
+
+
+def find_awaiting_owner(tx: Transaction, scope_id: int, capsule_id: str) -> CapsuleRow | None:
+    return next(iter(_select(tx, f"id = ? AND {_AWAITING_OWNER}", capsule_id, scope_id)), None)
+
+
+def count_awaiting_owner(tx: Transaction, scope_id: int) -> int:
+    return int(value(tx, f"SELECT count(*) FROM capsules WHERE {_AWAITING_OWNER}", (scope_id,)))
 
 
 def containing(tx: Transaction, scope_id: int, text: str) -> list[tuple[int, str]]:
@@ -153,10 +162,6 @@ def count_by_status(tx: Transaction, scope_id: int) -> dict[str, int]:
     return dict(tx.rows(sql, (scope_id,)))
 
 
-def count(tx: Transaction, table: str, scope_id: int) -> int:
-    return int(value(tx, f"SELECT count(*) FROM {table} WHERE scope_id = ?", (scope_id,)))
-
-
 def scopes_holding(tx: Transaction, table: str, identifier: str) -> list[int]:
     """The scopes in which `table` has a row with this id."""
     rows = tx.rows(
@@ -169,7 +174,9 @@ def scopes_holding(tx: Transaction, table: str, identifier: str) -> list[int]:
 
 @singledispatch
 def integrity_problems(tx: Transaction) -> list[str]:
-    return [message for (message,) in tx.rows("PRAGMA integrity_check") if message != "ok"]
+    """In the capsules' own tables. The rest of the file is the doctor's."""
+    found = (row for table in _TABLES for row in tx.rows(f"PRAGMA integrity_check({table})"))
+    return [message for (message,) in found if message != "ok"]
 
 
 def last_event_id(tx: Transaction, scope_id: int) -> int:
@@ -185,6 +192,18 @@ def events(tx: Transaction, scope_id: int, capsule_id: str) -> list[EventRow]:
     # Sorted here: ORDER BY would have SQLite walk every event of the scope.
     sql = "SELECT * FROM capsule_events WHERE scope_id = ? AND capsule_id = ?"
     return sorted(EventRow(*row) for row in tx.rows(sql, (scope_id, capsule_id)))
+
+
+def latest_events(
+    tx: Transaction, scope_id: int, capsule_id: str, event_type: str, limit: int = 2**62
+) -> list[EventRow]:
+    """Oldest first."""
+    rows = tx.rows(
+        "SELECT * FROM capsule_events WHERE scope_id = ? AND capsule_id = ? AND event_type = ? "
+        "ORDER BY id + 0 DESC LIMIT ?",
+        (scope_id, capsule_id, event_type, limit),
+    )
+    return [EventRow(*row) for row in reversed(rows)]
 
 
 def repeats(tx: Transaction, event: EventRow) -> bool:

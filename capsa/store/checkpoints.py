@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from capsa.store.database import Transaction, value
+from capsa.store.database import Transaction
 
 
 class CheckpointRow(NamedTuple):
@@ -28,7 +28,3 @@ def newest(tx: Transaction, scope_id: int, limit: int = 2**62) -> list[Checkpoin
 def starting_with(tx: Transaction, scope_id: int, prefix: str, limit: int) -> list[CheckpointRow]:
     sql = _SELECT + " AND checkpoint_id >= ? AND checkpoint_id < ? ORDER BY checkpoint_id LIMIT ?"
     return [CheckpointRow(*row) for row in tx.rows(sql, (scope_id, prefix, prefix + "~", limit))]
-
-
-def count(tx: Transaction, scope_id: int) -> int:
-    return int(value(tx, "SELECT count(*) FROM checkpoints WHERE scope_id = ?", (scope_id,)))

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from capsa.store import capsules
 from capsa.store.database import Transaction, rows_in, value
+from capsa.store.tables import IN_STORED_ORDER
 
 
 class Entry(NamedTuple):
@@ -34,10 +35,16 @@ def candidates(tx: Transaction, scope_id: int) -> list[Entry]:
     return [Entry(*row) for row in rows]
 
 
+def entries(tx: Transaction, ids: Iterable[int]) -> list[Entry]:
+    """Of these documents, oldest first."""
+    sql = f"SELECT f.document_id, {_COLUMNS} FROM facts f WHERE f.document_id IN ({{}})"
+    return [Entry(*row[1:]) for row in sorted(rows_in(tx, sql, sorted(ids)))]
+
+
 def count_waiting(tx: Transaction, scope_id: int) -> int:
     """Candidates, and capsules that await the owner."""
     sql = f"SELECT count(*) FROM facts f WHERE {_LATEST} AND f.state = 'CANDIDATE'"
-    return int(value(tx, sql, (scope_id,))) + len(capsules.awaiting_owner(tx, scope_id))
+    return int(value(tx, sql, (scope_id,))) + capsules.count_awaiting_owner(tx, scope_id)
 
 
 def decided(tx: Transaction, scope_id: int, *, on_candidates: bool) -> list[Entry]:
@@ -48,7 +55,8 @@ def decided(tx: Transaction, scope_id: int, *, on_candidates: bool) -> list[Entr
     )
     # A reworded candidate's rejection is undone with the edit, through the new wording.
     rows = tx.rows(
-        f"SELECT {_COLUMNS} FROM facts f WHERE {_LATEST} AND f.replaced_by IS NULL "
+        f"SELECT {_COLUMNS} FROM facts f WHERE {IN_STORED_ORDER} "
+        "AND f.superseded_at IS NULL AND f.replaced_by IS NULL "
         f"AND f.decision ->> 'mode' <> 'UNDO' {was_candidate if on_candidates else ''} "
         "ORDER BY f.document_id DESC",
         (scope_id,),

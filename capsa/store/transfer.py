@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from capsa.store.database import Transaction, rows_in
+from capsa.store.tables import IN_STORED_ORDER
 
 
 def fact_documents(tx: Transaction, scope_id: int) -> list[int]:
@@ -31,7 +32,7 @@ def retired_with_text(tx: Transaction, scope_id: int, text_keys: Iterable[int]) 
 def latest_from(tx: Transaction, scope_id: int, method: str, source_start: str) -> list[int]:
     """The documents of unsuperseded revisions that came, in this way, from such a source."""
     rows = tx.rows(
-        "SELECT document_id FROM facts WHERE scope_id = ? AND superseded_at IS NULL "
+        f"SELECT document_id FROM facts WHERE {IN_STORED_ORDER} AND superseded_at IS NULL "
         "AND extraction_method = ? AND substr(source_ref, 1, CAST(? AS INTEGER)) = ?",
         (scope_id, method, len(source_start), source_start),
     )
