@@ -54,8 +54,7 @@ def compare(tx: Transaction, progress: Progress) -> Disagreements:
     counts, labels = checks.vector_counts(tx), checks.labels(tx)
     for done, item in enumerate(_derive(tx, counts), 1):
         stored = item.stored
-        expected = (checks.entry_of(tx, stored.scope_id, item.terms), len(item.terms))
-        fits_terms = (stored.entry, stored.term_count) == expected
+        fits_terms = checks.has_entry(tx, stored, item.terms)
         fits_hash = stored.text_key == text_key(stored.text)
         if stored.entry and not (fits_terms or fits_hash):
             found.altered.append(stored.id)
@@ -108,23 +107,24 @@ def _derive(tx: Transaction, ids: Iterable[int]) -> Iterator[_Derived]:
             yield _Derived(stored, document_terms(stored.text), labels, is_current)
 
 
-def _sort_vectors(tx: Transaction) -> tuple[dict[int, list[tuple[int, bytes]]], list[int], int]:
+def _sort_vectors(tx: Transaction) -> tuple[dict[int, set[int]], list[int], int]:
     """Each scope's sound vectors, the documents that lack some, and how many belong to none."""
     space = stored_space(tx) if checks.has_vector_index(tx) else None
     listed = checks.listed_vectors(tx) if space else set()
     held = {
-        scope_id: checks.held_vectors(tx, scope_id, len(space.centre)) if space else {}
+        scope_id: {i for i, _ in checks.held_vectors(tx, scope_id, len(space.centre))}
         for scope_id in scopes.all_scopes(tx)
+        if space
     }
     unclaimed = listed.union(*held.values())
-    sound: dict[int, list[tuple[int, bytes]]] = defaultdict(list)
+    sound: dict[int, set[int]] = defaultdict(set)
     lacking = []
     for document in documents.standings(tx, checks.vector_counts(tx)):
         ids = vectors.vector_ids(document.id, document.vector_count)
-        in_scope = held.get(document.scope_id, {})
+        in_scope = held.get(document.scope_id, ())
         unclaimed.difference_update(ids)
         if all(i in listed and i in in_scope for i in ids):
-            sound[document.scope_id] += [(i, in_scope[i]) for i in ids]
+            sound[document.scope_id].update(ids)
         else:
             lacking.append(document.id)
     return sound, lacking, len(unclaimed)
@@ -134,8 +134,13 @@ def _rebuild_vectors(tx: Transaction) -> None:
     """Start a new index from the sound vectors, since sqlite-vec cannot delete a damaged one."""
     sound, lacking, strays = _sort_vectors(tx)
     if (lacking or strays or not checks.has_vector_index(tx)) and (space := stored_space(tx)):
-        vectors.reset(tx, len(space.centre))
-        for scope_id, entries in sound.items():
-            if entries:
-                vectors.insert(tx, scope_id, entries)
+        dimension = len(space.centre)
+        kept = {
+            scope_id: {i: v for i, v in checks.held_vectors(tx, scope_id, dimension) if i in ids}
+            for scope_id, ids in sound.items()
+            if ids
+        }
+        vectors.reset(tx, dimension)
+        for scope_id, entries in kept.items():
+            vectors.insert(tx, scope_id, sorted(entries.items()))
     checks.forget_vectors(tx, lacking)

@@ -14,9 +14,10 @@ from capsa.core.locations import Location
 from capsa.core.scope import Scope
 from capsa.core.time import from_micros
 from capsa.facts.revisions import settle_contradictions
+from capsa.retrieval.analyzer import document_terms
 from capsa.retrieval.indexing import text_key
 from capsa.safekeeping.selection import Reason, Selected, Selector, select
-from capsa.store import backups, erasure, facts, scopes
+from capsa.store import backups, checks, erasure, facts, scopes
 from capsa.store.database import Transaction
 from capsa.store.erasure import Key
 
@@ -126,10 +127,14 @@ def delete_backups(context: Context, report: ForgetReport) -> ForgetReport:
 
 def _erase(tx: Transaction, selected: dict[Key, Selected]) -> None:
     versions = [version for entry in selected.values() for version in entry.versions]
+    ids = [version.document_id for version in versions if version.document_id]
     subjects = defaultdict(set)
-    for row in facts.by_documents(tx, (v.document_id for v in versions if v.document_id)):
+    for row in facts.by_documents(tx, ids):
         subjects[row.scope_id].add(row.subject_key)
-    erasure.erase(tx, versions)
+    few = checks.indexed(tx, ids) if len(ids) <= erasure.most_in_place(tx) else []
+    # Postings are found through their entry, so a wrong one would leave some behind.
+    sound = {item.id for item in few if checks.has_entry(tx, item, document_terms(item.text))}
+    erasure.erase(tx, versions, in_place=sound)
     for scope_id, subject_keys in subjects.items():
         settle_contradictions(tx, scope_id, subject_keys)
 

@@ -1,8 +1,8 @@
 """Read what the indexes really hold, and set it right."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, suppress
 from functools import singledispatch
 from typing import NamedTuple
 
@@ -74,7 +74,11 @@ def indexed(tx: Transaction, ids: Iterable[int]) -> list[Indexed]:
 
 @singledispatch
 def entry_of(tx: Transaction, scope_id: int, terms: Sequence[str]) -> str:
-    return " ".join(f"{scope_id}:{term}" for term in terms)
+    return f" {scope_id}:".join(["", *terms])[1:]
+
+
+def has_entry(tx: Transaction, stored: Indexed, terms: Sequence[str]) -> bool:
+    return (stored.entry, stored.term_count) == (entry_of(tx, stored.scope_id, terms), len(terms))
 
 
 @singledispatch
@@ -148,18 +152,14 @@ def listed_vectors(tx: Transaction) -> set[int]:
     return {vector_id for (vector_id,) in tx.rows(layout(tx).vector_ids)}
 
 
-def held_vectors(tx: Transaction, scope_id: int, dimension: int) -> dict[int, bytes]:
+def held_vectors(tx: Transaction, scope_id: int, dimension: int) -> Iterator[tuple[int, bytes]]:
     """The usable vectors in a scope's chunks. SQLite's own check does not look inside those."""
-    held: dict[int, bytes] = {}
-    try:
+    # These mean a chunk of the wrong size. Whatever was not reached counts as missing.
+    with suppress(ValueError, IndexError):
         for ids, block in vectors.scan(tx, scope_id):
             # No stored vector is zero, while a cleared slot is.
             used = block.any(axis=1) & (block.shape[1] == dimension)
-            held |= dict(zip(ids[used].tolist(), map(bytes, block[used]), strict=True))
-    except (ValueError, IndexError):
-        # A chunk of the wrong size. Whatever was not reached counts as missing.
-        pass
-    return held
+            yield from zip(ids[used].tolist(), map(bytes, block[used]), strict=True)
 
 
 def forget_vectors(tx: Transaction, ids: Iterable[int]) -> None:

@@ -3,7 +3,7 @@
 import json
 import secrets
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from functools import singledispatch
 from typing import NamedTuple
 
@@ -13,6 +13,11 @@ from capsa.store.sqlite import SqliteDatabase
 
 # Set from the deletion of rows until their bytes are gone too.
 _UNFINISHED = "unfinished_erasure"
+# Ends that setting's value when the postings are gone already, and not merely marked as deleted.
+_IN_PLACE = " in place"
+# Taking a document's postings out costs as much as indexing this many documents again.
+_REBUILT_FOR_ONE_IN_PLACE = 500
+_ALWAYS_IN_PLACE = 10
 # The list in one parameter, so that a table without an index for it is read once.
 _LISTED = "(SELECT value FROM json_each(?2))"
 
@@ -127,30 +132,44 @@ def with_text_keys(tx: Transaction, text_keys: Iterable[int]) -> list[tuple[int,
     )
 
 
-def erase(tx: Transaction, versions: Sequence[Version]) -> None:
-    """Delete these records' rows. Their bytes stay until `finish`."""
+def most_in_place(tx: Transaction) -> int:
+    """Past this many documents, it is quicker to rebuild the keyword index without them."""
+    held: int = value(tx, "SELECT count(*) FROM documents")
+    return max(held // _REBUILT_FOR_ONE_IN_PLACE, _ALWAYS_IN_PLACE)
+
+
+def erase(tx: Transaction, versions: Sequence[Version], in_place: Set[int]) -> None:
+    """Delete these records' rows. Their bytes stay until `finish`.
+
+    Unless all their documents are among `in_place`, that rebuilds the keyword index.
+    """
+    erased: list[int] = []
     by_scope = defaultdict(list)
     for version in versions:
         by_scope[version.key.scope_id].append(version)
     for scope_id, its_versions in by_scope.items():
         for name, kind in KINDS.items():
-            if ids := {version.key.id for version in its_versions if version.key.kind == name}:
+            if names := {version.key.id for version in its_versions if version.key.kind == name}:
                 own = f"DELETE FROM {kind.table} WHERE scope_id = ?1 AND {kind.id_column} IN "
                 for statement in (*kind.references, own + _LISTED):
-                    tx.rows(statement, (scope_id, as_list(tx, ids)))
+                    tx.rows(statement, (scope_id, as_list(tx, names)))
         if _holds_records(tx, scope_id):
-            _delete_documents(tx, scope_id, [v.document_id for v in its_versions if v.document_id])
+            ids = [version.document_id for version in its_versions if version.document_id]
             scopes.start_epoch(tx, scope_id)
         else:
             left = tx.rows("SELECT id FROM documents WHERE scope_id = ?", (scope_id,))
-            _delete_documents(tx, scope_id, [document_id for (document_id,) in left])
+            ids = [document_id for (document_id,) in left]
             tx.rows("DELETE FROM scopes WHERE id = ?", (scope_id,))
-    mark_unfinished(tx)
+        erased += _delete_documents(tx, scope_id, ids)
+    # An earlier erasure may still be waiting for its rebuild.
+    is_in_place = in_place >= set(erased) and not is_unfinished(tx)
+    (terms.delete if is_in_place else terms.erase)(tx, sorted(erased))
+    mark_unfinished(tx, is_in_place)
 
 
 @singledispatch
-def mark_unfinished(tx: Transaction) -> None:
-    scopes.save_setting(tx, _UNFINISHED, secrets.token_hex(8))
+def mark_unfinished(tx: Transaction, is_in_place: bool) -> None:
+    scopes.save_setting(tx, _UNFINISHED, secrets.token_hex(8) + (_IN_PLACE if is_in_place else ""))
 
 
 @singledispatch
@@ -167,10 +186,12 @@ def finish(database: Database, patience: float) -> bool:
     """Remove the bytes of deleted rows. False if a reader still holds on to old pages."""
     with database.read() as tx:
         mark = scopes.setting(tx, _UNFINISHED)
-    if mark is None or not isinstance(database, SqliteDatabase):
-        return True
-    with database.write() as tx:
-        rebuild_keyword_index(tx)
+        if mark is None or not isinstance(database, SqliteDatabase):
+            return True
+        is_index_clear = mark.endswith(_IN_PLACE) and not _keeps_start_of_lost_term(tx)
+    if not is_index_clear:
+        with database.write() as tx:
+            rebuild_keyword_index(tx)
     database.rewrite()
     if not database.empty_log(patience):
         return False
@@ -182,8 +203,20 @@ def finish(database: Database, patience: float) -> bool:
 
 @singledispatch
 def rebuild_keyword_index(tx: Transaction) -> None:
-    """Even FTS5's secure-delete keeps the start of a term that was the first on its page."""
     tx.rows("INSERT INTO terms (terms) VALUES ('rebuild')")
+
+
+def _keeps_start_of_lost_term(tx: Transaction) -> bool:
+    """Even FTS5's secure-delete can keep the start of a term that was the first on its page.
+
+    Those starts are in `terms_idx`, each after one byte that names the index.
+    """
+    sql = (
+        "SELECT 1 FROM (SELECT substr(term, 2) AS start FROM terms_idx WHERE length(term) > 1) "
+        "WHERE start IS NOT (SELECT substr(CAST(term AS BLOB), 1, length(start)) FROM postings "
+        "WHERE term >= CAST(start AS TEXT) LIMIT 1) LIMIT 1"
+    )
+    return bool(tx.rows(sql))
 
 
 def _versions(
@@ -214,7 +247,8 @@ def _holds_records(tx: Transaction, scope_id: int) -> bool:
     return any(value(tx, sql.format(kind.table), (scope_id,)) for kind in KINDS.values())
 
 
-def _delete_documents(tx: Transaction, scope_id: int, ids: list[int]) -> None:
+def _delete_documents(tx: Transaction, scope_id: int, ids: list[int]) -> list[int]:
+    """All but their keyword entries. Returns each id once."""
     ids = sorted(set(ids))
     standings = documents.standings(tx, ids)
     vectors.delete(tx, (i for s in standings for i in vectors.vector_ids(s.id, s.vector_count)))
@@ -222,4 +256,4 @@ def _delete_documents(tx: Transaction, scope_id: int, ids: list[int]) -> None:
     for table in _OF_DOCUMENTS:
         tx.rows(f"DELETE FROM {table} WHERE scope_id = ?1 AND document_id IN {_LISTED}", listed)
     tx.rows(f"DELETE FROM documents WHERE +scope_id = ?1 AND id IN {_LISTED}", listed)
-    terms.erase(tx, ids)
+    return ids

@@ -11,6 +11,7 @@ from capsa import Scope
 from capsa.core.errors import CapsaError, Code
 from capsa.handoff.saving import save_checkpoint
 from capsa.store import erasure
+from capsa.store.sqlite import SqliteDatabase
 from tests.safekeeping.support import on_disk, sql
 from tests.support import SHOP, texts
 
@@ -20,6 +21,13 @@ CANARY = "zqxcanary7731"
 def words(count, seed=1):
     generator = random.Random(seed)
     return [f"zq{generator.getrandbits(64):020d}" for _ in range(count)]
+
+
+@pytest.fixture
+def rebuilds(monkeypatch):
+    calls, rebuild = [], erasure.rebuild_keyword_index
+    monkeypatch.setattr(erasure, "rebuild_keyword_index", lambda tx: calls.append(rebuild(tx)))
+    return calls
 
 
 def test_no_byte_of_a_revised_fact_is_left(memory, db):
@@ -66,6 +74,46 @@ def test_no_start_of_a_term_is_left_in_the_keyword_index(memory, db):
     assert set(re.findall(rb"zq\d{20}", on_disk(db))) == {stem.encode() for stem in stems[:10]}
 
 
+def test_few_facts_go_without_a_rebuild_of_the_keyword_index(memory, db, rebuilds):
+    stems = words(60)
+    lines = [" ".join(f"{stem}{number:02d}" for number in range(60)) for stem in stems]
+    # Written one by one, they lie in several segments, some of which are being merged.
+    ids = [memory.add(line, scope=SHOP).record.id for line in lines]
+    for gone in range(1, 31):
+        assert memory.forget(ids[gone - 1]).status == "OK"
+        assert set(re.findall(rb"zq\d{20}", on_disk(db))) == {s.encode() for s in stems[gone:]}
+    # Some releases of SQLite need one when the fact's term was the first on a page.
+    assert len(rebuilds) < 10
+    assert memory.doctor().faults == []
+
+
+def test_a_start_of_a_term_that_sqlite_has_kept_forces_a_rebuild(memory, db, rebuilds):
+    memory.add("something else", scope=SHOP)
+    fact = memory.add(CANARY, scope=SHOP).record
+    sql(db, "INSERT INTO terms_idx VALUES (99, ?, 4)", f"01:{CANARY[:9]}".encode())
+    memory.forget(fact.id)
+    assert (len(rebuilds), b"canary" in on_disk(db)) == (1, False)
+
+
+@pytest.mark.parametrize("harm", ["DELETE FROM terms_content", "UPDATE terms_content SET c0 = 'x'"])
+def test_postings_go_even_when_their_entry_is_wrong(memory, db, harm):
+    memory.add("something else", scope=SHOP)
+    fact = memory.add(CANARY, scope=SHOP).record
+    sql(db, f"{harm} WHERE id = 2")
+    assert memory.forget(fact.id).status == "OK"
+    assert b"canary" not in on_disk(db)
+
+
+def test_a_small_erasure_makes_up_for_an_unfinished_large_one(memory, db, monkeypatch):
+    added = memory.add_many(words(30), scope=SHOP)
+    memory.add("something else", scope=SHOP)
+    with monkeypatch.context() as patch:
+        patch.setattr(erasure, "finish", lambda *_: False)
+        assert memory.forget(item.memory_id for item in added[1:]).status == "INCOMPLETE"
+    assert memory.forget(added[0].memory_id).status == "OK"
+    assert [word for word in words(30) if word[-12:].encode() in on_disk(db)] == []
+
+
 def test_copies_that_another_tool_left_in_free_space_go_too(memory, db):
     memory.add("something else", scope=SHOP)
     fact = memory.add(CANARY, scope=SHOP).record
@@ -104,13 +152,13 @@ def test_a_reader_that_delays_the_last_step_is_reported(memory, db):
 
 @pytest.mark.parametrize("next_step", ["repair", "backup"])
 def test_an_interrupted_erasure_is_finished_later(memory, db, monkeypatch, next_step):
-    def fail(tx):
+    def fail(database):
         raise CapsaError(Code.BACKEND_UNAVAILABLE, "The disk is full.")
 
     memory.add("something else", scope=SHOP)
     fact = memory.add(CANARY, scope=SHOP).record
     with monkeypatch.context() as patch:
-        patch.setattr(erasure, "rebuild_keyword_index", fail)
+        patch.setattr(SqliteDatabase, "rewrite", fail)
         report = memory.forget(fact.id)
     assert (report.status, "disk is full" in report.notes[0]) == ("INCOMPLETE", True)
     assert texts(memory.search(CANARY, scope=SHOP, mode="keyword")) == []

@@ -29,7 +29,7 @@ def _sole_run(database: PostgresDatabase) -> Iterator[None]:
 
 
 @erasure.mark_unfinished.register
-def _mark_unfinished(tx: PostgresTransaction) -> None:
+def _mark_unfinished(tx: PostgresTransaction, is_in_place: bool) -> None:
     """The files are the server's, so nothing is left for Capsa to finish."""
 
 
