@@ -18,7 +18,7 @@ def run_baseline(labelled: LabelledSet, depth: int) -> Run:
         by_scope[passage.scope].append(passage)
     indexes = {
         # rank-bm25 divides by the number of terms, so no document goes without one.
-        scope: BM25Okapi([document_terms(passage.text) or [""] for passage in passages])
+        scope: BM25Okapi(document_terms(passage.text) or [""] for passage in passages)
         for scope, passages in by_scope.items()
     }
     rankings, seconds = {}, []

@@ -5,7 +5,11 @@ from pathlib import Path
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.eval.labelled import LabelledSet, Passage, Question, objects_of, query_text, text_field
+from capsa.facts.freshness import stale_documents
+from capsa.facts.records import is_current
 from capsa.memory import Memory
+from capsa.store import scopes
+from capsa.transfer.fact_records import fact_rows
 
 _EXPECTED_KEYS = ("expected", "expected_ids", "ids", "relevant")
 
@@ -35,5 +39,12 @@ def read_own_questions(memory: Memory, scope: Scope, path: Path) -> LabelledSet:
 
 
 def _current_records(memory: Memory, scope: Scope) -> list[Passage]:
-    facts = memory.list_facts(scope=scope, states=["VALIDATED_CURRENT"], limit=None).results
-    return [Passage(fact.id, fact.text) for fact in reversed(facts)]
+    with memory.context.database.read() as tx:
+        if (known := scopes.find(tx, scope)) is None:
+            return []
+        stale = stale_documents(memory.context, tx, scope, known)
+        return [
+            Passage(row.memory_id, row.text)
+            for row in fact_rows(tx, known.id)
+            if is_current(row) and row.document_id not in stale
+        ]

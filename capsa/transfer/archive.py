@@ -20,6 +20,7 @@ from capsa.transfer.readers.json_values import Value
 FORMAT_NAME = "capsa-export"
 HEADER = {"format": FORMAT_NAME, "version": 1}
 END = {"record": "end"}
+_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=datetime.isoformat)
 
 # Stores a batch of one scope, or with True only says what would become of each record.
 Restorer = Callable[[Scope, Sequence[Any], bool], Iterable[Verdict]]
@@ -44,7 +45,7 @@ KINDS = (
 
 def line_of(value: object) -> str:
     # The escapes are JSON's own, and keep a terminal or a line splitter from acting on the text.
-    return printable(json.dumps(value, ensure_ascii=False, default=datetime.isoformat)) + "\n"
+    return printable(_ENCODER.encode(value)) + "\n"
 
 
 def records(tx: Transaction, scope_id: int, scope: Scope) -> Iterator[tuple[str, str]]:
