@@ -3,11 +3,13 @@
 import statistics
 import sys
 import tempfile
+import timeit
 from itertools import count
 from pathlib import Path
 
 import capsa
-from benchmarks.brief import SCOPE, ConstantEncoder, median_ms
+from benchmarks.growth.stores import SCOPE
+from benchmarks.growth.texts import HashEncoder
 from capsa.capsules import governing, ledger
 from capsa.capsules.requests import Application
 
@@ -36,14 +38,15 @@ def main() -> None:
     contexts = map(str, count())
     with (
         tempfile.TemporaryDirectory() as folder,
-        capsa.open(Path(folder, "memory.db"), model=ConstantEncoder(), root=folder) as memory,
+        capsa.open(Path(folder, "memory.db"), model=HashEncoder(), root=folder) as memory,
     ):
 
         def cost(capsule_id: str) -> float:
             record = memory.capsules.record
-            return median_ms(
-                lambda: record(capsule_id, "success", "ok", context_key=next(contexts)), REPEATS
+            timer = timeit.Timer(
+                lambda: record(capsule_id, "success", "ok", context_key=next(contexts))
             )
+            return 1000 * statistics.median(timer.repeat(REPEATS, number=1))
 
         old = create(memory, "old")
         fill(memory, old, events)

@@ -1,0 +1,1 @@
+"""How the time of every operation grows with the store."""
