@@ -16,7 +16,7 @@ from capsa.core.secrets import find_secrets
 from capsa.core.time import from_micros
 from capsa.facts.likeness import PassageFinder
 from capsa.facts.records import Fact, parse_policy, to_fact
-from capsa.facts.sources import read_source
+from capsa.facts.sources import SourceFile, read_source
 from capsa.facts.watch_list import stale_by_file, stale_documents
 from capsa.store import facts, scopes
 from capsa.store.database import Transaction
@@ -136,7 +136,7 @@ class Explainer:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._source = cache(read_source)
+        self._sources: dict[str, SourceFile | None] = {}
         self._finder = cache(lambda source: PassageFinder(source.text()))
 
     def __call__(self, scope: Scope, row: FactRow) -> Change:
@@ -146,7 +146,10 @@ class Explainer:
         change = Change(cause="recorded", path=row.watched_path, old_passage=anchor)
         if (tree := self._context.tree_of(scope)) is None:
             return change
-        if (source := self._source(tree, row.watched_path)) is None:
+        path = row.watched_path or ""
+        if path not in self._sources:
+            self._sources[path] = read_source(tree, path)
+        if (source := self._sources[path]) is None:
             change.cause = "file_gone"
         elif anchor is None:
             change.cause = "file_changed"
