@@ -137,6 +137,6 @@ def test_a_damaged_cache_is_noticed(fast, tmp_path):
     copy = shutil.copytree(original, tmp_path / "copy", copy_function=shutil.copyfile)
     assert cache.is_intact(copy)
     with (copy / "graph.onnx").open("r+b") as file:
-        file.seek(1_000_000)
+        file.seek(100_000)
         file.write(b"damage")
     assert not cache.is_intact(copy)

@@ -1,11 +1,12 @@
 """A BERT cross-encoder, as an int8 graph from summed embeddings to one relevance logit."""
 
+from collections.abc import Iterator
 from typing import Any
 
 from capsa.retrieval.encoder.graph import Graph, Quantised, Weights
 
 
-def build_graph(config: dict[str, Any], weights: Weights) -> bytes:
+def build_graph(config: dict[str, Any], weights: Weights) -> Iterator[tuple[str, bytes]]:
     graph = Graph()
 
     def normalise(tensor: str, name: str) -> str:
@@ -36,4 +37,4 @@ def build_graph(config: dict[str, Any], weights: Weights) -> bytes:
         hidden = graph.op("Gelu", dense(graph.quantise(stream), f"{name}.intermediate.dense"))
         stream = add_and_normalise(stream, hidden, f"{name}.output")
     pooled = graph.op("Tanh", dense(graph.quantise(stream), "bert.pooler.dense"))
-    return graph.serialise(dense(graph.quantise(pooled), "classifier"))
+    return graph.files(dense(graph.quantise(pooled), "classifier"))

@@ -33,7 +33,7 @@ def granite_files(source: Path, max_tokens: int) -> Iterator[tuple[str, bytes]]:
     yield "tokens.bf16", table.tobytes()
     yield "directions.int8", token_directions(table.astype(np.float32)).tobytes()
     weights = {name: array.astype(np.float32) for name, array in stored.items()}
-    yield "graph.onnx", modernbert.build_graph(config, weights, max_tokens)
+    yield from modernbert.build_graph(config, weights, max_tokens)
 
 
 def reranker_files(source: Path) -> Iterator[tuple[str, bytes]]:
@@ -44,4 +44,4 @@ def reranker_files(source: Path) -> Iterator[tuple[str, bytes]]:
         np.save(buffer, weights[f"bert.embeddings.{table}_embeddings.weight"])
         yield f"{table}.npy", buffer.getvalue()
     config = json.loads((source / "config.json").read_bytes())
-    yield "graph.onnx", bert.build_graph(config, weights)
+    yield from bert.build_graph(config, weights)

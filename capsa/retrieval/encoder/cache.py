@@ -14,7 +14,7 @@ from capsa.core.locations import cache_directory
 from capsa.core.progress import Progress
 from capsa.retrieval.encoder.catalog import PinnedModel
 
-# Raise it whenever a builder's output changes.
+# Raise it whenever files that an earlier builder made would no longer do.
 _LAYOUT = 1
 _MANIFEST = "manifest.json"
 

@@ -1,10 +1,12 @@
 """Pieces for writing a transformer as an ONNX graph with int8 matrix products."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from onnx import TensorProto, helper, numpy_helper
+from onnx.external_data_helper import set_external_data
 
 Weights = dict[str, NDArray[np.float32]]
 
@@ -12,6 +14,9 @@ _MICROSOFT_OPERATORS = {
     *("MatMulIntegerToFloat", "MultiHeadAttention", "RotaryEmbedding", "QuickGelu", "Gelu")
 }
 _ZERO_POINT = np.uint8(128)
+_MATRICES = "matrices.bin"
+# Also their alignment, which is what Windows asks of a mapping.
+_SMALLEST_MAPPED = 2**16
 
 
 class Quantised(NamedTuple):
@@ -68,12 +73,20 @@ class Graph:
         product = self.op("MatMulIntegerToFloat", tensor, integers.T, step, scales, _ZERO_POINT)
         return self.op("Mul", product, reach) if isinstance(reach, str) else product
 
-    def serialise(self, output: str) -> bytes:
+    def files(self, output: str) -> Iterator[tuple[str, bytes]]:
+        """The matrices lie beside the graph, where the runtime maps them instead of copying."""
+        matrices = bytearray()
+        for constant in self._constants:
+            if len(data := constant.raw_data) >= _SMALLEST_MAPPED:
+                set_external_data(constant, _MATRICES, len(matrices), len(data))
+                constant.ClearField("raw_data")
+                matrices += data + bytes(-len(data) % _SMALLEST_MAPPED)
+        yield _MATRICES, bytes(matrices)
         outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, None)]
         graph = helper.make_graph(self._nodes, "capsa", self._inputs, outputs, self._constants)
         opsets = [helper.make_opsetid("", 18), helper.make_opsetid("com.microsoft", 1)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
-        return bytes(model.SerializeToString())
+        yield "graph.onnx", bytes(model.SerializeToString())
 
 
 def quantise_weights(weights: NDArray[Any]) -> tuple[NDArray[np.int8], NDArray[np.float32]]:

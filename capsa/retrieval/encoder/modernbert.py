@@ -1,5 +1,6 @@
 """ModernBERT with CLS pooling, as an int8 graph from token vectors to the text's vector."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,9 @@ from capsa.retrieval.encoder.graph import Graph, Quantised, Weights
 _NORMALISED_REACH = 4.0
 
 
-def build_graph(config: dict[str, Any], weights: Weights, max_tokens: int) -> bytes:
+def build_graph(
+    config: dict[str, Any], weights: Weights, max_tokens: int
+) -> Iterator[tuple[str, bytes]]:
     """The residual stream is kept in a randomly rotated basis.
 
     That spreads the model's few huge channels over all of them, so that layer inputs quantise
@@ -72,7 +75,7 @@ def build_graph(config: dict[str, Any], weights: Weights, max_tokens: int) -> by
         gated = graph.op("Mul", graph.op("QuickGelu", hidden, alpha=1.0), gate)
         stream = add_to(stream, gated, name("mlp.Wo"))
     unrotated = graph.op("MatMul", stream, rotation.T)
-    return graph.serialise(normalise(unrotated, weights["final_norm.weight"]))
+    return graph.files(normalise(unrotated, weights["final_norm.weight"]))
 
 
 def _mean_preserving_rotation(width: int) -> NDArray[np.float64]:
