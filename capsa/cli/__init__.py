@@ -13,7 +13,7 @@ def main() -> None:
     # Looking for plugins reads every package's metadata, and a plugin would see users' text.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
     # Imports make many objects that never become garbage: do not keep scanning them, nor at exit.
-    gc.set_threshold(50_000)
+    gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -127,7 +127,6 @@ class Fact(Record):
         return self.fact
 
     def brief(self) -> Brief:
-        unchecked = self.freshness == "unchecked"
         return Brief(
             kind=self.kind,
             memory_id=self.memory_id,
@@ -136,7 +135,7 @@ class Fact(Record):
             lifecycle_state=self.lifecycle_state,
             date=self.source_timestamp or self.created_at,
             source=self.source_provenance.source_ref,
-            caution="Its source file could not be checked from here." if unchecked else None,
+            caution=caution_for(self.freshness),
         )
 
 
@@ -178,6 +177,14 @@ def type_label(memory_type: str) -> str:
 
 def is_current(row: FactRow) -> bool:
     return row.state == CURRENT and row.superseded_at is None
+
+
+def dated_at(row: FactRow) -> int:
+    return row.created_at if row.source_timestamp is None else row.source_timestamp
+
+
+def caution_for(freshness: Freshness | None) -> str | None:
+    return "Its source file could not be checked from here." if freshness == "unchecked" else None
 
 
 def tags_of(row: FactRow) -> list[str]:

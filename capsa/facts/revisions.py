@@ -12,6 +12,7 @@ from capsa.facts.grounds import Grounds
 from capsa.facts.records import (
     CANDIDATE,
     CURRENT,
+    dated_at,
     is_current,
     parse_policy,
     subject_of,
@@ -127,7 +128,7 @@ def document_of(row: FactRow, embedding: Embedding | None) -> Document:
         kind="fact",
         text=row.text,
         is_current=is_current(row),
-        dated_at=row.created_at if row.source_timestamp is None else row.source_timestamp,
+        dated_at=dated_at(row),
         expires_at=row.expires_at,
         retired_at=withdrawn or row.superseded_at,
         source=None if row.source_class == DIRECT else without_line(row.source_ref),

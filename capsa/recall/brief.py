@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import chain, zip_longest
 from typing import get_args
 
@@ -15,19 +16,31 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import omitted_when_none
 from capsa.core.scope import Scope
 from capsa.core.text import printable
+from capsa.core.time import from_micros
 from capsa.facts import reading
-from capsa.facts.records import CANDIDATE, CURRENT, LIVE_STATES, MemoryType, type_label
+from capsa.facts.freshness import freshness_of
+from capsa.facts.records import (
+    CANDIDATE,
+    CURRENT,
+    LIVE_STATES,
+    Freshness,
+    MemoryType,
+    caution_for,
+    dated_at,
+    type_label,
+)
 from capsa.facts.watch_list import stale_by_file
 from capsa.retrieval.budget import allocate
-from capsa.store import briefing, capsules, scopes
+from capsa.store import briefing, capsules, facts, scopes
 from capsa.store.database import Transaction
+from capsa.store.facts import FactRow
 from capsa.store.scopes import ScopeRow
 
 MAX_TOKENS = 50_000
 # An id and a date alone take this many, which bounds how many records are worth reading.
 _FEWEST_TOKENS_A_LINE = 10
 # These bear on every task, so nobody would think of searching for them.
-_STANDING: dict[MemoryType, str] = {"WORKFLOW_RULE": "rule", "PREFERENCE": "preference"}
+_STANDING: dict[str, str] = {"WORKFLOW_RULE": "rule", "PREFERENCE": "preference"}
 _OTHER_TYPES = [name for name in get_args(MemoryType) if name not in _STANDING]
 _OPENING = (
     "<capsa-memory>",
@@ -43,7 +56,7 @@ class BriefEntry(Brief):
     label: str
     when_to_apply: str | None = omitted_when_none()
 
-    @property
+    @cached_property
     def line(self) -> str:
         details = {"When": self.when_to_apply, "Caution": self.caution}
         rest = "".join(f" {key}: {_quoted(text)}" for key, text in details.items() if text)
@@ -124,11 +137,8 @@ def _add_facts(
             for name in types
         )
         ids = sorted(set(chain(*found)) - stale, reverse=True)[:limit]
-        loaded = reading.load(context, tx, scope, ids)
-        return [
-            BriefEntry(**vars(f.brief()), scope=scope, label=_STANDING.get(f.memory_type, "fact"))
-            for f in map(loaded.__getitem__, ids)
-        ]
+        rows = sorted(facts.by_documents(tx, ids), reverse=True)
+        return [_fact_entry(row, scope, freshness_of(context, scope, row, now)) for row in rows]
 
     held.standing.append(newest(_STANDING))
     held.others.append(newest(_OTHER_TYPES))
@@ -136,6 +146,21 @@ def _add_facts(
     held.in_use += counts[CURRENT]
     held.pending += counts[CANDIDATE]
     held.stale += counts["STALE"]
+
+
+def _fact_entry(row: FactRow, scope: Scope, freshness: Freshness | None) -> BriefEntry:
+    return BriefEntry(
+        kind="fact",
+        memory_id=row.memory_id,
+        revision=row.revision,
+        fact=row.text,
+        lifecycle_state=row.state,
+        date=from_micros(dated_at(row)),
+        source=row.source_ref,
+        caution=caution_for(freshness),
+        scope=scope,
+        label=_STANDING.get(row.memory_type, "fact"),
+    )
 
 
 def _add_capsules(
@@ -190,7 +215,10 @@ def _in_turns(queues: list[list[BriefEntry]]) -> list[BriefEntry]:
 def _render(searched: Sequence[Scope], entries: list[BriefEntry], held: _Holdings) -> str:
     lines = list(_OPENING)
     for scope in searched:
-        lines += [f"Scope: {scope}", *(entry.line for entry in entries if entry.scope == scope)]
+        lines += [
+            f"Scope: {scope}",
+            *(entry.line for entry in entries if entry.scope.key == scope.key),
+        ]
     lines.append(f"Not shown: {held.pending:,} awaiting review, {held.stale:,} stale.")
     if dropped := held.in_use - len(entries):
         lines.append(f"Cut to fit: {dropped:,} more in use. Search the memory for them.")

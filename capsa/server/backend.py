@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -100,6 +101,8 @@ class Backend:
 
     def _open(self) -> "Memory":
         with _importing:
+            # The facade would import these at their first use, on whichever threads get there.
+            import_module("capsa.contract.tools")
             from capsa.memory import open
             from capsa.retrieval.budget import estimate_tokens
         path = self._settings.tokenizer_path
