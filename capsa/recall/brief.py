@@ -169,7 +169,7 @@ def _add_capsules(
     if ids := briefing.best_active_capsules(tx, known.id, limit):
         held.others.append(_capsule_entries(context, tx, scope, ids))
     held.in_use += capsules.count_by_status(tx, known.id).get("active", 0)
-    held.pending += len(capsules.awaiting_owner(tx, known.id))
+    held.pending += capsules.count_awaiting_owner(tx, known.id)
 
 
 def _capsule_entries(
