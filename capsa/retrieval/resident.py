@@ -1,6 +1,5 @@
 """A scope's vectors in memory, scanned with SIMD kernels."""
 
-import math
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -16,8 +15,9 @@ from capsa.store.database import Transaction
 
 # Up to this many records every vector is compared. Above it, sign bits pick which ones are.
 EXACT_SCAN_LIMIT = 20_000
-# The shortlist's size per square root of the vectors, which holds recall@10 above 0.99.
-_SHORTLIST_FACTOR = 2.5
+# The shortlist grows a little slower than the vectors do: 1,100 of 100,000, and 6,300 of a million.
+# That holds recall@10 above 0.99.
+_SHORTLIST_FACTOR, _SHORTLIST_POWER = 0.2, 0.75
 
 
 class ResidentVectors:
@@ -63,7 +63,7 @@ class ResidentVectors:
         """The documents of the `count` nearest vectors, and of any that tie with them."""
         matrix, inverse_norms = self._matrix.values, self._inverse_norms.values
         if selection.size > EXACT_SCAN_LIMIT:
-            size = int(_SHORTLIST_FACTOR * math.sqrt(selection.vector_count)) + 2 * count
+            size = int(_SHORTLIST_FACTOR * selection.vector_count**_SHORTLIST_POWER) + 2 * count
             rows = self._signs.shortlist(query, size, self._hidden(selection))
         elif selection.vector_count * 2 < len(matrix):
             rows = self._rows_of(selection.positions)
