@@ -52,6 +52,11 @@ class Backend:
         # Why the store could not be opened, while it cannot.
         self.failure: CapsaError | None = None
 
+    @property
+    def is_in_file(self) -> bool:
+        """False while the store is not open, too."""
+        return bool(self._memory and isinstance(self._memory.context.database.location, Path))
+
     def start(self) -> None:
         threading.Thread(target=self._keep_vectors_whole, name="capsa-vectors", daemon=True).start()
 

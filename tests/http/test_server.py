@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from jsonschema import Draft202012Validator
 
+from capsa.memory import Memory
 from capsa.server import web
 from capsa.server.backend import Backend
 from capsa.server.http import desk
@@ -236,3 +237,18 @@ def test_the_command_finishes_its_requests_on_sigterm_and_logs_no_text(tmp_path,
             process.kill()
     assert "zqxcanary" not in log and token not in log
     assert memory.search("zqxcanary", scope=SHOP).results[0].text == "zqxcanary"
+
+
+@pytest.mark.postgres
+def test_a_token_lookup_that_waits_for_the_database_holds_up_no_other(site, token, monkeypatch):
+    assert site.send("GET", "/health", token).status == 200
+    authenticate, both = Memory.authenticate, threading.Barrier(2, timeout=20)
+
+    def meet_the_other(memory, secret):
+        both.wait()
+        return authenticate(memory, secret)
+
+    monkeypatch.setattr(Memory, "authenticate", meet_the_other)
+    with ThreadPoolExecutor(2) as pool:
+        replies = [pool.submit(site.send, "GET", "/health", token) for _ in range(2)]
+    assert [reply.result().status for reply in replies] == [200, 200]

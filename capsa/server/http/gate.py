@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
+import anyio
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
@@ -51,6 +52,8 @@ class Gate:
         self._backend = backend
         self._limit = limit
         self._metrics = metrics
+        # Each holds a connection to the database, and strangers can cause them.
+        self._lookups = anyio.CapacityLimiter(2)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "lifespan":
@@ -64,14 +67,22 @@ class Gate:
                 self._metrics.count_request(token, message["status"])
             await send(message)
 
-        await (self._refusal(scope) or self._app)(scope, receive, answer)
+        await (await self._refusal(scope) or self._app)(scope, receive, answer)
 
-    def _refusal(self, scope: Scope) -> ASGIApp | None:
+    async def _token(self, secret: str) -> Token:
+        def look_up() -> Token:
+            return self._backend.open().authenticate(secret)
+
+        # In a file it is one read that waits for no writer: quicker than a trip to a thread.
+        if self._backend.is_in_file:
+            return look_up()
+        return await anyio.to_thread.run_sync(look_up, limiter=self._lookups)
+
+    async def _refusal(self, scope: Scope) -> ASGIApp | None:
         scheme, _, secret = Headers(scope=scope).get("authorization", "").partition(" ")
         secret = secret if scheme.lower() == "bearer" else ""
         try:
-            # One indexed read that waits for no writer: quicker than a trip to a thread.
-            token = self._backend.open().authenticate(secret)
+            token = await self._token(secret)
         except CapsaError as error:
             return respond(error.envelope())
         scope["auth"] = Bearer(secret, token)
