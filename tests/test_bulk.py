@@ -1,5 +1,6 @@
 """Bulk writes, whose batches are checked and written beside the model."""
 
+import re
 import threading
 
 import pytest
@@ -9,6 +10,7 @@ from capsa.retrieval import tidying
 from capsa.store import terms
 from capsa.store.database import value
 from capsa.transfer import importing
+from tests.safekeeping.support import on_disk
 from tests.support import SHOP, refused, texts
 
 LINES = [f"Service {number} listens on port {8000 + number}" for number in range(40)]
@@ -98,3 +100,17 @@ def test_a_large_write_leaves_the_keyword_index_in_one_segment(memory, store_lin
     )
     assert segments() == 1
     assert len(memory.search("note port", scope=SHOP, mode="keyword", limit=100).results) == 65
+
+
+def test_forgetting_during_a_merge_leaves_no_term_behind(memory, db, monkeypatch):
+    monkeypatch.setattr(terms, "_MERGED_PAGES", 1)
+    stems = [f"zq{number * 7919 % 1000:03d}x" for number in range(30)]
+    lines = [" ".join(f"{stem}{number:03d}" for number in range(150)) for stem in stems]
+    added = memory.add_many(lines, scope=SHOP)
+    for gone in range(8):
+        with memory.context.database.write() as tx:
+            terms.merge_some(tx, is_first=gone == 0)
+        assert memory.forget(added[gone].memory_id).status == "OK"
+        left = {stem.decode() for stem in re.findall(rb"zq\d{3}x", on_disk(db))}
+        assert left == set(stems[gone + 1 :])
+    assert memory.doctor().faults == []

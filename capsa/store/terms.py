@@ -16,12 +16,16 @@ from capsa.store.database import Transaction, rows_in, value
 _MERGED_PAGES = 500
 
 
+def entry(scope_id: int, terms: Sequence[str]) -> str:
+    """A document's terms as FTS5 is given them."""
+    return f" {scope_id}:".join(["", *terms])[1:]
+
+
 @singledispatch
 def insert(tx: Transaction, scope_id: int, entries: Iterable[tuple[int, Sequence[str]]]) -> None:
-    separator = f" {scope_id}:"
     tx.run_many(
         "INSERT INTO terms (rowid, body) VALUES (?, ?)",
-        ((document_id, separator.join(["", *terms])[1:]) for document_id, terms in entries),
+        ((document_id, entry(scope_id, terms)) for document_id, terms in entries),
     )
 
 
