@@ -5,6 +5,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 from typing import Literal
 
 from capsa.capsules import evidence, finding, ledger, lifecycle, relations
@@ -133,20 +134,22 @@ def _missing_proof(row: CapsuleRow) -> list[str]:
 def _duplicates(rows: Sequence[CapsuleRow]) -> Iterator[Finding]:
     """Each capsule that repeats an earlier one.
 
-    Two sets that overlap this much must share one of their rarest few words, so only capsules
-    that do are compared.
+    Its twin can lack only a few of its words, so only capsules that hold most of its rarest ones
+    are compared with it.
     """
-    words = {row.id: finding.words(row) for row in rows}
-    frequency = Counter(word for held in words.values() for word in held)
-    holders: dict[str, list[str]] = defaultdict(list)
-    for capsule_id, own in words.items():
+    words = [finding.words(row) for row in rows]
+    frequency = Counter(chain.from_iterable(words))
+    holders: dict[str, list[int]] = defaultdict(list)
+    for position, (row, own) in enumerate(zip(rows, words, strict=True)):
         spare = len(own) - math.floor(DUPLICATE_OVERLAP * len(own))
-        rarest = sorted(own, key=lambda word: (frequency[word], word))[: spare + 1]
-        for other in dict.fromkeys(other for word in rarest for other in holders[word]):
+        rarest = sorted(own, key=frequency.__getitem__)[: 2 * spare + 1]
+        held = Counter(chain.from_iterable(holders[word] for word in rarest))
+        for other in sorted(other for other, count in held.items() if count >= len(rarest) - spare):
             if (share := finding.overlap(own, words[other])) >= DUPLICATE_OVERLAP:
-                message = f"shares {share:.0%} of its words with {other}"
-                yield Finding(kind="duplicated", id=capsule_id, other_id=other, message=message)
+                twin = rows[other].id
+                message = f"shares {share:.0%} of its words with {twin}"
+                yield Finding(kind="duplicated", id=row.id, other_id=twin, message=message)
                 break
         else:
-            for word in rarest:
-                holders[word].append(capsule_id)
+            for word in own:
+                holders[word].append(position)
