@@ -1,10 +1,13 @@
 """Work that must not grow with what the store holds. These count rows, and time nothing."""
 
+import random
+
 import pytest
 
+from capsa.capsules import finding
 from capsa.facts import recheck
 from capsa.store.sqlite import SqliteTransaction
-from tests.support import SHOP
+from tests.support import SHOP, make_repository
 
 TEXTS = ("summary", "what_worked", "when_to_apply", "why_it_works", "failure_conditions")
 
@@ -27,9 +30,13 @@ def rows_read(monkeypatch):
     return rows_read
 
 
-def validated(memory, name):
+def create(memory, name, text):
     kind = {"capsule_class": "pattern", "knowledge_kind": "rule"}
-    memory.capsules.create(scope=SHOP, id=name, name=name, **kind, **dict.fromkeys(TEXTS, name))
+    memory.capsules.create(scope=SHOP, id=name, name=name, **kind, **dict.fromkeys(TEXTS, text))
+
+
+def validated(memory, name):
+    create(memory, name, name)
     succeed(memory, name, range(2))
 
 
@@ -67,3 +74,34 @@ def test_the_inbox_reads_only_the_latest_events_of_a_capsule(memory, rows_read):
     succeed(memory, "tried", range(25, 50))
     assert rows_read(lambda: memory.inbox(scope=SHOP)) == few
     assert memory.inbox(scope=SHOP).items[0].details["Success 20"] == "Held (49, ci)"
+
+
+def test_an_audit_compares_few_capsules_even_when_no_word_is_rare(memory, monkeypatch):
+    chance = random.Random(1)
+    lessons = [chance.sample(range(200), 45) for _ in range(30)]
+    # The first twin overlaps by exactly 40 words in 50, and the second by one word less.
+    lessons += [[*lessons[3][:40], *range(200, 205)], [*lessons[4][:39], *range(210, 216)]]
+    for number, words in enumerate(lessons):
+        create(memory, f"lesson-{number}", " ".join(map(str, words)))
+    compared, overlap = [], finding.overlap
+    monkeypatch.setattr(finding, "overlap", lambda *pair: compared.append(1) or overlap(*pair))
+    findings = memory.capsules.audit(scope=SHOP).findings
+    assert [(f.id, f.other_id) for f in findings if f.other_id] == [("lesson-30", "lesson-3")]
+    assert len(compared) < len(lessons)
+
+
+def test_a_recheck_reads_each_changed_file_once(memory, tmp_path, monkeypatch):
+    make_repository(tmp_path)
+    files = [tmp_path / f"{number}.md" for number in range(8)]
+    for file in files:
+        file.write_text("Deploys run on day\nBackups run at hour")
+    for line in ("Deploys run on day", "Backups run at hour"):
+        for number, file in enumerate(files):
+            memory.add(f"{line} {number}", source=file, quote=line)
+    for file in files:
+        file.write_text("Deploys ran on day\nBackups ran at hour")
+    read, finder = [], recheck.PassageFinder
+    monkeypatch.setattr(recheck, "PassageFinder", lambda text: read.append(1) or finder(text))
+    passages = [fact.change.new_passage for fact in memory.recheck().results]
+    assert passages == ["Deploys ran on day"] * 8 + ["Backups ran at hour"] * 8
+    assert len(read) == len(files)

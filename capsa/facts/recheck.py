@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from functools import cache
+from functools import lru_cache
 from typing import Literal
 
 from pydantic import Field
@@ -24,6 +24,7 @@ from capsa.store.facts import FactRow
 
 Cause = Literal["expired", "file_gone", "file_changed", "passage_changed", "recorded"]
 
+_FINDERS_KEPT = 4
 _SUMMARIES: dict[Cause, str] = {
     "expired": "its time to live ran out on {expired_at:%Y-%m-%d}",
     "file_gone": "{path} is gone",
@@ -101,9 +102,12 @@ def _add_scope(context: Context, tx: Transaction, scope: Scope, response: Rechec
     response.unchecked += 0 if tree else watched
     stale = stale_documents(context, tx, scope, known)
     explain = Explainer(context)
-    for row in sorted(facts.by_documents(tx, stale)):
+    rows = sorted(facts.by_documents(tx, stale))
+    by_file = sorted(rows, key=lambda row: row.watched_path or "")
+    changes = {row.document_id: explain(scope, row) for row in by_file}
+    for row in rows:
         fact = to_fact(row, scope, "stale")
-        response.results.append(StaleFact(**vars(fact), change=explain(scope, row)))
+        response.results.append(StaleFact(**vars(fact), change=changes[row.document_id]))
 
 
 def _record(context: Context, searched: Sequence[Scope]) -> None:
@@ -132,12 +136,13 @@ def _record(context: Context, searched: Sequence[Scope]) -> None:
 
 
 class Explainer:
-    """Says what changed, reading each file once."""
+    """Says what changed. It is quickest when asked file by file."""
 
     def __init__(self, context: Context) -> None:
         self._context = context
         self._sources: dict[str, SourceFile | None] = {}
-        self._finder = cache(lambda source: PassageFinder(source.text()))
+        # A finder takes many times its file's size in memory.
+        self._finder = lru_cache(_FINDERS_KEPT)(lambda source: PassageFinder(source.text()))
 
     def __call__(self, scope: Scope, row: FactRow) -> Change:
         if row.expires_at is not None:
