@@ -29,14 +29,13 @@ def retired_with_text(tx: Transaction, scope_id: int, text_keys: Iterable[int]) 
     return [document_id for (document_id,) in rows_in(tx, sql, text_keys, scope_id)]
 
 
-def latest_from(tx: Transaction, scope_id: int, method: str, source_start: str) -> list[int]:
-    """The documents of unsuperseded revisions that came, in this way, from such a source."""
-    rows = tx.rows(
-        f"SELECT document_id FROM facts WHERE {IN_STORED_ORDER} AND superseded_at IS NULL "
-        "AND extraction_method = ? AND substr(source_ref, 1, CAST(? AS INTEGER)) = ?",
-        (scope_id, method, len(source_start), source_start),
+def latest_sources(tx: Transaction, scope_id: int, method: str) -> list[tuple[str, str]]:
+    """The source and memory id of each unsuperseded revision that came in this way."""
+    return tx.rows(
+        f"SELECT source_ref, memory_id FROM facts WHERE {IN_STORED_ORDER} "
+        "AND superseded_at IS NULL AND extraction_method = ?",
+        (scope_id, method),
     )
-    return sorted(document_id for (document_id,) in rows)
 
 
 def idempotency_keys(tx: Transaction, scope_id: int) -> dict[int, dict[str, str]]:

@@ -1,6 +1,8 @@
 """What earlier imports left in a scope, and how an edited file brings it up to date."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Set
+from functools import cached_property
 from os.path import commonprefix
 from typing import get_args
 
@@ -11,7 +13,7 @@ from capsa.facts import revisions
 from capsa.facts.drafts import ImportMethod
 from capsa.facts.records import CANDIDATE, CURRENT, Decision
 from capsa.retrieval.indexing import stored_embeddings, text_key
-from capsa.store import facts, scopes, transfer
+from capsa.store import facts, review, scopes, transfer
 from capsa.store.facts import FactRow
 
 FROM_NOTES: ImportMethod = "import-notes"
@@ -22,12 +24,33 @@ _MIN_LIKENESS = 0.55
 _MAX_COMPARISONS = 10_000
 
 
+class Notes:
+    """What imports of notes left in a scope. No index finds them, so one pass serves all files."""
+
+    def __init__(self, context: Context, scope: Scope) -> None:
+        self._context, self._scope = context, scope
+
+    def imported_from(self, label: str) -> list[FactRow]:
+        """The current facts and candidates that imports of this file stored."""
+        start = f"{label}:"
+        # Whatever starts that way sorts between these two, as ";" follows ":".
+        first, end = (bisect_left(self._sources, (edge,)) for edge in (start, f"{label};"))
+        with self._context.database.read() as tx:
+            ids = review.latest_documents(tx, (its_id for _, its_id in self._sources[first:end]))
+            rows = facts.by_documents(tx, ids)
+        # An earlier file of this import may have taken some over.
+        rows = [row for row in rows if row.source_ref.startswith(start)]
+        return sorted(row for row in rows if row.state in (CURRENT, CANDIDATE))
+
+    @cached_property
+    def _sources(self) -> list[tuple[str, str]]:
+        with self._context.database.read() as tx:
+            known = scopes.find(tx, self._scope)
+            return sorted(transfer.latest_sources(tx, known.id, FROM_NOTES)) if known else []
+
+
 def imported_from(context: Context, scope: Scope, label: str) -> list[FactRow]:
-    """The current facts and candidates that imports of this file stored."""
-    with context.database.read() as tx:
-        known = scopes.find(tx, scope)
-        ids = transfer.latest_from(tx, known.id, FROM_NOTES, f"{label}:") if known else []
-        return sorted(r for r in facts.by_documents(tx, ids) if r.state in (CURRENT, CANDIDATE))
+    return Notes(context, scope).imported_from(label)
 
 
 def set_aside(
