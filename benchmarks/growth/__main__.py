@@ -5,12 +5,13 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 from benchmarks.growth import operations, report, shapes
 from benchmarks.growth.stores import ROUND, SHAPES, Site, build
 from benchmarks.growth.texts import KINDS, MAIN, texts
-from benchmarks.growth.timing import Bench, Operation, Times, copy, measure
+from benchmarks.growth.timing import Bench, Operation, Times, copy_project, copy_store, measure
 from benchmarks.speed.figures import this_machine, this_run
 from benchmarks.speed.workspace import ROOT
 
@@ -29,18 +30,21 @@ def run_store(
 ) -> Iterator[tuple[Operation, Times]]:
     language, least_bytes = KINDS.get(store, KINDS[MAIN])
     file = options.english if language == "English" else options.chinese
-    built, scratch = options.work / f"{store}-{size}", options.work / "scratch"
-    build(Site(built, texts(file, least_bytes, 0), size), store)
-    new_texts, bench = texts(file, least_bytes, _FIRST_NEW_TEXT), None
+    built = Site(options.work / f"{store}-{size}", texts(file, least_bytes, 0), size)
+    build(built, store)
+    new_texts = texts(file, least_bytes, _FIRST_NEW_TEXT)
+    fresh_bench = partial(Bench, options.work / "scratch", new_texts, size, age=_DAYS_LATER)
+    bench = fresh_bench()
     try:
-        for operation in chosen:
-            if bench is None or size <= _COPIED_EACH_TIME:
-                copy(built, scratch)
-                bench = Bench(scratch, new_texts, size, age=_DAYS_LATER)
+        copy_project(built, bench)
+        for position, operation in enumerate(chosen):
+            if position == 0 or size <= _COPIED_EACH_TIME:
+                bench = fresh_bench()
+                copy_store(built, bench)
             first_only = not (options.full or store in (MAIN, SHAPES) or operation.after_write)
             yield operation, measure(bench, operation, first_only=first_only)
     finally:
-        shutil.rmtree(scratch, ignore_errors=True)
+        shutil.rmtree(bench.folder, ignore_errors=True)
 
 
 def _operations_of(store: str, options: argparse.Namespace) -> list[Operation]:

@@ -166,9 +166,9 @@ _WRITES = [
         lambda b: b.file(".txt", b.take(50)),
     ),
     constant(
-        "import, 50 lines of notes",
-        lambda b: b.memory.import_files(b.given),
-        lambda b: b.file(".md", [f"- {text}" for text in b.take(50)]),
+        "import, 20 files of notes",
+        lambda b: b.memory.import_files(*b.given),
+        lambda b: [b.file(".md", [f"- {text}"]) for text in b.take(20)],
     ),
     linear("capsule create", lambda b: b.memory.capsules.create(**b.given), Bench.lesson),
     linear(

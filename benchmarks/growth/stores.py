@@ -13,6 +13,7 @@ from benchmarks.growth.texts import HashEncoder
 
 SCOPE = capsa.Scope.project("bench")
 SHAPES = "shapes"
+STORE = "memory.db"
 # A store is built this many records at a time, so that every sort is spread all through it.
 ROUND = 1000
 # In the store of shapes, each shape has one part for this many records of the nominal size.
@@ -30,7 +31,7 @@ class Site:
         self.encoder = HashEncoder()
         self._times = (_BUILT + timedelta(days=age, milliseconds=tick) for tick in count())
 
-    def open(self, name: str = "memory.db") -> capsa.Memory:
+    def open(self, name: str = STORE) -> capsa.Memory:
         path, clock = self.folder / name, self._times.__next__
         return capsa.open(path, model=self.encoder, root=self.root, clock=clock)
 

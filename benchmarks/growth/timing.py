@@ -12,11 +12,13 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import capsa
-from benchmarks.growth.stores import SCOPE, Site
+from benchmarks.growth.stores import SCOPE, STORE, Site
 
 _MOST_REPEATS = 5
 # No repeat starts once a figure has taken this long.
 _ENOUGH_SECONDS = 0.12
+# Capsa hashes a watched file again on every call until it is this old.
+_SETTLING_SECONDS = 2
 
 
 class Bench(Site):
@@ -80,9 +82,15 @@ class Times(NamedTuple):
     after_write: float | None = None
 
 
-def copy(source: Path, target: Path) -> None:
-    shutil.rmtree(target, ignore_errors=True)
-    shutil.copytree(source, target)
+def copy_project(source: Site, target: Site) -> None:
+    shutil.rmtree(target.folder, ignore_errors=True)
+    shutil.copytree(source.root, target.root)
+    time.sleep(_SETTLING_SECONDS)
+
+
+def copy_store(source: Site, target: Site) -> None:
+    shutil.rmtree(target.folder / f"{STORE}.backups", ignore_errors=True)
+    shutil.copy(source.folder / STORE, target.folder)
     # Or the first operation that syncs would wait for all of it.
     os.sync()
 
