@@ -49,10 +49,6 @@ class Notes:
             return sorted(transfer.latest_sources(tx, known.id, FROM_NOTES)) if known else []
 
 
-def imported_from(context: Context, scope: Scope, label: str) -> list[FactRow]:
-    return Notes(context, scope).imported_from(label)
-
-
 def set_aside(
     context: Context, scope: Scope, texts: Iterable[str], passages: Set[str] | None
 ) -> set[str]:

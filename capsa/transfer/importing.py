@@ -12,6 +12,7 @@ from capsa.facts.storing import BATCH
 from capsa.retrieval.tidying import tidy_after
 from capsa.transfer.archive import KINDS
 from capsa.transfer.checkpoint_records import CheckpointRecord
+from capsa.transfer.earlier import Notes
 from capsa.transfer.items import Hints, Item, Reading, Whole
 from capsa.transfer.recognition import read_file
 from capsa.transfer.report import FileSummary
@@ -35,7 +36,8 @@ def import_files(
     # A file that cannot be read, or may not be imported, stops everything before a write.
     files = [_File(context, report, path, hints, named_scope) for path in dict.fromkeys(paths)]
     total, done = sum(summary.items for summary in report.files), 0
-    run = Run({text for file in files for text in passages_of(file.reading)}, set())
+    passages = {text for file in files for text in passages_of(file.reading)}
+    run = Run(passages, set(), Notes(context, report.scope))
     context.progress("Importing", done, total)
     for file in files:
         for count in file.store(run):

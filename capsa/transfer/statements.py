@@ -28,6 +28,7 @@ class Run(NamedTuple):
     passages: set[str]
     # What a dry run has dealt with, since the store cannot tell.
     previewed: set[str]
+    notes: earlier.Notes
 
 
 class _Entry(NamedTuple):
@@ -60,7 +61,7 @@ class StatementImport:
         self.edits: Mapping[str, FactRow] = {}
         self.is_same_document = in_tree
         if reading.is_notes:
-            self._compare(passages_of(reading), run.passages)
+            self._compare(passages_of(reading), run)
 
     def store(self, batches: Sequence[Sequence[Item]]) -> Iterator[int]:
         """Yields how many items each batch dealt with."""
@@ -121,9 +122,9 @@ class StatementImport:
         label = name.as_posix().encode(errors="replace")[-_MAX_LABEL_BYTES:].decode(errors="ignore")
         return label, bool(located) and label == name.as_posix()
 
-    def _compare(self, texts: list[str], passages: set[str]) -> None:
-        rows = earlier.imported_from(self.context, self.scope, self.label)
-        self.gone = [row for row in rows if fold(row.text) not in passages]
+    def _compare(self, texts: list[str], run: Run) -> None:
+        rows = run.notes.imported_from(self.label)
+        self.gone = [row for row in rows if fold(row.text) not in run.passages]
         current = {fold(row.text) for row in rows if row.state == CURRENT}
         edits = earlier.edits(self.gone, [text for text in texts if text not in current])
         # A scratch file that is used again for other notes has nothing in common with itself.

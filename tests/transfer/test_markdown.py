@@ -1,6 +1,7 @@
 import pytest
 
 import capsa
+from capsa.store import transfer
 from tests.support import SHOP, refused, texts
 
 NOTES = """\
@@ -217,3 +218,14 @@ def test_other_facts_that_cite_the_file_are_left_alone(project, repository):
 def test_nesting_past_the_limit_is_refused_and_not_dropped(take):
     with refused("INVALID_FILE"):
         take("deep.md", ">" * 5000 + " text\n")
+
+
+def test_many_files_of_notes_share_one_pass_over_the_scope(memory, tmp_path, monkeypatch):
+    files = [tmp_path / f"{name}.md" for name in ("deploys", "backups", "reviews")]
+    for file in files:
+        file.write_text(f"- The rules for {file.stem} are in the wiki")
+    memory.import_files(*files, scope=SHOP)
+    passes, sources = [], transfer.latest_sources
+    monkeypatch.setattr(transfer, "latest_sources", lambda *a: passes.append(a) or sources(*a))
+    assert memory.import_files(*files, scope=SHOP).duplicates == 3
+    assert len(passes) == 1
