@@ -108,10 +108,11 @@ def list_facts(
     scope_of: dict[int, Scope] = {}
     loaded: dict[int, Fact] = {}
     total, now = 0, context.now()
+    needs_files = CURRENT in states or "STALE" in states
     with context.database.read() as tx:
         for scope in searched:
             if known := scopes.find(tx, scope):
-                stale = stale_by_file(context, tx, scope, known)
+                stale = stale_by_file(context, tx, scope, known) if needs_files else frozenset()
                 depth = NEVER if limit is None else min(offset + limit + len(stale), NEVER)
                 found = set(lifecycle.newest(tx, known.id, states, now, depth)) - stale
                 scope_of |= dict.fromkeys(found | stale if "STALE" in states else found, scope)

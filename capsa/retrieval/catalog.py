@@ -52,6 +52,7 @@ class Change(NamedTuple):
 class Catalog:
     def __init__(self, scope: ScopeRow) -> None:
         self.scope = scope._replace(sequence=0)
+        self.vector_count = 0
         self._columns = {
             name: GrowingArray(_NARROW_TYPES.get(name, np.int64))
             for name in columns.CATALOG_COLUMNS
@@ -78,6 +79,7 @@ class Catalog:
             column.values[known] = changed[name][: len(known)]
             column.append(changed[name][len(known) :])
         self.scope = scope
+        self.vector_count = int(self["vector_count"].sum())
         self._selections.clear()
         self._patch_labels(tx, changed["id"])
         added = np.arange(size, len(self))

@@ -13,17 +13,19 @@ from capsa.retrieval.signs import SignIndex
 from capsa.store import vectors
 from capsa.store.database import Transaction
 
-# Up to this many records every vector is compared. Above it, sign bits pick which ones are.
+# In a scope of up to this many records, every vector is compared. Above it, sign bits choose.
 EXACT_SCAN_LIMIT = 20_000
 # The shortlist grows a little slower than the vectors do: 1,100 of 100,000, and 6,300 of a million.
 # That holds recall@10 above 0.99.
 _SHORTLIST_FACTOR, _SHORTLIST_POWER = 0.2, 0.75
+# Picking out and comparing one vector takes as long as scanning the signs of this many.
+_SIGNS_PER_VECTOR = 16
 
 
 class ResidentVectors:
     def __init__(self, tx: Transaction, catalog: Catalog, dimension: int) -> None:
         self._catalog = catalog
-        capacity = with_room(int(catalog["vector_count"].sum()))
+        capacity = with_room(catalog.vector_count)
         self._matrix = GrowingArray(np.int8, dimension, capacity=capacity)
         self._signs = SignIndex(dimension, capacity)
         self._inverse_norms = GrowingArray(np.float32, capacity=capacity)
@@ -62,8 +64,12 @@ class ResidentVectors:
     def nearest(self, query: NDArray[np.int8], selection: Selection, count: int) -> Positions:
         """The documents of the `count` nearest vectors, and of any that tie with them."""
         matrix, inverse_norms = self._matrix.values, self._inverse_norms.values
-        if selection.size > EXACT_SCAN_LIMIT:
-            size = int(_SHORTLIST_FACTOR * selection.vector_count**_SHORTLIST_POWER) + 2 * count
+        held = self._catalog.vector_count
+        if (
+            len(self._catalog) > EXACT_SCAN_LIMIT
+            and selection.vector_count * _SIGNS_PER_VECTOR > held
+        ):
+            size = int(_SHORTLIST_FACTOR * held**_SHORTLIST_POWER) + 2 * count
             rows = self._signs.shortlist(query, size, self._hidden(selection))
         elif selection.vector_count * 2 < len(matrix):
             rows = self._rows_of(selection.positions)

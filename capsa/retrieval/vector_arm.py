@@ -101,7 +101,7 @@ class VectorArm:
         self, tx: Transaction, query: QueryVector, selection: Selection, wanted: int
     ) -> Positions | None:
         """None when the store cannot give, cheaply, the same answer as the resident index."""
-        held = int(self._catalog["vector_count"].sum())
+        held = self._catalog.vector_count
         if held > EXACT_SCAN_LIMIT and vectors.is_local(tx):
             # Its scan takes twice as long as loading the vectors does, and by now that is felt.
             return None
