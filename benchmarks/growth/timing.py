@@ -15,8 +15,8 @@ import capsa
 from benchmarks.growth.stores import SCOPE, STORE, Site
 
 _MOST_REPEATS = 5
-# No repeat starts once a figure has taken this long.
-_ENOUGH_SECONDS = 0.12
+# No repeat starts once a figure has taken this long. One slow sync must not pass for growth.
+_ENOUGH_SECONDS = {"constant": 0.5, "linear": 0.12}
 # Capsa hashes a watched file again on every call until it is this old.
 _SETTLING_SECONDS = 2
 
@@ -99,7 +99,7 @@ def measure(bench: Bench, operation: Operation, *, first_only: bool) -> Times:
     def median(call: Callable[[], object], *, after_write: bool = False) -> float:
         seconds: list[float] = []
         repeats = 1 if operation.once else _MOST_REPEATS
-        while len(seconds) < repeats and sum(seconds) < _ENOUGH_SECONDS:
+        while len(seconds) < repeats and sum(seconds) < _ENOUGH_SECONDS[operation.job]:
             bench.given = operation.given(bench)
             if after_write:
                 bench.other.add(bench.text())
