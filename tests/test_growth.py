@@ -6,6 +6,7 @@ import pytest
 
 from capsa.capsules import finding
 from capsa.facts import recheck
+from capsa.safekeeping import forgetting
 from capsa.store.sqlite import SqliteTransaction
 from tests.support import SHOP, make_repository
 
@@ -105,3 +106,15 @@ def test_a_recheck_reads_each_changed_file_once(memory, tmp_path, monkeypatch):
     passages = [fact.change.new_passage for fact in memory.recheck().results]
     assert passages == ["Deploys ran on day"] * 8 + ["Backups ran at hour"] * 8
     assert len(read) == len(files)
+
+
+def test_a_backup_is_read_only_until_it_is_found_to_hold_a_record(memory, rows_read, monkeypatch):
+    def preview():
+        return memory.forget(scope=SHOP, dry_run=True)
+
+    monkeypatch.setattr(forgetting, "MAX_LIST", 5)
+    memory.add_many([f"Service {n} is down" for n in range(50)], scope=SHOP)
+    without_backup = rows_read(preview)
+    path = memory.backup().path
+    assert preview().backups == [path]
+    assert rows_read(preview) - without_backup < 10

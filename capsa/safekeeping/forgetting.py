@@ -11,6 +11,7 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model
 from capsa.core.locations import Location
+from capsa.core.progress import batched
 from capsa.core.scope import Scope
 from capsa.core.time import from_micros
 from capsa.facts.revisions import settle_contradictions
@@ -18,7 +19,7 @@ from capsa.retrieval.analyzer import document_terms
 from capsa.retrieval.indexing import text_key
 from capsa.safekeeping.selection import Reason, Selected, Selector, select
 from capsa.store import backups, checks, erasure, facts, scopes
-from capsa.store.database import Transaction
+from capsa.store.database import MAX_LIST, Transaction
 from capsa.store.erasure import Key
 
 # How long the last step waits for readers of the old pages.
@@ -221,7 +222,8 @@ def _search_backups(store: Location, selected: dict[Key, Selected], report: Forg
 def _holds(tx: Transaction, wanted: set[tuple[str, str, str]], text_keys: set[int]) -> bool:
     """Whether a backup has one of the records, or its text under another id in its scope."""
     its_scopes = scopes.all_scopes(tx)
-    keys = (version.key for version in erasure.with_ids(tx, {its_id for *_, its_id in wanted}))
+    batches = batched({its_id for *_, its_id in wanted}, MAX_LIST)
+    keys = (version.key for ids in batches for version in erasure.with_ids(tx, ids))
     if any((its_scopes[key.scope_id].key, key.kind, key.id) in wanted for key in keys):
         return True
     scope_keys = {scope for scope, *_ in wanted}
