@@ -3,7 +3,7 @@
 from functools import cached_property, lru_cache
 from typing import Literal, Self
 
-from pydantic import ConfigDict, model_validator
+from pydantic import ConfigDict
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Identifier, Model
@@ -45,8 +45,8 @@ class Scope(Model):
     workflow_id: Identifier | None = None
     agent_id: Identifier | None = None
 
-    @model_validator(mode="after")
-    def _check_identifiers(self) -> Self:
+    # Not a validator, which would run again for every record that is given this scope.
+    def model_post_init(self, context: object, /) -> None:
         for key in OWNING_KEYS[self.scope]:
             if getattr(self, key) is None:
                 code = Code.UNKNOWN_AGENT if key == "agent_id" else Code.UNKNOWN_PROJECT_ID
@@ -54,7 +54,6 @@ class Scope(Model):
         for key in _FORBIDDEN_KEYS.get(self.scope, ()):
             if getattr(self, key) is not None:
                 raise forbidden_identifier(self.scope, key)
-        return self
 
     @classmethod
     def user(cls, *, agent: str | None = None) -> Self:
