@@ -1,6 +1,6 @@
 """Array helpers for the resident index."""
 
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -12,14 +12,18 @@ Scores = NDArray[np.float64]
 class GrowingArray:
     """An array that takes appends without being copied each time."""
 
-    def __init__(self, dtype: DTypeLike, *row_shape: int, capacity: int = 0) -> None:
-        self._buffer = np.empty((capacity, *row_shape), dtype)
+    def __init__(
+        self, dtype: DTypeLike, *row_shape: int, capacity: int = 0, order: Literal["C", "F"] = "C"
+    ) -> None:
+        self._buffer = np.empty((capacity, *row_shape), dtype, order)
+        self._order = order
         self.values: NDArray[Any] = self._buffer[:0]
 
     def append(self, rows: NDArray[Any]) -> None:
         used, needed = len(self.values), len(self.values) + len(rows)
         if needed > len(self._buffer):
-            self._buffer = np.empty((with_room(needed), *rows.shape[1:]), self._buffer.dtype)
+            shape = (with_room(needed), *rows.shape[1:])
+            self._buffer = np.empty(shape, self._buffer.dtype, self._order)
             self._buffer[:used] = self.values
         self._buffer[used:needed] = rows
         self.values = self._buffer[:needed]

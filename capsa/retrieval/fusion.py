@@ -15,11 +15,10 @@ from capsa.retrieval.arrays import Positions, Scores, best_first, distinct
 from capsa.retrieval.catalog import Selection
 from capsa.retrieval.code import names_identifier
 from capsa.retrieval.embedder import EncodedQuery
-from capsa.retrieval.encoder.base import TokenTable
 from capsa.retrieval.keyword_arm import K1, KeywordScores
 from capsa.retrieval.neighbours import Neighbourhood
 from capsa.retrieval.periods import Period, named_period
-from capsa.retrieval.token_match import token_coverage
+from capsa.retrieval.token_match import QueryTokens
 from capsa.retrieval.vector_arm import VectorArm
 from capsa.store import documents
 from capsa.store.database import Transaction
@@ -78,15 +77,18 @@ class Fusion:
         depth, finalists = max(_POOL, count), max(_FINALISTS, count)
         by_words = self.keywords.best(depth)
         word_weight = self._word_weight(by_words[:_POOL])
-        found = _best(self._own_signals(*self._pool(by_words, depth), word_weight), finalists)
-        if weights.context and catalog["source_key"][found.positions].any():
-            found = _best(self._with_context(found.positions, word_weight), finalists)
         # A long record holds something like every word, so this signal fades out as the records
         # grow from one passage each to two.
         brevity = min(max(2 - self.selection.vector_count / self.selection.size, 0), 1)
-        if (weight := weights.tokens * word_weight * brevity) and self.encoded.token_table:
-            coverage = self._token_coverage(self.encoded.token_table, found.positions)
-            found.contributions["tokens"] = weight * coverage ** (1 + self._strictness)
+        token_weight = weights.tokens * word_weight * brevity
+        # Before the pool, whose scan of the vectors may still be under way.
+        tokens = self._query_tokens() if token_weight else None
+        found = _best(self._own_signals(*self._pool(by_words, depth), word_weight), finalists)
+        if weights.context and catalog["source_key"][found.positions].any():
+            found = _best(self._with_context(found.positions, word_weight), finalists)
+        if tokens:
+            coverage = self._token_coverage(tokens, found.positions)
+            found.contributions["tokens"] = token_weight * coverage ** (1 + self._strictness)
         highest = 2 + (K1 + 1) * weights.keyword + weights.tokens + weights.period
         return found._replace(
             contributions={name: values / highest for name, values in found.contributions.items()}
@@ -139,12 +141,16 @@ class Fusion:
         found.contributions["context"] = self.weights.context * gains
         return found
 
-    def _token_coverage(self, table: TokenTable, positions: Positions) -> Scores:
+    def _query_tokens(self) -> QueryTokens | None:
+        table = self.encoded.token_table
+        idf = dict(zip(self.keywords.terms, self.keywords.idf.tolist(), strict=True))
+        return QueryTokens(table, self.text, idf) if table else None
+
+    def _token_coverage(self, query: QueryTokens, positions: Positions) -> Scores:
         ids = self.selection.catalog["id"][positions].tolist()
         stored = documents.tokens(self.tx, ids)
         held = [tokens for document_id in ids if (tokens := stored[document_id])]
-        idf = dict(zip(self.keywords.terms, self.keywords.idf.tolist(), strict=True))
-        measured = token_coverage(table, self.text, idf, held)
+        measured = query.coverage(held)
         if len(held) == len(ids):
             return measured
         coverage = _usual_cosine(self.keywords.strength(positions))

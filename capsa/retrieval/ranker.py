@@ -45,6 +45,8 @@ class Ranker:
         elif query.mode == "SEMANTIC":
             found = self._semantic(tx, query, selection, depth)
         else:
+            if query.encoded:
+                self.vector_arm.look_ahead(query.encoded.vector, selection)
             keywords = self.keyword_arm.score(tx, query.terms, selection)
             if query.mode == "KEYWORD" or query.encoded is None:
                 positions = keywords.best(depth)

@@ -61,16 +61,17 @@ class ResidentVectors:
     def of_documents(self, positions: Positions) -> NDArray[np.int8]:
         return self._matrix.values.take(self._rows_of(positions), axis=0)
 
+    def look_ahead(self, query: NDArray[np.int8], selection: Selection) -> None:
+        """Start what `nearest` can have done in the background."""
+        if self._goes_by_signs(selection):
+            self._signs.scan(query)
+
     def nearest(self, query: NDArray[np.int8], selection: Selection, count: int) -> Positions:
         """The documents of the `count` nearest vectors, and of any that tie with them."""
         matrix, inverse_norms = self._matrix.values, self._inverse_norms.values
-        held = self._catalog.vector_count
-        if (
-            len(self._catalog) > EXACT_SCAN_LIMIT
-            and selection.vector_count * _SIGNS_PER_VECTOR > held
-        ):
-            size = int(_SHORTLIST_FACTOR * held**_SHORTLIST_POWER) + 2 * count
-            rows = self._signs.shortlist(query, size, self._hidden(selection))
+        if self._goes_by_signs(selection):
+            size = int(_SHORTLIST_FACTOR * self._catalog.vector_count**_SHORTLIST_POWER) + 2 * count
+            rows = self._signs.scan(query).shortlist(size, self._hidden(selection))
         elif selection.vector_count * 2 < len(matrix):
             rows = self._rows_of(selection.positions)
         else:
@@ -82,6 +83,10 @@ class ResidentVectors:
         scores = products.all_pairs(query[None], matrix.take(rows, axis=0))[0]
         best = among_highest(scores * inverse_norms[rows], count)
         return distinct(self._owners.values[rows[best]])
+
+    def _goes_by_signs(self, selection: Selection) -> bool:
+        is_large_share = selection.vector_count * _SIGNS_PER_VECTOR > self._catalog.vector_count
+        return len(self._catalog) > EXACT_SCAN_LIMIT and is_large_share
 
     def _hidden(self, selection: Selection) -> NDArray[np.bool_] | None:
         """Which rows the selection leaves out, if any."""

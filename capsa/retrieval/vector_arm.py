@@ -46,6 +46,10 @@ class VectorArm:
             self._resident = ResidentVectors(tx, self._catalog, dimension)
         return self._resident
 
+    def look_ahead(self, query: QueryVector, selection: Selection) -> None:
+        if self._resident:
+            self._resident.look_ahead(query.coarse, selection)
+
     def propose(
         self, tx: Transaction, query: QueryVector, selection: Selection, count: int
     ) -> Positions:

@@ -4,6 +4,7 @@ Threads that share a run wait for each other after every operator. When one of t
 the others spin, and the run takes longer than it would have on a single thread.
 """
 
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -49,3 +50,7 @@ class Crowding:
             if self._cpu < _LEAST_CPU_SHARE * self._threads * self._wall:
                 self._crowded_until = time.perf_counter() + _BACK_OFF_SECONDS
             self._wall = self._cpu = 0.0
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -12,7 +12,7 @@ import numpy as np
 
 from capsa.core.progress import batched
 from capsa.retrieval.encoder.base import Floats
-from capsa.retrieval.encoder.crowding import Crowding
+from capsa.retrieval.encoder.crowding import Crowding, usable_cores
 
 # Larger batches push activations out of the core's cache, and gain nothing.
 _BATCH_TOKENS = 256
@@ -26,7 +26,7 @@ Feed = Callable[[list[int]], dict[str, Floats]]
 class Runner:
     def __init__(self, graph: Path) -> None:
         self._graph = graph
-        self._cores = _usable_cores()
+        self._cores = usable_cores()
         threads = min(self._cores, _MAX_SHARED_THREADS)
         self._shared = self._session(threads)
         self._crowding = Crowding(threads)
@@ -76,7 +76,3 @@ class Runner:
         return onnxruntime.InferenceSession(
             self._graph, options, ["CPUExecutionProvider"], enable_fallback=False
         )
-
-
-def _usable_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
