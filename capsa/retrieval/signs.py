@@ -63,7 +63,7 @@ class Scan:
             differing = self._columns[:, start : start + _BLOCK] ^ self._signs
             differing &= self._mask
             totals = self._distances[start : start + _BLOCK]
-            np.add.reduce(np.bitwise_count(differing), 0, totals.dtype, totals)
+            np.add.reduce(np.bitwise_count(differing), dtype=totals.dtype, out=totals)
 
 
 class SignIndex:
