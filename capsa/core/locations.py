@@ -4,13 +4,14 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import TYPE_CHECKING, Self
 from urllib.parse import unquote
-
-import platformdirs
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.files import expanded
+
+if TYPE_CHECKING:
+    from platformdirs import PlatformDirs
 
 # Whatever was meant for a server. As a path, it would name a folder after its password.
 _FOR_A_SERVER = re.compile(
@@ -91,9 +92,16 @@ def spelt_for_later(location: Location) -> str:
 
 
 def default_store() -> str:
-    return os.environ.get("CAPSA_DB") or str(platformdirs.user_data_path("capsa") / "memory.db")
+    return os.environ.get("CAPSA_DB") or str(_folders().user_data_path / "memory.db")
 
 
 def cache_directory() -> Path:
     """Holds only what derives from public models, never a user's text."""
-    return Path(os.environ.get("CAPSA_CACHE") or platformdirs.user_cache_path("capsa"))
+    return Path(os.environ.get("CAPSA_CACHE") or _folders().user_cache_path)
+
+
+def _folders() -> "PlatformDirs":
+    # A command that names its store and runs no model need not import it.
+    from platformdirs import PlatformDirs
+
+    return PlatformDirs("capsa")

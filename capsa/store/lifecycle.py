@@ -4,7 +4,7 @@ The states in use are answered from indexes alone.
 """
 
 from collections.abc import Collection
-from typing import Any
+from typing import Any, NamedTuple
 
 from capsa.store.database import Transaction, placeholders, value
 from capsa.store.documents import KIND_CODES
@@ -22,13 +22,21 @@ _STATE_OUT_OF_USE = (
 )
 
 
+class _Part(NamedTuple):
+    """One run of an index, all of whose facts are in one state."""
+
+    state: str
+    column: str
+    rows: str
+    parameters: tuple[Any, ...]
+
+
 def count(tx: Transaction, scope_id: int, states: Collection[str], now: int) -> dict[str, int]:
     counts = dict.fromkeys(states, 0)
-    live = _live(scope_id, now)
-    for state in counts.keys() & live.keys():
-        _, rows, parameters = live[state]
-        counts[state] = value(tx, f"SELECT count(*) {rows}", parameters)
-    if counts.keys() - live.keys():
+    parts = _live_parts(scope_id, states, now)
+    for part in parts:
+        counts[part.state] += value(tx, f"SELECT count(*) {part.rows}", part.parameters)
+    if counts.keys() - {part.state for part in parts}:
         sql = f"SELECT {_STATE_OUT_OF_USE}, count(*) {_OUT_OF_USE} GROUP BY 1"
         counts |= {state: n for state, n in tx.rows(sql, (scope_id,)) if state in counts}
     return counts
@@ -38,25 +46,24 @@ def newest(
     tx: Transaction, scope_id: int, states: Collection[str], now: int, limit: int
 ) -> list[int]:
     """Documents in no order, among which are the newest `limit` in these states."""
-    live = _live(scope_id, now)
-    queries = [live[state] for state in states if state in live]
-    if others := [state for state in states if state not in live]:
+    parts = _live_parts(scope_id, states, now)
+    if others := set(states) - {part.state for part in parts}:
         rows = f"{_OUT_OF_USE} AND {_STATE_OUT_OF_USE} IN ({placeholders(len(others))})"
-        queries.append(("d.id", rows, (scope_id, *others)))
+        parts.append(_Part("", "d.id", rows, (scope_id, *others)))
     return [
         document_id
-        for column, rows, parameters in queries
+        for _, column, rows, parameters in parts
         for (document_id,) in tx.rows(
             f"SELECT {column} {rows} ORDER BY 1 DESC LIMIT ?", (*parameters, limit)
         )
     ]
 
 
-def _live(scope_id: int, now: int) -> dict[str, tuple[str, str, tuple[Any, ...]]]:
-    """For each state, its document column, its rows, and their parameters."""
-    fresh = f"{_IN_USE} AND (expires_at IS NULL OR expires_at >= ?)"
-    return {
-        "VALIDATED_CURRENT": ("id", fresh, (scope_id, now)),
-        "STALE": ("id", f"{_IN_USE} AND expires_at < ?", (scope_id, now)),
-        "CANDIDATE": ("document_id", _PENDING, (scope_id,)),
-    }
+def _live_parts(scope_id: int, states: Collection[str], now: int) -> list[_Part]:
+    parts = [
+        _Part("VALIDATED_CURRENT", "id", f"{_IN_USE} AND expires_at IS NULL", (scope_id,)),
+        _Part("VALIDATED_CURRENT", "id", f"{_IN_USE} AND expires_at >= ?", (scope_id, now)),
+        _Part("STALE", "id", f"{_IN_USE} AND expires_at < ?", (scope_id, now)),
+        _Part("CANDIDATE", "document_id", _PENDING, (scope_id,)),
+    ]
+    return [part for part in parts if part.state in states]
