@@ -13,7 +13,7 @@ from benchmarks.growth.stores import ROUND, SHAPES, Site, build
 from benchmarks.growth.texts import KINDS, MAIN, texts
 from benchmarks.growth.timing import Bench, Operation, Times, copy_project, copy_store, measure
 from benchmarks.speed.figures import this_machine, this_run
-from benchmarks.speed.workspace import ROOT
+from benchmarks.speed.workspace import ROOT, size_list, word_list
 
 STORES = (*KINDS, SHAPES)
 SIZES = (1000, 100_000)
@@ -55,17 +55,11 @@ def _operations_of(store: str, options: argparse.Namespace) -> list[Operation]:
 
 
 def _arguments() -> argparse.Namespace:
-    def words(text: str) -> tuple[str, ...]:
-        return tuple(text.split(","))
-
-    def sizes(text: str) -> tuple[int, ...]:
-        return tuple(sorted(map(int, words(text))))
-
     parser = argparse.ArgumentParser("python -m benchmarks.growth", description=__doc__)
     add = parser.add_argument
-    add("--only", type=words, default=(), metavar="START,...", help="operations, by name")
-    add("--stores", type=words, default=STORES, metavar="NAME,...", help=", ".join(STORES))
-    add("--sizes", type=sizes, default=SIZES, metavar="N,...", help=f"multiples of {ROUND}")
+    add("--only", type=word_list, default=(), metavar="START,...", help="operations, by name")
+    add("--stores", type=word_list, default=STORES, metavar="NAME,...", help=", ".join(STORES))
+    add("--sizes", type=size_list, default=SIZES, metavar="N,...", help=f"multiples of {ROUND}")
     add("--work", type=Path, default=ROOT / "benchmarks" / "work" / "growth", metavar="DIR")
     add("--english", type=Path, default=_DATA / "sentences-en" / "sentences.txt", metavar="FILE")
     add("--chinese", type=Path, default=_DATA / "xquad-sent-zh" / "corpus.jsonl", metavar="FILE")

@@ -15,7 +15,14 @@ from benchmarks.speed.prepare import StoreName, alone, discard, huge, prepare
 from benchmarks.speed.processes import dtype_file
 from benchmarks.speed.session import Session, systems_at
 from benchmarks.speed.systems import INDEXED, SYSTEMS
-from benchmarks.speed.workspace import QUERY_SETS, ROOT, Unavailable, Workspace
+from benchmarks.speed.workspace import (
+    QUERY_SETS,
+    ROOT,
+    Unavailable,
+    Workspace,
+    size_list,
+    word_list,
+)
 
 PHASES = ("prepare", "measure", "report")
 _DATA = ROOT.parent / "shared" / "data"
@@ -88,18 +95,12 @@ def measure(space: Workspace, rows: dict[str, Row], file: Path) -> list[str]:
 
 
 def _arguments() -> argparse.ArgumentParser:
-    def words(text: str) -> tuple[str, ...]:
-        return tuple(text.split(","))
-
-    def sizes(text: str) -> tuple[int, ...]:
-        return tuple(sorted(map(int, words(text))))
-
     parser = argparse.ArgumentParser("python -m benchmarks.speed", description=__doc__)
     add = parser.add_argument
     add("phases", nargs="*", metavar="PHASE", help=f"{', '.join(PHASES)}; default: all three")
-    add("--only", type=words, metavar="ROW,...", help="the rows to prepare and measure")
-    add("--sizes", type=sizes, default=(1000, 10_000, 100_000), metavar="N,...")
-    add("--systems", type=words, default=tuple(SYSTEMS), metavar="NAME,...")
+    add("--only", type=word_list, metavar="ROW,...", help="the rows to prepare and measure")
+    add("--sizes", type=size_list, default=(1000, 10_000, 100_000), metavar="N,...")
+    add("--systems", type=word_list, default=tuple(SYSTEMS), metavar="NAME,...")
     add("--work", type=Path, default=ROOT / "benchmarks" / "work", metavar="DIR")
     add("--texts", type=Path, default=_DATA / "sentences-en" / "sentences.txt", metavar="FILE")
     add(
@@ -111,7 +112,13 @@ def _arguments() -> argparse.ArgumentParser:
     )
     add("--searches", type=int, default=Workspace.searches, metavar="N", help="timed, in each row")
     add("--set", choices=QUERY_SETS, default=QUERY_SETS[0], help="which half of the queries")
-    add("--rebuild", type=words, default=(), metavar="NAME,...", help="discard these stores first")
+    add(
+        "--rebuild",
+        type=word_list,
+        default=(),
+        metavar="NAME,...",
+        help="discard these stores first",
+    )
     add("--python", default=sys.executable, help="the Python of the peers' environments")
     add("--smoke", action="store_true", help="200 facts and a few queries, to see that it runs")
     return parser

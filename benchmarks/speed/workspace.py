@@ -111,6 +111,14 @@ def stamp_of(store: Path) -> Path:
     return store.with_suffix(".ready")
 
 
+def word_list(text: str) -> tuple[str, ...]:
+    return tuple(text.split(","))
+
+
+def size_list(text: str) -> tuple[int, ...]:
+    return tuple(sorted(map(int, word_list(text))))
+
+
 def _distinct(lines: list[str]) -> list[str]:
     first: dict[str, str] = {}
     for line in filter(None, map(collapse, lines)):

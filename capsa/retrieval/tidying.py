@@ -17,11 +17,11 @@ def tidy_after(database: Database, written: int) -> None:
     with suppress(CapsaError):
         with database.read() as tx:
             is_worthwhile = written >= _LEAST_SHARE * documents.last_id(tx)
-        if is_worthwhile and merge_keyword_index(database):
+        if is_worthwhile and _merge(database):
             database.release_free_pages()
 
 
-def merge_keyword_index(database: Database) -> bool:
+def _merge(database: Database) -> bool:
     """In steps that let other writers pass. False if there was nothing to merge."""
     steps = 0
     while True:
