@@ -72,11 +72,17 @@ class FastEncoder(Encoder):
             ids = np.array([sequences[position] for position in positions])
             # A bfloat16 is the top half of a float32.
             tokens = (self._token_vectors[ids].astype(np.uint32) << 16).view(np.float32)
-            places = np.arange(ids.shape[1])
-            out_of_band = np.abs(places[:, None] - places) > self._settings["band"]
-            return {"tokens": tokens, "band": (out_of_band * _MASKED)[None, None]}
+            return {"tokens": tokens, "band": self._band(ids.shape[1])}
 
         return unit_rows(self._runner.run([len(sequence) for sequence in sequences], feed))
+
+    def _band(self, length: int) -> Floats:
+        """Added to a local layer's attention, so that it sees only the tokens nearby."""
+        if length <= self._settings["band"]:
+            return np.zeros((1, 1, length, length), np.float32)
+        places = np.arange(length)
+        band: Floats = (np.abs(places[:, None] - places) > self._settings["band"]) * _MASKED
+        return band[None, None]
 
     def _mapped(self, name: str, dtype: DTypeLike) -> NDArray[Any]:
         table = np.memmap(self._folder / name, dtype, mode="r")

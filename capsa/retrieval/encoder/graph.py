@@ -51,8 +51,13 @@ class Graph:
         self._nodes.append(helper.make_node(operator, names, [output], domain=domain, **attributes))
         return output
 
-    def first_token(self, tensor: str) -> str:
-        return self.op("Gather", tensor, [0], axis=1)
+    def halves(self, tensor: str) -> list[str]:
+        outputs = [f"value{len(self._nodes)}-{half}" for half in range(2)]
+        self._nodes.append(helper.make_node("Split", [tensor], outputs, axis=-1, num_outputs=2))
+        return outputs
+
+    def first_token(self, tensor: str, axis: int = 1) -> str:
+        return self.op("Gather", tensor, [0], axis=axis)
 
     def quantise(self, tensor: str, reach: float | None = None) -> Quantised:
         """Without a fixed `reach`, each token gets its own scale.

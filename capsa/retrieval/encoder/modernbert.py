@@ -34,12 +34,17 @@ def build_graph(
     def normalise(tensor: str, gain: NDArray[Any]) -> str:
         return graph.op("LayerNormalization", tensor, gain, epsilon=config["norm_eps"])
 
-    def normalise_and_project(stream: str, norm: str, matrix: str, parts: int) -> list[str]:
+    def layer_input(stream: str, norm: str, matrix: str) -> tuple[Quantised, NDArray[Any]]:
+        """The normalised stream, and the matrix with the norm's gain and the rotation in it."""
         inputs = graph.quantise(normalise(stream, np.ones(width)), _NORMALISED_REACH)
-        return project(inputs, (weights[matrix] * weights[norm]) @ rotation, parts)
+        return inputs, (weights[matrix] * weights[norm]) @ rotation
 
-    def project(inputs: Quantised, matrix: NDArray[Any], parts: int) -> list[str]:
-        return [graph.linear(inputs, part) for part in np.split(matrix, parts)]
+    def placed(inputs: Quantised, matrix: NDArray[Any], kind: str) -> str:
+        """Projected, then turned by each token's position."""
+        shape = {"num_heads": len(matrix) // head_width, "rotary_embedding_dim": head_width}
+        return graph.op(
+            "RotaryEmbedding", graph.linear(inputs, matrix), [0], *rotary[kind], **shape
+        )
 
     def add_to(stream: str, update: str, matrix: str) -> str:
         projected = graph.linear(graph.quantise(update), rotation.T @ weights[matrix])
@@ -50,27 +55,24 @@ def build_graph(
     for layer in range(layers):
         name = f"layers.{layer}.{{}}.weight".format
         kind = "local" if layer % config["global_attn_every_n_layers"] else "global"
-        if layer == 0:
-            query, key, value = project(graph.quantise(embedded), weights[name("attn.Wqkv")], 3)
-        else:
-            query, key, value = normalise_and_project(
-                stream, name("attn_norm"), name("attn.Wqkv"), 3
-            )
-        query, key = (
-            graph.op(
-                "RotaryEmbedding",
-                *(tensor, [0], *rotary[kind]),
-                num_heads=heads,
-                rotary_embedding_dim=head_width,
-            )
-            for tensor in (query, key)
-        )
         bias = band if kind == "local" else ""
+        if layer == 0:
+            inputs, matrix = graph.quantise(embedded), weights[name("attn.Wqkv")]
+        else:
+            inputs, matrix = layer_input(stream, name("attn_norm"), name("attn.Wqkv"))
+        if layer < layers - 1:
+            query, key = graph.halves(placed(inputs, matrix[: 2 * width], kind))
+        else:
+            # Only the first token goes on from here, and its position turns nothing.
+            first = inputs._replace(tensor=graph.first_token(inputs.tensor))
+            query = graph.linear(first, matrix[:width])
+            key = placed(inputs, matrix[width : 2 * width], kind)
+            stream, bias = graph.first_token(stream), bias and graph.first_token(bias, axis=2)
+        value = graph.linear(inputs, matrix[2 * width :])
         attended = graph.op("MultiHeadAttention", query, key, value, "", "", bias, num_heads=heads)
-        if layer == layers - 1:
-            attended, stream = graph.first_token(attended), graph.first_token(stream)
         stream = add_to(stream, attended, name("attn.Wo"))
-        hidden, gate = normalise_and_project(stream, name("mlp_norm"), name("mlp.Wi"), 2)
+        inputs, matrix = layer_input(stream, name("mlp_norm"), name("mlp.Wi"))
+        hidden, gate = (graph.linear(inputs, half) for half in np.split(matrix, 2))
         # QuickGelu with an alpha of 1 is SiLU in one pass.
         gated = graph.op("Mul", graph.op("QuickGelu", hidden, alpha=1.0), gate)
         stream = add_to(stream, gated, name("mlp.Wo"))

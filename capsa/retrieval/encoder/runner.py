@@ -50,8 +50,10 @@ class Runner:
             session = self._single_threaded
             with ThreadPoolExecutor(self._cores) as pool:
                 outputs = list(pool.map(lambda batch: session.run(None, feed(batch))[0], batches))
-        rows: Floats = np.concatenate(outputs)[:, 0]
-        return rows[np.argsort([position for batch in batches for position in batch])]
+        rows = np.empty((len(lengths), outputs[0].shape[-1]), np.float32)
+        for batch, output in zip(batches, outputs, strict=True):
+            rows[batch] = output[:, 0]
+        return rows
 
     @cached_property
     def _single_threaded(self) -> Any:
