@@ -18,12 +18,12 @@ _FOR_A_SERVER = re.compile(
     r"(?i)\s*(?:[a-z][\w+.:-]+://|postgres[\w+]*:|(?:host|hostaddr|dbname|user|password) *=)"
 )
 # An "@" anywhere else leaves open where the password ends. SQLAlchemy's "+driver" is let pass.
-_ADDRESS = re.compile(
+_ADDRESS = (
     r"(?i)postgres(?:ql)?(?:\+\w+)?://(?:(?P<user>[^:@/?]*)(?::(?P<password>[^@/]*))?@)?"
     r"(?P<place>[^@?]*)(?:\?(?P<query>[^@&=]+=[^@&]*(?:&[^@&=]+=[^@&]*)*)?)?"
 )
-_SECRET_PARAMETER = re.compile("(?i)password|secret|scram")
-_SCHEMA = re.compile("(?!pg_)[a-z_][a-z0-9_]{0,62}")
+_SECRET_PARAMETER = "(?i)password|secret|scram"
+_SCHEMA = "(?!pg_)[a-z_][a-z0-9_]{0,62}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -41,14 +41,16 @@ class Address:
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        if not (parts := _ADDRESS.fullmatch(text.strip())):
+        if not (parts := re.fullmatch(_ADDRESS, text.strip())):
             raise malformed_address()
         user, password, place, query = parts.groups("")
         pairs = query.split("&") if query else []
-        public = [p for p in pairs if not _SECRET_PARAMETER.search(unquote(p.partition("=")[0]))]
+        public = [
+            p for p in pairs if not re.search(_SECRET_PARAMETER, unquote(p.partition("=")[0]))
+        ]
         own = [pair for pair in pairs if pair.startswith("schema=")]
         schema = own[-1].removeprefix("schema=") if own else "capsa"
-        if not _SCHEMA.fullmatch(schema):
+        if not re.fullmatch(_SCHEMA, schema):
             raise CapsaError(
                 Code.INVALID_ENVELOPE,
                 "schema: must be up to 63 lower-case letters, digits or _, starting with neither "
