@@ -35,7 +35,8 @@ class Workspace:
     sizes: tuple[int, ...]
     # The one size at which the whole products run.
     product_size: int = 10_000
-    searches: int = 100
+    # Enough that the 95th percentile does not rest on a handful of queries.
+    searches: int = 200
     imports: int = 1000
     writes: int = 100
     starts: int = 5
