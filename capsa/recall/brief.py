@@ -105,7 +105,8 @@ def brief(context: Context, searched: Sequence[Scope], max_tokens: int) -> Brief
     text = _render(searched, entries, held)
     dropped = held.in_use - len(entries)
     is_starved = bool(dropped and not entries)
-    return BriefResponse(
+    # Its parts are checked already, so a command need not build a validator for it.
+    return BriefResponse.model_construct(
         status="DEGRADED" if is_starved else "OK",
         degradation="BUDGET_EXCEEDED" if is_starved else None,
         scope=searched[0],

@@ -207,7 +207,8 @@ def _respond(
         notes["SEMANTIC_PARTIAL"] = f"Meaning was not searched. {failure.message}"
     with_vectors = found.records - found.compacted - found.awaiting_vectors
     is_partial = with_vectors < found.records or unencoded
-    return SearchResponse(
+    # Its parts are checked already, so a command need not build a validator for it.
+    return SearchResponse.model_construct(
         status=_status(degradations),
         degradation=degradations[0] if degradations else None,
         degradations=degradations,
