@@ -112,6 +112,8 @@ def brief(context: Context, searched: Sequence[Scope], max_tokens: int) -> Brief
         scope=searched[0],
         scopes=list(searched),
         results=entries,
+        contradictions=[],
+        notes=[],
         pending=held.pending,
         stale=held.stale,
         text=text,
