@@ -1,5 +1,6 @@
 """Whatever goes in, only answers and governed refusals come out, and nothing unfit to print."""
 
+import gc
 import itertools
 import json
 import os
@@ -273,6 +274,8 @@ def within_bounds(work):
 
     if (child := os.fork()) == 0:
         try:
+            # The parent's garbage may hold a model, whose threads are not here to be joined.
+            gc.freeze()
             in_use = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
             resource.setrlimit(resource.RLIMIT_AS, (in_use + 400 * 2**20,) * 2)
             resource.setrlimit(resource.RLIMIT_CPU, (10, 10))

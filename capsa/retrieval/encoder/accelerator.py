@@ -30,24 +30,24 @@ _LEAST_AGREEMENT = 0.98
 class Accelerator:
     """Runs token sequences on the CPU, or on a GPU once there have been enough of them."""
 
-    def __init__(self, on_cpu: Callable[[Tokens], Floats], progress: Progress) -> None:
-        self._on_cpu, self._progress = on_cpu, progress
+    def __init__(self, progress: Progress) -> None:
+        self._progress = progress
         self._lock = threading.Lock()
         self._tokens = 0
         self._has_looked = False
         self._model: TorchModel | None = None
 
-    def run(self, sequences: Tokens) -> Floats:
+    def run(self, sequences: Tokens, on_cpu: Callable[[Tokens], Floats]) -> Floats:
         if len(sequences) >= BULK_SEQUENCES:
             with self._lock:
                 try:
                     if model := self._model_for(sequences):
-                        return self._checked(sequences, model.run(sequences))
+                        return _checked(model.run(sequences), on_cpu(sequences[:1])[0])
                 # A GPU that is full or misconfigured must not fail work that the CPU can do.
                 except Exception as error:
                     self._model = None
                     logger.warning("The GPU failed (%s), so the CPU goes on.", type(error).__name__)
-        return self._on_cpu(sequences)
+        return on_cpu(sequences)
 
     def _model_for(self, sequences: Tokens) -> "TorchModel | None":
         self._tokens += sum(map(len, sequences))
@@ -59,9 +59,9 @@ class Accelerator:
                 self._model = torch_model.on_gpu(GRANITE, self._progress)
         return self._model
 
-    def _checked(self, sequences: Tokens, vectors: Floats) -> Floats:
-        """A stored vector outlives its GPU, so each batch is sampled against the CPU."""
-        agreement = float(self._on_cpu(sequences[:1])[0] @ vectors[0])
-        if not (np.isfinite(vectors).all() and agreement >= _LEAST_AGREEMENT):
-            raise ArithmeticError
-        return vectors
+
+def _checked(vectors: Floats, first_on_cpu: Floats) -> Floats:
+    """A stored vector outlives its GPU, so each batch is sampled against the CPU."""
+    if not (np.isfinite(vectors).all() and vectors[0] @ first_on_cpu >= _LEAST_AGREEMENT):
+        raise ArithmeticError
+    return vectors

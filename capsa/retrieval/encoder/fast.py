@@ -39,14 +39,14 @@ class FastEncoder(Encoder):
             self.tokenizer, self._mapped("directions.int8", np.int8)
         )
         self._runner = Runner(self._folder / "graph.onnx")
-        self._accelerator = Accelerator(self._run_graph, progress)
+        self._accelerator = Accelerator(progress)
 
     def encode(self, texts: Sequence[str]) -> Floats:
         first, last = self._settings["first_token"], self._settings["last_token"]
         sequences = [
             [first, *self.tokenizer.encode(text)[: MAX_TOKENS - 2], last] for text in texts
         ]
-        return self._accelerator.run(sequences)
+        return self._accelerator.run(sequences, self._run_graph)
 
     def encode_query(self, query: str) -> Floats:
         # Left bare, a few English words are taken for a title and matched by spelling. Put as a
