@@ -2,11 +2,12 @@
 
 import shutil
 import socket
+import weakref
 from pathlib import Path
 
 import numpy as np
 import pytest
-from huggingface_hub import hf_hub_download
+from huggingface_hub import constants, hf_hub_download
 from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
@@ -63,6 +64,17 @@ def test_vectors_agree_with_sentence_transformers(fast, reference, language):
     cosines = (fast.encode(sample) * reference.encode(sample)).sum(axis=1)
     assert cosines.mean() >= 0.998
     assert cosines.min() >= 0.98
+
+
+def test_weights_alone_do_not_count_as_a_cached_model(tmp_path, monkeypatch):
+    from capsa.retrieval.encoder.transformers import _is_cached
+
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
+    snapshot = tmp_path / "models--some--model" / "snapshots" / GRANITE.revision
+    snapshot.mkdir(parents=True)
+    for file, is_enough in (("model.safetensors", False), ("modules.json", True)):
+        (snapshot / file).touch()
+        assert _is_cached("some/model", GRANITE.revision) is is_enough
 
 
 def test_both_encoders_give_the_model_one_identity(fast, reference):
@@ -130,6 +142,15 @@ def test_a_cached_model_needs_no_network(fast, real_memory, monkeypatch):
     monkeypatch.setattr(socket, "socket", None)
     real_memory.add("Deploys run from the release branch", scope=SHOP)
     assert real_memory.search("how do we ship?", scope=SHOP).status == "OK"
+
+
+def test_a_dropped_encoder_frees_its_threads_at_once():
+    """Left to the cycle collector, a forked child could wait for ever for its parent's threads."""
+    encoder = FastEncoder()
+    encoder.encode(["a fact"])
+    runner = weakref.ref(encoder._runner)
+    del encoder
+    assert runner() is None
 
 
 def test_a_damaged_cache_is_noticed(fast, tmp_path):

@@ -21,7 +21,7 @@ class TransformersEncoder(Encoder):
             name,
             revision=pinned,
             # Once the model is cached, nothing touches the network.
-            local_files_only=is_local or _cached_revision(name, pinned) is not None,
+            local_files_only=is_local or _is_cached(name, pinned),
             # Half precision is slower on most CPUs, and makes a vector depend on its batch.
             model_kwargs={"dtype": "float32"},
         )
@@ -36,9 +36,20 @@ class TransformersEncoder(Encoder):
         return unit_rows(np.asarray(vector, np.float32))
 
 
+def _is_cached(name: str, revision: str | None) -> bool:
+    """Another program may have fetched the weights alone. The pooling would then be a guess."""
+    # Not None either when the hub has said that the model has no such file.
+    modules = try_to_load_from_cache(_repository(name), "modules.json", revision=revision)
+    return modules is not None and _cached_revision(name, revision) is not None
+
+
+def _repository(name: str) -> str:
+    return name if "/" in name else f"sentence-transformers/{name}"
+
+
 def _cached_revision(name: str, revision: str | None) -> str | None:
     """The commit of the cached copy, if its weights are there."""
-    repository = name if "/" in name else f"sentence-transformers/{name}"
+    repository = _repository(name)
     for weights in ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin"):
         if isinstance(path := try_to_load_from_cache(repository, weights, revision=revision), str):
             return Path(path).parent.name
