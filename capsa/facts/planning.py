@@ -27,7 +27,7 @@ from capsa.facts.records import (
 )
 from capsa.facts.requests import FreshnessInput, ProvenanceInput, UpdateRequest, Verification
 from capsa.retrieval.indexing import text_key
-from capsa.store import facts, review
+from capsa.store import facts
 from capsa.store.database import Transaction
 from capsa.store.facts import FactRow
 
@@ -275,8 +275,7 @@ class Planner:
         return facts.latest_with_text(self.tx, self.scope_id, [text_key(text)])
 
     def _current_on_subject(self, row: FactRow) -> list[FactRow]:
-        found = review.current_on_subject(self.tx, self.scope_id, row.subject_key)
-        return facts.by_documents(self.tx, found)
+        return facts.current_on_subjects(self.tx, self.scope_id, [row.subject_key])
 
 
 def _standing(history: list[FactRow]) -> list[FactRow]:

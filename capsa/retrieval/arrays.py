@@ -43,10 +43,7 @@ def among_highest(scores: NDArray[Any], count: int) -> Positions:
     """Indexes of the `count` highest scores and of all that tie with them, in no order."""
     if len(scores) <= count:
         return np.arange(len(scores))
-    ordered = scores.copy()
-    ordered.partition(-count)
-    highest: Positions = (scores >= ordered[-count]).nonzero()[0]
-    return highest
+    return np.flatnonzero(scores >= np.partition(scores, -count)[-count])
 
 
 def distinct(*arrays: NDArray[Any]) -> Positions:

@@ -14,7 +14,7 @@ from capsa.retrieval.query import Query, Ranked
 from capsa.retrieval.ranker import Ranker
 from capsa.retrieval.space import QueryVector
 from capsa.review.items import Similar
-from capsa.store import review
+from capsa.store import facts
 from capsa.store.database import Transaction
 from capsa.store.facts import FactRow
 
@@ -28,8 +28,10 @@ def similar_facts(context: Context, tx: Transaction, scope: Scope, row: FactRow)
     ranker = context.index.ranker(tx, scope)
     assert ranker is not None
     hits = {hit.document_id: hit for hit in _nearest(context, tx, ranker, row)}
-    is_candidate = row.state == CANDIDATE
-    clashing = review.current_on_subject(tx, row.scope_id, row.subject_key) if is_candidate else []
+    subjects = [row.subject_key] if row.state == CANDIDATE else []
+    clashing = [
+        other.document_id for other in facts.current_on_subjects(tx, row.scope_id, subjects)
+    ]
     ids = list(dict.fromkeys([*clashing, *hits]))[:SHOWN]
     loaded = reading.load(context, tx, scope, ids)
     similar = []

@@ -11,6 +11,7 @@ import apsw
 from capsa.store import migrations, vectors
 from capsa.store.database import Transaction, rows_in, value
 from capsa.store.erasure import INDEXED, KINDS
+from capsa.store.terms import entry
 
 
 class Layout(NamedTuple):
@@ -74,7 +75,7 @@ def indexed(tx: Transaction, ids: Iterable[int]) -> list[Indexed]:
 
 @singledispatch
 def entry_of(tx: Transaction, scope_id: int, terms: Sequence[str]) -> str:
-    return f" {scope_id}:".join(["", *terms])[1:]
+    return entry(scope_id, terms)
 
 
 def has_entry(tx: Transaction, stored: Indexed, terms: Sequence[str]) -> bool:

@@ -68,13 +68,3 @@ def latest_documents(tx: Transaction, memory_ids: Iterable[str]) -> list[int]:
     """The latest revisions of these facts, leaving out any that another fact has replaced."""
     sql = "SELECT document_id FROM facts WHERE superseded_at IS NULL AND memory_id IN ({})"
     return [document_id for (document_id,) in rows_in(tx, sql, memory_ids)]
-
-
-def current_on_subject(tx: Transaction, scope_id: int, subject_key: int) -> list[int]:
-    """The document of the subject's current fact, if it has one. It never has two."""
-    rows = tx.rows(
-        f"SELECT document_id FROM facts f WHERE {_LATEST} AND subject_key = ? "
-        "AND state = 'VALIDATED_CURRENT' ORDER BY document_id DESC LIMIT 1",
-        (scope_id, subject_key),
-    )
-    return [document_id for (document_id,) in rows]
