@@ -30,15 +30,11 @@ from capsa.transfer.recognition import MAX_FILE_BYTES, read_file
 from tests.capsules.support import LESSON, active, make
 from tests.reliability import sized
 from tests.reliability.odd_values import TERMINAL, TEXTS, VALUES, nested, places, replaced, some
-from tests.reliability.operations import opened, small_batches
+from tests.reliability.operations import opened
 from tests.server.clients import CURRENT, replacement, valid_request
 from tests.support import SHOP, Clock
 
-
-@pytest.fixture(autouse=True)
-def stand_ins():
-    with small_batches():
-        yield
+pytestmark = pytest.mark.usefixtures("stand_ins")
 
 
 @pytest.fixture

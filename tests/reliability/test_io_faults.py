@@ -22,25 +22,15 @@ from tests.reliability.odd_values import some
 from tests.reliability.operations import (
     OPERATIONS,
     Trial,
-    build_store,
     contents,
     opened,
-    small_batches,
 )
 from tests.support import SHOP, refused, texts
 
-pytestmark = pytest.mark.skipif(os.name != "posix", reason="replaces POSIX system calls")
-
-
-@pytest.fixture(scope="module", autouse=True)
-def stand_ins():
-    with small_batches():
-        yield
-
-
-@pytest.fixture(scope="module")
-def template(tmp_path_factory, stand_ins):
-    return build_store(tmp_path_factory.mktemp("faults") / "template")
+pytestmark = [
+    pytest.mark.usefixtures("stand_ins"),
+    pytest.mark.skipif(os.name != "posix", reason="replaces POSIX system calls"),
+]
 
 
 @pytest.fixture(scope="module", params=OPERATIONS)

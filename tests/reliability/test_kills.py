@@ -17,30 +17,18 @@ from tests.reliability import STRESS
 from tests.reliability.operations import (
     OPERATIONS,
     Trial,
-    build_store,
     opened,
-    small_batches,
 )
 from tests.support import SHOP
 
 pytestmark = [
+    pytest.mark.usefixtures("stand_ins"),
     pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork"),
     pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning"),
 ]
 
 # In the long run, 13 operations, a stream of writes and the model's cache get 500 in all.
 KILLS, STREAM_KILLS, CACHE_KILLS = (32, 52, 32) if STRESS else (2, 5, 5)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def stand_ins():
-    with small_batches():
-        yield
-
-
-@pytest.fixture(scope="module")
-def template(tmp_path_factory, stand_ins):
-    return build_store(tmp_path_factory.mktemp("kills") / "template")
 
 
 def run_victim(work, seconds, head_start=0):

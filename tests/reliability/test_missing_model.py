@@ -168,15 +168,6 @@ def test_a_model_that_loads_but_cannot_run_is_reported_by_a_stores_first_write(m
     assert "could not be run" in memory.add("kept", scope=SHOP).notes[0]
 
 
-def test_a_failed_trial_of_another_model_is_not_blamed_on_the_stores_own(memory):
-    memory.add("kept", scope=SHOP)
-    broken = WordEncoder("broken")
-    broken.is_broken = True
-    with refused("EMBEDDING_UNAVAILABLE"):
-        memory.reindex(model=broken)
-    assert memory.status().provider_status["available"] is True
-
-
 def test_a_write_that_does_not_wait_for_the_model_says_so(monkeypatch):
     arrived = threading.Event()
 

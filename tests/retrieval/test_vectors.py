@@ -136,6 +136,7 @@ def test_a_model_that_does_not_run_costs_the_store_nothing(memory):
     broken.is_broken = True
     with refused("EMBEDDING_UNAVAILABLE"):
         memory.reindex(model=broken)
+    assert memory.status().provider_status["available"] is True, "the store's own is not to blame"
     assert memory.search("kept", scope=SHOP, mode="semantic").status == "OK"
 
 
