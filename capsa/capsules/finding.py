@@ -22,6 +22,8 @@ from capsa.store.database import Transaction
 # The order in which capsules that hold the query word for word are offered.
 _PREFERENCE = ("active", "validated", "provisional", "candidate", "deprecated", "archived")
 _UNARCHIVED: list[CapsuleStatus] = ["candidate", "provisional", "validated", "active", "deprecated"]
+# With the default model, gibberish and other topics stay near 0.1; a loose paraphrase gives 0.3.
+_RELATED_COSINE = 0.2
 _MAX_SIMILAR = 5
 # Two capsules are similar when this share of their words is common to both.
 _SIMILAR_OVERLAP = 0.5
@@ -46,7 +48,17 @@ def search(
     limit = selector.limit or request.max_memories
     request = request.model_copy(update={"kinds": ["capsule"], "max_memories": limit})
     leading = partial(_containing, request.query)
-    return shared.search(context, searched, request, labels=labels, leading=leading)
+    find = partial(shared.search, context, searched, labels=labels, leading=leading)
+    found = find(request)
+    if found.match == "strong" or request.strict:
+        return found
+    # A vector search ranks every capsule, so a weak answer needs something behind it.
+    whole = {"explain": True, "detail": "full", "max_bytes": None, "max_tokens": None}
+    explained = find(request.model_copy(update=whole))
+    reasons = (hit.explanation for hit in explained.results)
+    if any(why.matched_terms or (why.cosine or 0.0) >= _RELATED_COSINE for why in reasons):
+        return found
+    return find(request.model_copy(update={"strict": True}))
 
 
 def words(row: CapsuleRow) -> frozenset[str]:

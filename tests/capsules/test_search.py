@@ -2,6 +2,7 @@
 
 import pytest
 
+from capsa.capsules.records import TEXT_COLUMNS
 from tests.capsules.support import LESSON, active, ids, make, validated
 from tests.support import SHOP
 
@@ -91,3 +92,15 @@ def test_a_capsule_is_kept_when_the_model_is_down(owner, encoder):
     make(owner)
     found = owner.search("migrations", scope=SHOP)
     assert (ids(found)[0], found.degradation) == ("one", "SEMANTIC_PARTIAL")
+
+
+def test_a_query_with_no_word_or_meaning_in_common_finds_nothing(real_memory):
+    capsules = real_memory.capsules
+    make(capsules)
+    make(capsules, "pins", **dict.fromkeys(TEXT_COLUMNS[1:], "Pin every dependency to a version"))
+    for query in ("zzzzqqq", "xkcdvbnm wrtp", "%", "banana smoothie recipe"):
+        assert ids(capsules.search(query, scope=SHOP)) == [], query
+    assert ids(capsules.search("部署之前先迁移数据库", scope=SHOP))[0] == "one"
+    assert ids(capsules.search("rollout ordering", scope=SHOP))[0] == "one"
+    one_word = capsules.search("banana smoothie recipe in a newspaper column", scope=SHOP)
+    assert (ids(one_word)[0], one_word.match) == ("one", "weak")
