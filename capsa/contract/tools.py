@@ -1,7 +1,7 @@
 """The tools that agents call, and the one way in for all of them."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Annotated, Any
 
 from capsa.context import Context
 from capsa.contract import capsule_tools, fact_tools, handoff_tools
@@ -9,13 +9,13 @@ from capsa.contract.admission import admit, unwrap
 from capsa.contract.tool import Tool
 from capsa.core.authority import Authority
 from capsa.core.errors import CapsaError, Code
-from capsa.core.fields import Identifier, Model
+from capsa.core.fields import BlankIsAbsent, Identifier, Model
 
 TOOLS = {**fact_tools.TOOLS, **capsule_tools.TOOLS, **handoff_tools.TOOLS}
 
 
 class _Correlation(Model):
-    request_id: Identifier | None
+    request_id: Annotated[Identifier | None, BlankIsAbsent]
 
 
 def call(

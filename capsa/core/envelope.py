@@ -11,6 +11,8 @@ from capsa.core.fields import Model, omitted_when_none
 from capsa.core.scope import Scope
 
 CONTRACT_REVISION = 2
+# Stands in for text that nobody has reviewed.
+WITHHELD = "unreviewed"
 
 Status = Literal[
     "OK", "NO_MEMORY_NEEDED", "DUPLICATE", "CONTRADICTION", "ALREADY_CURRENT", "DEGRADED"
@@ -99,7 +101,8 @@ class Contradiction(Model):
     contradiction_state: str
     lifecycle_state: str
     authority_role: str
-    source_class: str
+    # Never the candidate's own words, which nobody has reviewed.
+    source_class: str = WITHHELD
     # The current fact that this candidate clashes with.
     current_memory_id: str | None
 

@@ -12,7 +12,7 @@ from capsa.core.text import fold
 from capsa.core.time import to_micros
 from capsa.facts import revisions, rules
 from capsa.facts.grounds import complete_grounds
-from capsa.facts.reading import not_found
+from capsa.facts.reading import group_of, not_found
 from capsa.facts.records import (
     CANDIDATE,
     CURRENT,
@@ -85,6 +85,8 @@ class Planner:
             raise _conflict(f"it is now at revision {target.revision}")
         if request.expected_record_id not in (None, target.record_id):
             raise _conflict("its record is not the expected one")
+        if request.observed_group_token:
+            self._check_group(target)
         modes = {
             "REVERIFY": self._reverify,
             "REPLACE": self._replace,
@@ -94,6 +96,19 @@ class Planner:
             "UNDO": self._undo,
         }
         return modes[request.mode](target)
+
+    def _check_group(self, target: FactRow) -> None:
+        group = group_of(self.tx, self.scope, target)
+        if group.observed_group_token != self.request.observed_group_token:
+            raise CapsaError(
+                Code.GROUP_VERSION_CONFLICT,
+                "The facts on this subject have changed. Read the fact again, then retry.",
+                {
+                    "refetch_required": True,
+                    "current_group_token": group.observed_group_token,
+                    "member_count": group.member_count,
+                },
+            )
 
     def _reverify(self, target: FactRow) -> Plan:
         _require_state(
@@ -261,7 +276,7 @@ class Planner:
         return Decision(
             mode=mode or self.request.mode,
             by=self.context.authority.contributor,
-            reason=self.request.reason,
+            reason=self.request.stated_reason,
             reinstated=reinstated,
         ).model_dump_json()
 

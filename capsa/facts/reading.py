@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from capsa.context import Context
-from capsa.core.envelope import Budget, Contradiction
+from capsa.core.envelope import WITHHELD, Budget, Contradiction
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.core.text import digest
@@ -15,8 +15,11 @@ from capsa.facts.records import (
     LIFECYCLE_STATES,
     Fact,
     FactResponse,
+    Group,
+    GroupMember,
     Outcome,
     is_current,
+    parse_policy,
     subject_of,
     tags_of,
     to_fact,
@@ -33,6 +36,7 @@ if TYPE_CHECKING:
 
 HISTORY_PAGE = 8
 MAX_CONTRADICTIONS = 16
+MAX_GROUP_MEMBERS = 32
 MIN_ID_PREFIX = 4
 
 
@@ -78,18 +82,49 @@ def get(
     with context.database.read() as tx:
         known = scopes.find(tx, scope)
         rows = facts.revisions(tx, request.memory_id, before=before, limit=page if history else 1)
-    if not rows or not known or rows[0].scope_id != known.id:
-        raise not_found()
+        if not rows or not known or rows[0].scope_id != known.id:
+            raise not_found()
+        group = group_of(tx, scope, rows[0])
     if not history and not is_current(rows[0]):
         raise not_found()
     results = present(context, scope, rows)
     if not history and results[0].freshness == "stale":
-        return _measured(
-            context, "memory_get", scope, [], status="DEGRADED", degradation="STALE_ONLY"
-        )
+        stale = {"status": "DEGRADED", "degradation": "STALE_ONLY"}
+        return _measured(context, "memory_get", scope, [], group_cas=group, **stale)
     more = history and rows[-1].revision > 1
     next_page = rows[-1].revision if more else None
-    return _measured(context, "memory_get", scope, results, next_before_revision=next_page)
+    return _measured(
+        context, "memory_get", scope, results, next_before_revision=next_page, group_cas=group
+    )
+
+
+def group_of(tx: Transaction, scope: Scope, row: FactRow) -> Group:
+    on_subject = facts.latest_on_subject(tx, row.scope_id, [row.subject_key])
+    live = sorted(other for other in on_subject if other.state in (CURRENT, CANDIDATE))
+    tokens = [digest([other.record_id, other.contradiction_state]) for other in live]
+    key = _contradiction_key(scope, row)
+    return Group(
+        scope=scope,
+        contradiction_key=key,
+        member_count=len(live),
+        observed_group_token=digest([key, tokens]),
+        members=[
+            GroupMember(
+                memory_id=other.memory_id,
+                record_id=other.record_id,
+                revision=other.revision,
+                lifecycle_state=other.state,
+                contradiction_state=other.contradiction_state,
+                member_token=token,
+            )
+            for other, token in zip(live[:MAX_GROUP_MEMBERS], tokens, strict=False)
+        ],
+    )
+
+
+def _contradiction_key(scope: Scope, row: FactRow) -> str:
+    subject = subject_of(row.subject, tags_of(row), row.text)
+    return digest({"scope": scope.to_json(), "memory_type": row.memory_type, "subject": subject})
 
 
 def list_facts(
@@ -142,33 +177,39 @@ def counts_in(
 
 def contradictions(tx: Transaction, scope: Scope, ids: Iterable[int]) -> list[Contradiction]:
     """Describe clashing candidates, oldest first."""
-    described = []
     rows = sorted(facts.by_documents(tx, sorted(ids)[:MAX_CONTRADICTIONS]))
     subjects = {row.subject_key for row in rows}
     current = facts.current_on_subjects(tx, rows[0].scope_id, subjects) if rows else []
     current_ids = {row.subject_key: row.memory_id for row in current}
-    for row in rows:
-        subject = subject_of(row.subject, tags_of(row), row.text)
-        key = {"scope": scope.to_json(), "memory_type": row.memory_type, "subject": subject}
-        described.append(
-            Contradiction(
-                record_id=row.record_id,
-                memory_id=row.memory_id,
-                contradiction_key=digest(key),
-                contradiction_state=row.contradiction_state,
-                lifecycle_state=CANDIDATE,
-                authority_role="UNRESOLVED",
-                source_class=row.source_class,
-                current_memory_id=current_ids.get(row.subject_key),
-            )
+    return [
+        Contradiction(
+            record_id=row.record_id,
+            memory_id=row.memory_id,
+            contradiction_key=_contradiction_key(scope, row),
+            contradiction_state=row.contradiction_state,
+            lifecycle_state=CANDIDATE,
+            authority_role="UNRESOLVED",
+            current_memory_id=current_ids.get(row.subject_key),
         )
-    return described
+        for row in rows
+    ]
+
+
+def answered_row(context: Context, outcome: Outcome) -> FactRow:
+    """A duplicate may be another agent's proposal: only the words that both share come back."""
+    row = outcome.row
+    if outcome.status != "DUPLICATE" or row.state == CURRENT or context.authority.is_owner:
+        return row
+    free_text = ("source_class", "source_ref", "extraction_method", "review_ref")
+    withheld: dict[str, Any] = dict.fromkeys(free_text, WITHHELD)
+    policy = parse_policy(row.freshness).model_dump_json(include={"kind", "ttl_seconds"})
+    return row._replace(**withheld, subject=None, tags="[]", freshness=policy)
 
 
 def write_response(
     context: Context, operation: str, scope: Scope, outcome: Outcome
 ) -> FactResponse:
-    results = present(context, scope, [outcome.row])
+    results = present(context, scope, [answered_row(context, outcome)])
     fields: dict[str, Any] = {
         "status": outcome.status,
         "idempotent_replay": outcome.is_replay or None,

@@ -139,12 +139,36 @@ class Fact(Record):
         )
 
 
+class GroupMember(Model):
+    memory_id: str
+    record_id: str
+    revision: int
+    lifecycle_state: str
+    contradiction_state: str
+    # FactLane's manual holds. Here a changed source makes a fact stale instead.
+    freshness_gate_state: Literal["NONE"] = "NONE"
+    member_token: str
+
+
+class Group(Model):
+    """The current fact and the candidates on one subject."""
+
+    schema_version: Literal[2] = 2
+    scope: Scope
+    contradiction_key: str
+    member_count: int
+    # Changes when any member does, or one joins or leaves.
+    observed_group_token: str
+    members: list[GroupMember]
+
+
 class FactResponse(Envelope):
     results: list[Fact] = Field(default_factory=list)
     # Pass it as `before_revision` for the next page of a history.
     next_before_revision: int | None = omitted_when_none()
     # In a listing, how many facts there are on all pages.
     total: int | None = omitted_when_none()
+    group_cas: Group | None = omitted_when_none()
 
     @property
     def record(self) -> Fact:

@@ -22,12 +22,20 @@ from capsa.core.fields import (
     Tags,
     Timestamp,
     Uuid,
+    omitted_when_none,
     stored_text,
 )
 from capsa.facts.records import FreshnessKind, MemoryType, RetrievalMode, UpdateMode
 
 MAX_FACT_BYTES = 2000
 MAX_TTL_SECONDS = 31_536_000
+_REASON_CODES = {
+    "REVOKE": ("INCORRECT", "OUTDATED", "WITHDRAWN", "POLICY_REVOKED"),
+    "REJECT": (
+        *("INCORRECT", "DUPLICATE", "CONTRADICTED"),
+        *("INSUFFICIENT_EVIDENCE", "POLICY_REJECTED"),
+    ),
+}
 
 
 def _one_line(text: str) -> str:
@@ -37,9 +45,9 @@ def _one_line(text: str) -> str:
     return text
 
 
-def _sha256(text: str) -> str:
+def _sha256(text: str, code: Code = Code.PROVENANCE_REQUIRED) -> str:
     if not re.fullmatch("[0-9a-fA-F]{64}", text.strip()):
-        raise FieldError(Code.PROVENANCE_REQUIRED, "must be a SHA-256 digest of 64 hex digits")
+        raise FieldError(code, "must be a SHA-256 digest of 64 hex digits")
     return text.strip().lower()
 
 
@@ -51,6 +59,8 @@ Revision = Annotated[int, Field(ge=1, le=2**53), NotBoolean]
 _Label = Annotated[str, stored_text(96, normalise=_one_line, code=Code.PROVENANCE_REQUIRED)]
 _Pointer = Annotated[str, stored_text(256, normalise=_one_line, code=Code.PROVENANCE_REQUIRED)]
 _Digest = Annotated[str, AfterValidator(_sha256)]
+_Token = Annotated[str, AfterValidator(lambda text: _sha256(text, Code.INVALID_ENVELOPE))]
+_Time = Annotated[Timestamp | None, BlankIsAbsent]
 _Reference = Annotated[
     Annotated[str, stored_text(256, normalise=str.strip, secret_code=Code.INVALID_ENVELOPE)] | None,
     BlankIsAbsent,
@@ -110,8 +120,8 @@ class StoreRequest(Model):
     # None is for callers in the same process, which cannot lose an answer.
     idempotency_key: Identifier | None
     requested_lifecycle_state: Literal["CANDIDATE", "VALIDATED_CURRENT"] = "CANDIDATE"
-    source_timestamp: Timestamp | None = None
-    last_verified_at: Timestamp | None = None
+    source_timestamp: _Time = None
+    last_verified_at: _Time = None
     verified_by: VerifiedBy | None = None
     confidence: Fraction = 0.5
     tags: Tags = Field(default_factory=list)
@@ -121,8 +131,8 @@ class StoreRequest(Model):
 class Verification(Model):
     source_provenance: SkipJsonSchema[ProvenanceInput | None] = None
     freshness_policy: SkipJsonSchema[FreshnessInput | None] = None
-    source_timestamp: Timestamp | None = None
-    last_verified_at: SkipJsonSchema[Timestamp | None] = None
+    source_timestamp: _Time = None
+    last_verified_at: SkipJsonSchema[_Time] = None
     verified_by: SkipJsonSchema[VerifiedBy | None] = None
     memory_type: SkipJsonSchema[MemoryType | None] = None
     confidence: SkipJsonSchema[Fraction | None] = None
@@ -145,6 +155,9 @@ class UpdateRequest(Model):
     verification: Verification | None = None
     replacement: Replacement | None = None
     reason: Reason | None = None
+    reason_code: str | None = omitted_when_none()
+    # Not part of what a replay must repeat: the first attempt itself changed the group.
+    observed_group_token: _Token | None = Field(default=None, exclude=True)
     # For ACCEPT: the current fact to replace, if not the one that the candidate clashes with.
     replaces: SkipJsonSchema[Uuid | None] = None
 
@@ -156,7 +169,18 @@ class UpdateRequest(Model):
             raise ValueError("verification goes only with the modes REVERIFY and ACCEPT")
         if self.replaces and self.mode != "ACCEPT":
             raise ValueError("replaces goes only with the mode ACCEPT")
+        codes = _REASON_CODES.get(self.mode)
+        if codes and self.reason_code not in (None, *codes):
+            raise FieldError(
+                Code.INVALID_ENUM, f"reason_code: for {self.mode}, use one of {', '.join(codes)}"
+            )
         return self
+
+    @property
+    def stated_reason(self) -> str | None:
+        """As FactLane does, the modes that have no reason codes pass over one."""
+        code = self.reason_code if self.mode in _REASON_CODES else None
+        return ": ".join(filter(None, (code, self.reason))) or None
 
 
 class GetRequest(Model):

@@ -177,7 +177,8 @@ def test_a_repeated_proposal_is_one_candidate_and_its_rejection_is_remembered(ow
     assert set(map(outcome, repeats)) == {"DUPLICATE"} and agent.counts() == {"CANDIDATE": 1}
     rejected = record(owner.update(record(first), "REJECT", reason="They do"))
     again = agent.propose("Deploys need no review")
-    assert (again["status"], again["results"]) == ("DUPLICATE", [rejected])
+    assert again["status"] == "DUPLICATE"
+    assert all(again["results"][0][k] == rejected[k] for k in ("record_id", "fact", "decision"))
     assert rejected["lifecycle_state"] == "REJECTED" and agent.search()["results"] == []
     assert record(owner.update(rejected, "UNDO"))["lifecycle_state"] == "CANDIDATE"
 

@@ -57,7 +57,7 @@ def test_all_tools_fit_in_a_small_part_of_a_context():
     assert len(FastEncoder().tokenizer.encode(compact)) < 2500
 
 
-def test_a_client_that_validates_can_send_every_field_of_revision_2():
+def test_a_client_that_validates_can_send_every_field_of_revisions_2_and_3():
     address = dict.fromkeys(Address.model_fields, "x") | {"scope": "WORKFLOW"}
     source = provenance(source_hash="0" * 64, review_ref="r", extraction_method="m")
     fields = {"source_provenance": source, "verified_by": "OWNER", "confidence": 1, "subject": "s"}
@@ -68,6 +68,8 @@ def test_a_client_that_validates_can_send_every_field_of_revision_2():
         "memory_store": CURRENT | fields | {"tags": ["a"]},
         "memory_update": {
             "expected_record_id": "0" * 32,
+            "observed_group_token": "0" * 64,
+            "reason_code": "OUTDATED",
             "verification": fields,
             "replacement": replacement("x", **fields),
         },
