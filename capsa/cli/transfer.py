@@ -68,12 +68,20 @@ def export(
         bool, typer.Option("--history", help="In Markdown and CSV, add what is out of use.")
     ] = False,
     force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+    all_scopes: Annotated[
+        bool, typer.Option("--all-scopes", help="Write every scope, even where git would add it.")
+    ] = False,
 ) -> None:
     """Write the store, or one scope, as JSON Lines (lossless), Markdown or CSV."""
     path = None if file == Path("-") else file
     target = path or (None if run.as_json else sys.stdout)
     report = run.memory.export(
-        target, scope=run.scope, format=format, history=history, overwrite=force
+        target,
+        scope=run.scope,
+        format=format,
+        history=history,
+        overwrite=force,
+        all_scopes=all_scopes,
     )
     run.emit(report, _describe_export)
 
@@ -103,8 +111,9 @@ def _describe_import(report: "ImportReport") -> None:
 
     for scope, counts in report.restored.items():
         say(f"{did('restore', 'Restored')} {_by_kind(counts)} in {scope}, as they stood.")
-    stored = plural(facts, "fact" if report.approved else "candidate")
-    what = f"{stored} in {report.scope}" if facts or not restored else plural(restored, "record")
+    noun = "fact" if report.approved else "candidate"
+    added = (f"{plural(count, noun)} in {scope}" for scope, count in report.added.items())
+    what = " and ".join(added) or plural(restored, "record")
     say(
         f"{did('store', 'Stored')} {what if report.stored else 'nothing new'}; "
         f"{plural(report.duplicates, 'duplicate')}, {len(report.refused):,} refused."

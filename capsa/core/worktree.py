@@ -42,6 +42,16 @@ class WorkTree:
         path = Path(os.path.realpath(named))
         return path if path.is_relative_to(self.root) else None
 
+    def ignores(self, path: Path) -> bool:
+        try:
+            return bool(_git(self.root, "check-ignore", "--", str(path)))
+        except CapsaError:
+            return False
+
+    def unignored_files(self) -> list[Path]:
+        listing = _git(self.root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        return [self.root / name for name in listing.split("\0") if name]
+
     def save_id(self) -> None:
         """Keep a new id in the repository's config, so that it survives a move."""
         if self.id_source != "new":

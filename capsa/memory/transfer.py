@@ -44,14 +44,18 @@ class TransferMethods(Methods):
         format: "ExportFormat | None" = None,
         history: bool = False,
         overwrite: bool = False,
+        all_scopes: bool = False,
     ) -> "ExportReport":
         """Write `scope`, or by default the whole store, to a file, a stream or the report.
 
         The default format follows the file's name, else is JSON Lines, which loses nothing.
-        Markdown and CSV hold what is in use, and with `history` the rest too.
+        Markdown and CSV hold what is in use, and with `history` the rest too. A file that git
+        would add to a repository gets other projects' records only with `scope` or `all_scopes`.
         """
-        from capsa.transfer.exporting import export, export_to_file
+        from capsa.transfer.exporting import check_exposure, export, export_to_file
 
+        if target and not scope and not all_scopes:
+            check_exposure(self.context, target)
         if isinstance(target, str | os.PathLike):
             return export_to_file(
                 self.context, scope, Path(target), format, history=history, overwrite=overwrite

@@ -57,6 +57,11 @@ def records(tx: Transaction, scope_id: int, scope: Scope) -> Iterator[tuple[str,
             yield name, line_of({"record": name, "scope": address, **fields})
 
 
+def is_record(data: dict[str, Any]) -> bool:
+    """Whether this is a line of an export, such as `grep` leaves without the header."""
+    return isinstance(data.get("scope"), dict) and any(data.get("record") in k.names for k in KINDS)
+
+
 def read_archive(values: Iterable[Value]) -> Reading:
     items, last = [], Value(1, None)
     for last in values:

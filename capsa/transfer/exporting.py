@@ -1,5 +1,8 @@
 """Write one snapshot of the store out as JSON Lines, Markdown or CSV."""
 
+import os
+import stat
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal, TextIO, get_args
 
@@ -10,6 +13,7 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.files import expanded, is_open_database, replacing
 from capsa.core.scope import Scope
+from capsa.core.worktree import WorkTree, find_worktree
 from capsa.store import scopes
 from capsa.store.connections import LOG_SUFFIXES, beside
 from capsa.store.foreign import SQLITE_MAGIC
@@ -94,6 +98,36 @@ def export(
         stream.write(archive.line_of(archive.END))
     context.progress("Exporting", done, done)
     return report
+
+
+def check_exposure(context: Context, target: str | os.PathLike[str] | TextIO) -> None:
+    """Refuse to put other projects' records, or the user's, where git would commit them."""
+    with context.database.read() as tx:
+        visible = list(filter(context.authority.permits, scopes.all_scopes(tx).values()))
+    tree = _tree_exposing(target) if visible else None
+    if tree and (others := sum(not tree.owns(scope) for scope in visible)):
+        raise CapsaError(
+            Code.CROSS_SCOPE_DENIED,
+            f"The file would lie in the repository {tree.root}, where git does not ignore it, and "
+            f"would hold scopes that are not that project's ({others:,}). Write it elsewhere, name "
+            f"a scope, as in --project {tree.project_id}, or ask for all with --all-scopes.",
+        )
+
+
+def _tree_exposing(target: str | os.PathLike[str] | TextIO) -> WorkTree | None:
+    # A stream that is no file has no descriptor, and a path that is not valid fails when written.
+    with suppress(OSError, ValueError, AttributeError):
+        if isinstance(target, str | os.PathLike):
+            path = expanded(target).resolve()
+            tree = find_worktree(path.parent)
+            return tree if tree and not tree.ignores(path) else None
+        if stat.S_ISREG((status := os.fstat(target.fileno())).st_mode):
+            # Only Linux tells where `> FILE` leads. Elsewhere, it is looked for in this tree.
+            path = Path(f"/dev/fd/{target.fileno()}").resolve()
+            tree = find_worktree(path.parent) or find_worktree(Path.cwd())
+            files = filter(os.path.isfile, tree.unignored_files() if tree else ())
+            return tree if any(os.path.samestat(status, file.stat()) for file in files) else None
+    return None
 
 
 def _check_target(context: Context, target: Path, overwrite: bool) -> None:

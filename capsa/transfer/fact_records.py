@@ -75,6 +75,8 @@ class FactRecord(Whole):
     state: Literal["CANDIDATE", "VALIDATED_CURRENT", "QUARANTINED", "REJECTED", "REVOKED"]
     superseded_at: Timestamp | None = None
     is_historical: bool = False
+    # FactLane takes a record out of use in place, so an earlier import may hold it as in use.
+    is_withdrawn: bool = False
     parent_record_id: Uuid | None = None
     supersedes: Uuid | None = None
     replaced_by: Uuid | None = None

@@ -67,6 +67,7 @@ class FactRestorer:
             keys = (
                 (key, payload, row.document_id)
                 for row in written
+                if row.record_id in self.by_record
                 for key, payload in self.by_record[row.record_id].idempotency_keys.items()
             )
             transfer.restore_keys(tx, scope_row.id, keys)
@@ -103,12 +104,17 @@ class FactRestorer:
             if earlier.scope_id != scope_id:
                 verdict = CapsaError(
                     Code.ALREADY_EXISTS,
-                    "its id is in use in another scope. To copy facts, import a CSV export.",
+                    "its id is in use in another scope. To copy facts, import a CSV export of "
+                    "their scope into the new one.",
                 )
             elif twin:
                 verdict = "duplicate"
                 if row.superseded_at is not None and twin.superseded_at is None:
                     outlived.append(row._replace(document_id=twin.document_id))
+                elif withdrawal := self._withdrawal(row, twin):
+                    verdict = "stored"
+                    outlived.append(twin._replace(superseded_at=withdrawal.created_at))
+                    new.append(withdrawal)
             elif refusal := self._refusal(scope, row, earlier):
                 verdict = refusal
             elif not earlier.numbers and self._is_held(row, same_text[fold(row.text)]):
@@ -121,6 +127,22 @@ class FactRestorer:
                 earlier.add(row, self.by_record[row.record_id])
             verdicts.append(verdict)
         return verdicts, new, outlived
+
+    def _withdrawal(self, row: FactRow, twin: FactRow) -> FactRow | None:
+        """The revision that takes `twin` out of use, if its source has done so since."""
+        is_in_use = twin.superseded_at is None and twin.state in (CURRENT, CANDIDATE)
+        if (
+            not (self.by_record[row.record_id].is_withdrawn and is_in_use)
+            or row.state == twin.state
+        ):
+            return None
+        return revisions.next_revision(
+            twin,
+            self.context.now(),
+            state=row.state,
+            verified_by=row.verified_by,
+            last_verified_at=row.last_verified_at,
+        )
 
     def _refusal(self, scope: Scope, row: FactRow, earlier: _History) -> CapsaError | None:
         if row.superseded_at is None and row.revision < self.heads[row.memory_id].revision:

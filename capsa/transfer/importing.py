@@ -1,7 +1,7 @@
 """Import files, accounting for every item. Each batch commits by itself, so a rerun resumes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from capsa.context import Context
@@ -14,6 +14,7 @@ from capsa.transfer.archive import KINDS
 from capsa.transfer.checkpoint_records import CheckpointRecord
 from capsa.transfer.earlier import Notes
 from capsa.transfer.items import Hints, Item, Reading, Whole
+from capsa.transfer.people import scopes_of
 from capsa.transfer.recognition import read_file
 from capsa.transfer.report import FileSummary
 from capsa.transfer.report import ImportReport as ImportReport
@@ -35,6 +36,15 @@ def import_files(
     report = ImportReport(scope=context.resolve(named_scope), dry_run=dry_run, approved=approve)
     # A file that cannot be read, or may not be imported, stops everything before a write.
     files = [_File(context, report, path, hints, named_scope) for path in dict.fromkeys(paths)]
+    people = {item.person for file in files for item in file.personal if item.person}
+    placed = scopes_of(context, people, report.scope, is_named=named_scope is not None)
+    for file in files:
+        file.place(placed)
+    if apart := sorted(s.agent_id or "" for s in placed.values() if s != report.scope):
+        report.notes.append(
+            "Each person's memories are in a scope of their own. To read one, add "
+            f"`--user --agent {apart[0]}` to a command."
+        )
     total, done = sum(summary.items for summary in report.files), 0
     passages = {text for file in files for text in passages_of(file.reading)}
     run = Run(passages, set(), Notes(context, report.scope))
@@ -51,6 +61,8 @@ def import_files(
     )
     if approve and any("fact" in counts for counts in report.restored.values()):
         report.notes.append("Restored facts keep their own states: a candidate is still one.")
+    if approve and any(item.needs_review for file in files for item in file.reading.items):
+        report.notes.append("Rows marked candidate or stale were not approved: run `capsa review`.")
     if report.stored and (failure := context.embedder.hindrance):
         report.notes.append(f"Vectors will be filled in later. {failure.message}")
     return report
@@ -67,29 +79,43 @@ class _File:
             FileSummary(file=str(path), format=self.reading.format, items=len(items))
         )
         report.notes += [f"{path}: {note}" for note in self.reading.notes]
-        self.statements = [item for item in items if isinstance(item.content, dict)]
-        self.wholes: dict[tuple[Scope, type[Whole]], list[Item]] = defaultdict(list)
+        # By scope and model. Drafts are dicts.
+        self.groups: dict[tuple[Scope, type], list[Item]] = defaultdict(list)
+        # Drafts whose scope depends on who else the import and the store hold.
+        self.personal: list[Item] = []
+        if self.reading.is_notes:
+            # Even notes that are empty by now have earlier facts to retire.
+            self.groups[report.scope, dict] = []
         for item in items:
             if isinstance(item.content, CapsaError):
                 report.count(path, item, item.content)
-            elif isinstance(item.content, Whole):
-                self.wholes[item.content.scope or report.scope, type(item.content)].append(item)
+            elif item.person and not item.scope:
+                self.personal.append(item)
+            else:
+                own = item.content.scope if isinstance(item.content, Whole) else item.scope
+                self.groups[own or report.scope, type(item.content)].append(item)
         if named:
             self._confine(named)
-        for scope, model in self.wholes:
-            context.authority.check_scope(scope)
-            if model is not CheckpointRecord:
-                context.authority.require_owner("restore records with their own states")
+
+    def place(self, people: Mapping[str, Scope]) -> None:
+        """Give each person's drafts their scope, and check that every scope may be written."""
+        for item in self.personal:
+            self.groups.setdefault((people[item.person or ""], dict), []).append(item)
+        for scope, model in self.groups:
+            self.context.authority.check_scope(scope)
+            if model not in (dict, CheckpointRecord):
+                self.context.authority.require_owner("restore records with their own states")
 
     def store(self, run: Run) -> Iterator[int]:
         """Yields how many items each step dealt with."""
         context, report = self.context, self.report
-        if self.statements or self.reading.is_notes:
-            job = StatementImport(context, report, self.path, self.reading, run)
-            yield from job.store(list(self._batches(self.statements)))
-            job.finish()
-        for (scope, model), items in self.wholes.items():
+        for (scope, model), items in self.groups.items():
             context.resolve(scope, writing=not report.dry_run)
+            if model is dict:
+                job = StatementImport(context, report, scope, self.path, self.reading, run)
+                yield from job.store(list(self._batches(items)))
+                job.finish()
+                continue
             kind = next(kind for kind in KINDS if kind.model is model)
             restore = kind.restorer(context, [item.content for item in items], report.approved)
             for batch in self._batches(items) if kind.is_batched else [items]:
@@ -104,7 +130,7 @@ class _File:
 
     def _confine(self, named: Scope) -> None:
         """A file of one scope goes into the named one; of several, only that one is taken."""
-        own = {scope for scope, _ in self.wholes}
+        own = {scope for scope, _ in self.groups}
         if len(own) > 1 and named not in own:
             raise CapsaError(
                 Code.UNKNOWN_SCOPE,
@@ -112,5 +138,5 @@ class _File:
                 "to restore them all.",
             )
         kept = named if len(own) > 1 else next(iter(own), None)
-        self.report.other_scopes += sum(len(i) for (s, _), i in self.wholes.items() if s != kept)
-        self.wholes = {(named, model): i for (s, model), i in self.wholes.items() if s == kept}
+        self.report.other_scopes += sum(len(i) for (s, _), i in self.groups.items() if s != kept)
+        self.groups = {(named, model): i for (s, model), i in self.groups.items() if s == kept}

@@ -41,6 +41,10 @@ class Item(NamedTuple):
     # The fields of a draft, a record that is kept whole, or why there is neither.
     content: dict[str, Any] | Whole | CapsaError
     table: str | None = None
+    # What a row says of its draft: where it belongs, whose it is, and that it is not in use yet.
+    scope: Scope | None = None
+    person: str | None = None
+    needs_review: bool = False
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Tell a file's format from its content and name, and read it."""
 
+import json
 import re
 import zipfile
 import zlib
@@ -25,7 +26,7 @@ from capsa.transfer.readers import (
 )
 from capsa.transfer.readers.columns import Row, field_of, read_rows
 from capsa.transfer.readers.json_values import Value, cells_of, first_object
-from capsa.transfer.views import MARKDOWN_MARK
+from capsa.transfer.views import MARKDOWN_OPENING
 
 MAX_FILE_BYTES = 256 * 2**20
 MAX_MARKDOWN_BYTES = 16 * 2**20
@@ -34,6 +35,7 @@ MAX_STORE_BYTES = 4 * 2**30
 _MARKDOWN = (".md", ".markdown", ".mdc", ".mdx", ".cursorrules", ".windsurfrules", ".clinerules")
 _ZIP_MAGIC = b"PK\3\4"
 _OPEN_MEMORY_MEMBER = "memories.json"
+_FOR_READING = "is an export for reading. Import the JSON Lines or CSV export instead."
 _WRAPPERS = ("results", "memories", "facts", "notes", "items", "data")
 _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*(\{|"[^\n]*"\s*[,\]]|\]\s*$))')
 _MARKDOWN_START = re.compile(r"\s*(#{1,6} [^\n]*\n\s*?(\n|[-*] )|---\n\w+:)")
@@ -60,6 +62,8 @@ def read_file(path: Path, hints: Hints, now: datetime) -> Reading:
             return _database(path)
         if is_binary:
             return _json(_unzipped(path), hints, now)
+        if MARKDOWN_OPENING.search(text[:4096]):
+            raise invalid(_FOR_READING)
         return _markdown(text, path) if is_markdown else _text(text, path, hints, now)
     except CapsaError as error:
         joint = ":" if error.message.startswith("line ") else ""
@@ -102,8 +106,6 @@ def _lines(text: str) -> Reading:
 def _markdown(text: str, path: Path) -> Reading:
     from capsa.transfer.readers.markdown import read_markdown
 
-    if text.startswith(MARKDOWN_MARK):
-        raise invalid("is an export for reading. Import the JSON Lines or CSV export instead.")
     return read_markdown(text, path.name)
 
 
@@ -113,28 +115,68 @@ def _json(text: str, hints: Hints, now: datetime, *, has_lines: bool = False) ->
     # An export is read line by line, since it can be many times larger than any other file.
     if isinstance(first, dict) and first.get("format") == archive.FORMAT_NAME:
         return archive.read_archive(json_values.parse_lines(text))
+    text, document = json_values.well_formed(text), None
     lists: dict[str, list[Value]] = {}
     if isinstance(first, CapsaError):
         # Either a document that spans lines, or JSON Lines whose first line is broken.
         has_lines = not first_line or (has_lines and first_line.strip() not in ("[", "{"))
     else:
         has_lines = bool(rest.strip()) or (has_lines and not isinstance(first, list))
-    if has_lines:
+    # A single line may be a whole document, whatever the file is called.
+    if has_lines and (rest.strip() or not isinstance(first, dict)):
         values = list(json_values.parse_lines(text))
     else:
         document, lists = json_values.parse_document(text)
+        if wrapped := _wrapped(document, hints, now):
+            return wrapped
         values = _entries(document, lists, hints)
     sample = first_object(values)
-    if sample.get("format") == archive.FORMAT_NAME:
+    if sample.get("format") == archive.FORMAT_NAME or archive.is_record(sample):
         return archive.read_archive(values)
     if soba.is_log(values):
         return soba.read_log(values)
     if knowledge_graph.is_graph(sample):
         return knowledge_graph.read_graph(values)
-    if mem0.is_mem0(sample) and not hints.column:
-        return mem0.read_mem0(values, lists, hints, now)
+    if mem0.is_mem0(sample) and hints.column in (None, "memory"):
+        return mem0.read_mem0(values, document, lists, hints, now)
+    if not hints.column and any(_is_turn(value.data) for value in values):
+        raise invalid(
+            "is the transcript of a conversation, and Capsa keeps facts. Ask the agent to store "
+            "what is worth keeping, or to write it to a Markdown file, and import that."
+        )
     rows = (Row(value.line, cells_of(value)) for value in values)
     return read_rows("JSON Lines" if has_lines else "JSON", rows, hints)
+
+
+def _wrapped(document: object, hints: Hints, now: datetime) -> Reading | None:
+    """What is inside an MCP tool's result, or the output of `capsa export --json`."""
+    match document:
+        case {"isError": True} | {"jsonrpc": _, "error": _}:
+            raise invalid("is the error of a tool call. Call the tool again, and save its result.")
+        case {"jsonrpc": _, "result": dict(inner)} | {"structuredContent": dict(inner)}:
+            return _json(json.dumps(inner), hints, now)
+        case {"content": [{"type": "text", "text": str(text)}]} | [
+            {"type": "text", "text": str(text)}
+        ] if _JSON_START.match(text):
+            return _json(text, hints, now)
+        case {"format": str(format), "scopes": list(), "content": str(text)}:
+            if format == "markdown":
+                raise invalid(_FOR_READING)
+            return tables.read_table(text, hints) if format == "csv" else _json(text, hints, now)
+    return None
+
+
+def _is_turn(data: object) -> bool:
+    """Whether this is part of a conversation, as Claude Code, Codex or a chat API writes one."""
+    match data:
+        case (
+            {"type": "user" | "assistant", "message": dict()}
+            | {"type": _, "parentUuid": _}
+            | {"type": "response_item", "payload": dict()}
+            | {"role": "assistant", "content": _}
+        ):
+            return True
+    return False
 
 
 def _entries(document: object, lists: dict[str, list[Value]], hints: Hints) -> list[Value]:
@@ -146,8 +188,11 @@ def _entries(document: object, lists: dict[str, list[Value]], hints: Hints) -> l
 
     if not isinstance(document, dict):
         return lists.get("", [Value(1, document)])
-    if "entities" in lists and "relations" in lists:
-        return lists["entities"] + lists["relations"]
+    graph = lists.get("entities", []) + lists.get("relations", [])
+    if "entities" in lists and (
+        "relations" in lists or knowledge_graph.is_graph(first_object(graph))
+    ):
+        return graph
     wrapped = [
         values
         for key, values in lists.items()
@@ -159,7 +204,7 @@ def _entries(document: object, lists: dict[str, list[Value]], hints: Hints) -> l
 def _database(path: Path) -> Reading:
     if path.stat().st_size > MAX_STORE_BYTES:
         raise invalid(f"is over {MAX_STORE_BYTES >> 30} GiB.")
-    found = read_tables(path, (*factlane.TABLES, *capsule_engine.TABLES))
+    found = read_tables(path, (*factlane.TABLES, factlane.EVENTS, *capsule_engine.TABLES))
     if all(name in found for name in factlane.TABLES):
         return factlane.read_factlane(found)
     if all(name in found for name in capsule_engine.TABLES):

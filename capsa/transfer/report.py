@@ -46,6 +46,8 @@ class ImportReport(Model):
     other_scopes: int = 0
     # Of those stored, the ones held as candidates because a current fact says otherwise.
     contradictions: int = 0
+    # Of those stored, the new facts: counts by scope.
+    added: dict[str, int] = Field(default_factory=dict)
     # Of those stored, the ones that kept their ids and states: counts by scope, then by kind.
     restored: dict[str, dict[str, int]] = Field(default_factory=dict)
     # Of the duplicates, the candidates and stale facts that the approval made current.
@@ -70,3 +72,5 @@ class ImportReport(Model):
             if isinstance(item.content, Whole):
                 counts = self.restored.setdefault(str(scope), {})
                 counts[item.content.record] = counts.get(item.content.record, 0) + 1
+            else:
+                self.added[str(scope)] = self.added.get(str(scope), 0) + 1

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
+from capsa.core.scope import Scope
 from capsa.core.text import fold
 from capsa.facts import bulk, drafts, updating
 from capsa.facts.drafts import Draft, submit_draft
@@ -16,6 +17,7 @@ from capsa.facts.storing import Embeddings, Submission, new_texts, store
 from capsa.store.facts import FactRow
 from capsa.transfer import earlier
 from capsa.transfer.items import Item, Reading, Verdict
+from capsa.transfer.people import person_tag
 from capsa.transfer.report import PREVIEW_ITEMS, ImportReport, Preview
 
 _MAX_LABEL_BYTES = 240
@@ -27,7 +29,7 @@ class Run(NamedTuple):
     # All that its notes say. A passage that moved from one to another has not gone.
     passages: set[str]
     # What a dry run has dealt with, since the store cannot tell.
-    previewed: set[str]
+    previewed: set[tuple[Scope, str]]
     notes: earlier.Notes
 
 
@@ -49,10 +51,16 @@ def passages_of(reading: Reading) -> list[str]:
 
 class StatementImport:
     def __init__(
-        self, context: Context, report: ImportReport, path: Path, reading: Reading, run: Run
+        self,
+        context: Context,
+        report: ImportReport,
+        scope: Scope,
+        path: Path,
+        reading: Reading,
+        run: Run,
     ) -> None:
         self.context, self.report, self.path, self.seen = context, report, path, run.previewed
-        self.scope = context.resolve(report.scope, writing=not report.dry_run)
+        self.scope = scope
         self.label, in_tree = self._name(reading.is_notes)
         self.is_watched = in_tree and reading.is_notes
         self.method = earlier.FROM_NOTES if reading.is_notes else "import"
@@ -99,7 +107,7 @@ class StatementImport:
         submissions = [entry.submission for entry in wanted]
         outcomes = store(self.context, self.scope, submissions, embedded, dry_run=report.dry_run)
         for (item, draft, _), outcome in zip(wanted, outcomes, strict=True):
-            report.count(self.path, item, self._settle(draft, outcome))
+            report.count(self.path, item, self._settle(item, draft, outcome), self.scope)
         return len(checked.entries) + len(checked.refused)
 
     def _wanted(self, entries: list[_Entry]) -> list[_Entry]:
@@ -137,9 +145,11 @@ class StatementImport:
         fields: dict[str, Any] = {**item.content, "imported": self.method}
         if "source" not in fields:
             fields |= {"source": f"{self.label}:{item.line}", "watch": self.is_watched}
+        if item.person:
+            fields["tags"] = [*fields.get("tags", ()), person_tag(item.person)]
         draft = Draft.parse(fields)
         # An edit enters as a candidate, and is then accepted in place of what it rewords.
-        candidate = not self.report.approved or fold(draft.text) in self.edits
+        candidate = not self.report.approved or item.needs_review or fold(draft.text) in self.edits
         if draft.quote and draft.watch:
             try:
                 return draft, submit_draft(self.context, self.scope, draft, candidate=candidate)
@@ -148,18 +158,19 @@ class StatementImport:
         draft.quote = None
         return draft, submit_draft(self.context, self.scope, draft, candidate=candidate)
 
-    def _settle(self, draft: Draft, outcome: Outcome) -> Verdict:
+    def _settle(self, item: Item, draft: Draft, outcome: Outcome) -> Verdict:
         report = self.report
         if report.dry_run:
-            if (text := fold(draft.text)) in self.seen:
+            if (key := (self.scope, fold(draft.text))) in self.seen:
                 return "duplicate"
-            self.seen.add(text)
+            self.seen.add(key)
             if outcome.is_written and len(report.preview) < PREVIEW_ITEMS:
                 report.preview.append(Preview(source=outcome.row.source_ref, text=draft.text))
         if outcome.status == "CONTRADICTION":
             return "contradiction"
         if (
             report.approved
+            and not item.needs_review
             and self._awaits_approval(outcome.row)
             and self._approve(draft, outcome.row)
         ):

@@ -20,6 +20,10 @@ from capsa.transfer import spreadsheet
 from capsa.transfer.fact_records import fact_rows
 
 MARKDOWN_MARK = "<!-- Capsa export -->"
+# Its headings tell an export whose mark an editor has dropped.
+MARKDOWN_OPENING = re.compile(
+    rf"\A\s*{MARKDOWN_MARK}|^# Memory\s+## .*\s+### (Facts|Capsules): ", re.MULTILINE
+)
 _STATE_NAMES = {"VALIDATED_CURRENT": "current", "REVOKED": "retired"}
 _CODE_OR_MARKUP = re.compile(
     r"((?<!`)`[^`]+`(?!`))|[\\`*\[\]<>&~|]|(?<![^\W_])_|_(?![^\W_])|^[#+=-]|(?<=\d)[.)](?= )"

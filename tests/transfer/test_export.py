@@ -2,6 +2,7 @@ import csv
 import json
 import os
 import stat
+import subprocess
 
 import pytest
 from hypothesis import given
@@ -11,7 +12,7 @@ from markdown_it import MarkdownIt
 import capsa
 from capsa.core.authority import Authority
 from capsa.transfer import spreadsheet
-from tests.support import SHOP, refused, texts
+from tests.support import CAPSA, SHOP, refused, texts
 
 OTHER = capsa.Scope.project("other")
 # What is particular to one file, as its tokens are, or is made again from the records.
@@ -167,6 +168,80 @@ def test_csv_cells_cannot_be_formulas_and_read_back(memory, second, tmp_path):
     back = second.list_facts(scope=SHOP).results[::-1]
     assert [fact.text for fact in back] == facts
     assert (back[0].tags, back[0].source_provenance.source_ref) == (["=tag", "a,b"], "@wiki")
+
+
+def standing(memory):
+    rows = csv.DictReader(memory.export(format="csv").content.splitlines())
+    return {row["text"]: (row["scope"], row["state"]) for row in rows}
+
+
+@pytest.mark.parametrize("saved_as", ["written", "rearranged", "json"])
+def test_an_approved_csv_keeps_scopes_and_approves_only_what_was_current(
+    memory, second, clock, tmp_path, saved_as
+):
+    scope = capsa.Scope
+    scopes = [SHOP, OTHER, scope.user(), scope.user(agent="a"), scope.cross_project()]
+    scopes += [scope.workflow("shop", "w", worktree="t"), scope.agent("a", project="shop")]
+    for number, own in enumerate(scopes):
+        memory.add(f"Fact {number}", scope=own)
+    memory.add("Proposed", scope=SHOP, candidate=True)
+    memory.add("Expired", scope=SHOP, ttl="1d")
+    clock.advance(days=2)
+    report = memory.export(format="csv")
+    content = report.model_dump_json() if saved_as == "json" else report.content
+    if saved_as == "rearranged":
+        header, *rows = csv.reader(content.splitlines())
+        content = "\n".join(";".join(row[:0:-1]) for row in [list(map(str.title, header)), *rows])
+    (tmp_path / "all").write_text(content)
+
+    for _ in range(2):
+        assert second.import_files("all", approve=True).refused == []
+    assert standing(second) == standing(memory) | {"Expired": ("project shop", "candidate")}
+    assert second.import_files("all", scope=OTHER).other_scopes == 8
+    with refused("UNKNOWN_SCOPE"):
+        second.import_files("all", scope=scope.project("new"))
+
+
+@pytest.mark.parametrize(("name", "skipped"), [("a.md", 0), ("a.txt", 0), ("a.md", 1)])
+def test_the_markdown_export_is_refused_under_any_name(filled, take, name, skipped):
+    lines = filled.export(format="markdown").content.splitlines()
+    with refused("INVALID_FILE"):
+        take(name, "\r\n".join(lines[skipped:]), approve=True)
+
+
+def test_lines_cut_from_an_export_keep_their_scopes(filled, second, tmp_path):
+    (tmp_path / "a.jsonl").write_text(filled.export(scope=OTHER).content.partition("\n")[2])
+    assert second.import_files("a.jsonl").restored == {"project other": {"fact": 1}}
+
+
+def test_other_scopes_are_not_written_where_git_would_add_them(repository, memory, tmp_path):
+    memory.add("Of this project")
+    memory.export("own.jsonl")
+    memory.add("Of another", scope=OTHER)
+    (repository / ".gitignore").write_text("private*\n")
+    (tmp_path / "link").symlink_to(repository)
+
+    for path in ("all.csv", tmp_path / "link" / "all.csv"):
+        with refused("CROSS_SCOPE_DENIED"):
+            memory.export(path)
+    assert not (repository / "all.csv").exists()
+    assert memory.export("other.csv", scope=OTHER).scopes == [OTHER]
+    for path, asked in (("all.csv", True), ("private.csv", False), ("../all.csv", False)):
+        assert len(memory.export(path, all_scopes=asked).scopes) == 2
+
+
+def test_a_redirected_export_is_guarded_too(repository, memory):
+    memory.add("Of another", scope=OTHER)
+
+    def is_written(path, *options):
+        with path.open("w") as file:
+            done = subprocess.run([*CAPSA, "export", *options], stdout=file)
+        assert (done.returncode == 0) == ("Of another" in path.read_text())
+        return done.returncode == 0
+
+    assert not is_written(repository / "all.jsonl")
+    assert is_written(repository / "all.jsonl", "--all-scopes")
+    assert is_written(repository.parent / "all.jsonl")
 
 
 @given(st.text("=+-@';\t a"))

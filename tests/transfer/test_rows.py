@@ -10,7 +10,7 @@ import pytest
 import capsa
 from capsa.transfer import recognition
 from capsa.transfer.readers.dates import parse_date
-from tests.support import SHOP, refused, texts
+from tests.support import SHARED, SHOP, needs_shared, refused, texts
 
 TOKEN = "ghp_" + "a1B2" * 9
 MARCH = datetime(2025, 3, 25, tzinfo=UTC)
@@ -173,29 +173,135 @@ def test_an_unreadable_file_stops_the_import_first(
     assert name in raised.value.message and stored() == []
 
 
-def test_mem0_memories_say_whose_they_are(take, stored):
-    def memory(user, **more):
-        return {"id": user, "memory": "Likes tea", "hash": "h", "user_id": user, **more}
+def remembered(user, text="Likes tea", **more):
+    return {"id": text, "memory": text, "hash": "h", "user_id": user, **more}
 
+
+def by_scope(memory):
+    records = map(json.loads, memory.export().content.splitlines()[1:-1])
+    return sorted((str(capsa.Scope.parse(r["scope"])), r["text"]) for r in records)
+
+
+def test_each_person_in_a_mem0_export_gets_a_scope(take, memory):
     export = {
         "results": [
-            memory(
-                "ana", created_at="2025-03-24T17:00:00-07:00", updated_at=None, categories=["food"]
-            ),
-            memory("bo", metadata=None),
-            memory("cy", expiration_date="2020-01-01"),
+            remembered("ana", created_at="2025-03-24T17:00:00-07:00", categories=["food"]),
+            remembered("bo", metadata=None),
+            remembered("cy", expiration_date="2020-01-01"),
         ],
-        "relations": [{"source": "ana", "relationship": "works_at", "target": "shop"}],
+        "relations": [
+            {"source": "ana", "relationship": "works_at", "target": "shop"},
+            {"source": "shop", "relationship": "sells", "target": "tea"},
+        ],
     }
-    report = take("mem0.json", json.dumps(export, indent=1))
+    with refused("CROSS_SCOPE_DENIED"):
+        take("mem0.json", json.dumps(export, indent=1))
+    preview, report = (memory.import_files("mem0.json", dry_run=dry) for dry in (True, False))
 
-    assert (report.files[0].format, len(report.refused)) == ("mem0", 1)
-    assert [fact.text for fact in stored()] == [
-        "ana: Likes tea",
-        "bo: Likes tea",
-        "ana works at shop",
+    assert (report.files[0].format, len(report.refused)) == ("mem0", 2)
+    assert preview.added == report.added and "--user --agent ana" in report.notes[0]
+    assert by_scope(memory) == [
+        ("user, agent ana", "Likes tea"),
+        ("user, agent ana", "ana works at shop"),
+        ("user, agent bo", "Likes tea"),
     ]
-    assert (stored()[0].source_timestamp, stored()[0].tags) == (MARCH, ["food"])
+    tea = memory.list_facts(scope=capsa.Scope.user(agent="ana")).results[-1]
+    assert (tea.source_timestamp, tea.tags) == (MARCH, ["food", "user_id:ana"])
+
+
+def test_people_stay_apart_across_imports_and_formats(take, memory):
+    take("a.json", json.dumps([remembered("ana")]), scope=None)
+    with refused("CROSS_SCOPE_DENIED"):
+        take("b.json", json.dumps([remembered("Ana")]), scope=capsa.Scope.user())
+    memory.import_files("b.json")
+    take("c.csv", "User ID,Text\na@b.test,Likes tea\na.b@test,Likes tea\n", scope=None)
+
+    scopes = [scope for scope, _ in by_scope(memory)]
+    assert len(set(scopes)) == 4 and {"user", "user, agent Ana"} < set(scopes)
+    assert memory.import_files("a.json", "b.json", "c.csv").duplicates == 4
+
+
+@needs_shared
+def test_files_that_mem0_wrote_are_never_merged(memory):
+    files = sorted((SHARED / "samples" / "mem0").glob("*.json"))
+    report = memory.import_files(*files)
+    assert list(report.added) == ["user, agent u1", "user, agent u2"]
+    assert (report.duplicates, report.refused) == (0, [])
+    assert memory.import_files(files[0]).stored == 0
+
+
+@pytest.mark.parametrize(
+    ("count", "page", "is_partial"),
+    [
+        (20, {}, True),
+        (19, {}, False),
+        (3, {"next": "https://example.test/?page=2"}, True),
+        (3, {"count": 4}, True),
+        (20, {"count": 20, "next": None}, False),
+    ],
+)
+def test_a_mem0_page_may_be_partial(take, count, page, is_partial):
+    results = [remembered("ana", f"Fact {n}") for n in range(count)]
+    report = take("a.json", json.dumps({"results": results, **page}))
+    assert (report.stored, "may be partial" in str(report.notes)) == (count, is_partial)
+
+
+def test_mem0_metadata_is_not_taken_for_capsas_fields(take, stored):
+    free = {"status": "archived", "subject": "x", "confidence": "high", "ttl": 5, "category": "a"}
+    export = [remembered("ana", text, metadata=free) for text in ("Likes tea", "Reads")]
+    report = take("a.json", json.dumps(export), approve=True)
+
+    assert (report.refused, report.contradictions) == ([], 0)
+    assert [(f.subject, f.tags[0]) for f in stored()] == [("likes tea", "a"), ("reads", "a")]
+    assert "metadata.status" in report.notes[0]
+
+
+ANA = {"name": "Ana", "entityType": "person", "observations": ["Reads"], "createdAt": "2025-03-25"}
+GRAPH = {"entities": [ANA], "relations": []}
+BLOCKS = [{"type": "text", "text": json.dumps(GRAPH, indent=2)}]
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+@pytest.mark.parametrize(
+    "result",
+    [
+        GRAPH,
+        BLOCKS,
+        {"content": BLOCKS},
+        {"content": BLOCKS, "structuredContent": GRAPH, "isError": False},
+        {"jsonrpc": "2.0", "id": 1, "result": {"content": BLOCKS}},
+    ],
+)
+def test_a_whole_tool_result_gives_its_graph(take, stored, name, result):
+    take(name, json.dumps(result))
+    assert [(f.text, f.source_timestamp) for f in stored()] == [("Ana (person): Reads", MARCH)]
+
+
+@pytest.mark.parametrize(
+    "turn",
+    [
+        {"type": "user", "message": {"role": "user", "content": "Hello"}},
+        {"type": "response_item", "payload": {"type": "message"}},
+        {"role": "assistant", "content": "Hello"},
+    ],
+)
+def test_a_transcript_is_refused_whole(take, stored, turn):
+    with refused("INVALID_FILE") as raised:
+        take("a.jsonl", lines({"type": "system", "content": "Conversation compacted"}, turn))
+    assert "transcript" in raised.value.message and stored() == []
+
+
+def test_half_an_emoji_is_repaired(take, memory):
+    goal = {"goal": "Cut \ud83d, whole 🎉, spelt \\ud83d"}
+    entry = {"type": "context_capsule", "checkpointId": "ck_0123456789ab", "portableState": goal}
+    assert take("log.jsonl", lines(entry)).refused == []
+    saved = json.loads(memory.export().content.splitlines()[1])["checkpoint"]
+    assert saved["portableState"]["goal"] == "Cut \ufffd, whole 🎉, spelt \\ud83d"
+
+
+def test_a_scope_column_about_something_else_is_only_reported(take, stored):
+    report = take("a.csv", "text,scope\nUse pnpm,frontend\n")
+    assert len(stored()) == 1 and "not imported: scope" in report.notes[0]
 
 
 def test_an_open_memory_backup_leaves_deleted_memories_out(take, stored):

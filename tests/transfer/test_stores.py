@@ -59,10 +59,19 @@ def record(number, memory, fact, state, *, scope=SHOP, subject=None, verified=Tr
     }
 
 
-def factlane(path, *records, version="2"):
-    return write(
-        path, adapter_records=records, adapter_meta=[{"key": "contract_version", "value": version}]
-    )
+def factlane(path, *records, version="2", **tables):
+    meta = [{"key": "contract_version", "value": version}]
+    return write(path, adapter_records=records, adapter_meta=meta, **tables)
+
+
+def event(number, action, outcome=None, generation=None, related=None):
+    return {
+        **dict.fromkeys(("record_id", "target_record_id"), identifier(number)),
+        "action": action,
+        "freshness_outcome": outcome,
+        "freshness_generation": generation,
+        "related_record_id": related and identifier(related),
+    }
 
 
 NPM = record(2, 100, "We use npm", "SUPERSEDED", revision=2, parent_record_id=identifier(1))
@@ -109,6 +118,52 @@ def test_a_later_import_catches_up(memory, tmp_path):
     assert texts(memory.search("we use", scope=SHOP)) == ["We use pnpm"]
 
 
+@pytest.mark.parametrize("was_imported", [False, True])
+@pytest.mark.parametrize("outcome", ["CHANGED", "UNAVAILABLE", "INDETERMINATE"])
+def test_what_version_3_holds_back_or_revokes_is_not_current(
+    memory, tmp_path, outcome, was_imported
+):
+    held, revoked, fine = (
+        record(n, 100 + n, f"We use {tool}", "VALIDATED_CURRENT")
+        for n, tool in enumerate(("npm", "make", "git"), 1)
+    )
+    path = factlane(tmp_path / "lane.db", held, revoked, fine)
+    if was_imported:
+        memory.import_files(path)
+    events = [
+        event(1, "MANUAL_RECHECK", outcome, 1),
+        event(2, "REVOKE"),
+        event(3, "MANUAL_RECHECK", "UNCHANGED", 2),
+        event(3, "MANUAL_RECHECK", outcome, 1),
+    ]
+    revoked |= {"lifecycle_state": "REVOKED"}
+    factlane(path, held, revoked, fine, version="3", lifecycle_events=events)
+
+    assert memory.import_files(path, approve=True).refused == []
+    assert texts(memory.search("we use", scope=SHOP)) == ["We use git"]
+    states = [memory.find(identifier(n)).lifecycle_state for n in (101, 102)]
+    assert states == ["CANDIDATE", "REVOKED"]
+    memory.approve(identifier(101))
+    assert memory.import_files(path).duplicates == 3
+    assert len(memory.search("we use", scope=SHOP).results) == 2
+
+
+def test_version_3_readmits_and_resolves(memory, tmp_path):
+    path = factlane(
+        tmp_path / "lane.db",
+        record(1, 100, "We use npm", "REVOKED"),
+        record(2, 100, "We use npm", "VALIDATED_CURRENT", revision=2)
+        | {"parent_record_id": identifier(1)},
+        record(3, 101, "Port 80", "SUPERSEDED", subject="port"),
+        record(4, 102, "Port 81", "VALIDATED_CURRENT", subject="port"),
+        version="3",
+        lifecycle_events=[event(3, "RESOLVE_SUPERSEDE_CURRENT", related=4)],
+    )
+    assert memory.import_files(path).refused == []
+    assert sorted(texts(memory.list_facts(scope=SHOP))) == ["Port 81", "We use npm"]
+    assert memory.find(identifier(101)).replaced_by == identifier(102)
+
+
 def test_a_running_programs_log_is_read_and_left(memory, tmp_path):
     path = factlane(tmp_path / "lane.db", PNPM)
     with closing(sqlite3.connect(path)) as running:
@@ -122,7 +177,7 @@ def test_a_running_programs_log_is_read_and_left(memory, tmp_path):
 
 def test_other_databases_are_refused(memory, db, tmp_path):
     other = write(tmp_path / "other.db", notes=[{"text": "x"}])
-    for path in (db, other, factlane(tmp_path / "new.db", PNPM, version="3")):
+    for path in (db, other, factlane(tmp_path / "new.db", PNPM, version="4")):
         with refused("INVALID_FILE"):
             memory.import_files(path)
 

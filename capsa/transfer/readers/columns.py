@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, get_args
 
 from capsa.core.errors import CapsaError
 from capsa.core.fields import safe_name
+from capsa.core.scope import Scope
 from capsa.facts.records import MemoryType
 from capsa.transfer.items import DateOrder, Hints, Item, Reading, invalid, statements
 from capsa.transfer.readers.dates import order_shown_by, parse_date
@@ -24,7 +25,7 @@ NAMES = {
     "source": ("source", "source_ref", "url", "link", "reference"),
     "memory_type": ("memory_type", "type"),
     "state": ("lifecycle_state", "state", "status"),
-    **{name: (name,) for name in ("subject", "confidence", "ttl", "quote")},
+    **{name: (name,) for name in ("subject", "confidence", "ttl", "quote", "scope", "user_id")},
 }
 _FIELD_OF = {
     name.replace("_", ""): (field, rank)
@@ -33,8 +34,14 @@ _FIELD_OF = {
 }
 _OUT_OF_USE = (
     *("deleted", "archived", "paused", "expired", "deprecated"),
-    *("rejected", "retired", "revoked", "superseded", "historical"),
+    *("rejected", "retired", "revoked", "superseded", "historical", "quarantined"),
 )
+_AWAITING_REVIEW = ("candidate", "stale")
+_SCOPE_KINDS = {
+    "user": "GLOBAL_USER",
+    "tool environment": "TOOL_ENVIRONMENT",
+    "cross-project": "CROSS_PROJECT_WORKFLOW",
+}
 _ABSENT = ("", "null", "none", "nan", "n/a", "na", "#n/a", "-")
 _NAMED_IN_NOTE = 8
 
@@ -43,7 +50,6 @@ class Row(NamedTuple):
     line: int
     # The values by column name, or why the line has none.
     cells: Mapping[str, Any] | CapsaError
-    context: str = ""
 
 
 @lru_cache(maxsize=1024)
@@ -63,7 +69,13 @@ def read_rows(format: str, rows: Iterable[Row], hints: Hints) -> Reading:
         else row._replace(cells=_map(row.cells, hints, unused))
         for row in rows
     ]
-    cells = (row.cells for row in mapped if isinstance(row.cells, Mapping))
+    cells = [row.cells for row in mapped if isinstance(row.cells, dict)]
+    # A column of that name may be about something else, as in "scope: backend".
+    scoped = [c for c in cells if "scope" in c]
+    if not any(_scope(c["scope"]) for c in scoped):
+        for c in scoped:
+            del c["scope"]
+            unused["scope"] = None
     order = hints.date_order or order_shown_by(
         c["source_time"] for c in cells if "source_time" in c
     )
@@ -88,7 +100,7 @@ def _map(cells: Mapping[str, Any], hints: Hints, unused: dict[str, None]) -> dic
             if value in (None, "", []) or value is groups[-1]:
                 continue
             field, rank = field_of(name, hints.column) or ("", 0)
-            if field == "text" or str(value).strip().lower() not in _ABSENT:
+            if field in ("text", "user_id") or str(value).strip().lower() not in _ABSENT:
                 offers.append(((depth, rank), field, name, value))
     fields: dict[str, Any] = {}
     for _, field, name, value in sorted(offers, key=lambda offer: offer[0]):
@@ -103,18 +115,43 @@ def _items(row: Row, order: DateOrder | None) -> Iterator[Item]:
     try:
         if isinstance(row.cells, CapsaError):
             raise row.cells
-        fields = _converted(dict(row.cells), order)
+        fields = dict(row.cells)
+        standing = _take_standing(fields)
+        fields = _converted(fields, order)
     except CapsaError as error:
         yield Item(row.line, error.with_traceback(None))
     else:
-        yield from statements(row.line, fields.pop("text"), row.context, **fields)
+        for item in statements(row.line, fields.pop("text"), **fields):
+            yield item._replace(**standing)
+
+
+def _take_standing(fields: dict[str, Any]) -> dict[str, Any]:
+    """Remove the fields that decide where a fact goes and in which state, and return them."""
+    if (state := str(fields.pop("state", "")).strip().lower()) in _OUT_OF_USE:
+        raise invalid(f"is marked {state}, so it is not brought back into use.")
+    scope = None
+    if "scope" in fields and not (scope := _scope(fields.pop("scope"))):
+        raise invalid("scope: write it as `user` or `project ID`, or rename the column.")
+    person = str(fields.pop("user_id", "")).strip() or None
+    return {"scope": scope, "person": person, "needs_review": state in _AWAITING_REVIEW}
+
+
+def _scope(value: object) -> Scope | None:
+    """A scope as Capsa prints it, in words or as JSON."""
+    if not isinstance(value, dict):
+        parts = [part.strip() for part in str(value).split(",")]
+        kind = _SCOPE_KINDS.get(parts[0].lower())
+        pairs = (part.partition(" ") for part in parts[bool(kind) :])
+        ids = {f"{key.lower()}_id": name for key, _, name in pairs}
+        value = {"scope": kind or ("WORKFLOW" if "workflow_id" in ids else "PROJECT"), **ids}
+    with suppress(CapsaError):
+        return Scope.parse(value)
+    return None
 
 
 def _converted(fields: dict[str, Any], order: DateOrder | None) -> dict[str, Any]:
     if not isinstance(fields.get("text"), str):
         raise invalid("has no text. Call its column or key `text`, or name it with --column.")
-    if (state := str(fields.pop("state", "")).strip().lower()) in _OUT_OF_USE:
-        raise invalid(f"is marked {state}, so it is not brought back into use.")
     if "source_time" in fields:
         fields["source_time"] = parse_date(fields["source_time"], order)
     if "tags" in fields:

@@ -10,12 +10,21 @@ from capsa.transfer.items import invalid
 
 _GAP = re.compile(r"[\s,:]*")
 _DECODER = json.JSONDecoder()
+# An escaped backslash and a whole pair are matched too, so that neither is taken for a half.
+_SURROGATE_ESCAPE = re.compile(
+    r"\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE
+)
 
 
 class Value(NamedTuple):
     line: int
     # A CapsaError where the line is not JSON.
     data: Any
+
+
+def well_formed(text: str) -> str:
+    """JavaScript can cut a text through the middle of an emoji, and escapes the half that stays."""
+    return _SURROGATE_ESCAPE.sub(lambda match: r"\ufffd" if match[1] else match[0], text)
 
 
 def parse_line(line: str) -> Any:

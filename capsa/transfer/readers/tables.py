@@ -14,7 +14,8 @@ from capsa.transfer.readers.columns import NAMES, Row, field_of, read_rows
 _SEPARATORS = ",;\t|"
 # A file with one column has no separator, and its commas are text.
 _NO_SEPARATOR = "\x1f"
-_OWN_COLUMNS = list(spreadsheet.COLUMNS)
+# These tell an export, even after its columns have been moved, added to or cut down.
+_OWN_COLUMNS = {"kind", "scope", "state", "text"}
 _HEADER_ROWS = 30
 _HEADER_CHARACTERS = 2**16
 
@@ -88,9 +89,10 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
 def _row(line: int, cells: list[str], names: list[str]) -> Row:
     if any(map(str.strip, cells[len(names) :])):
         return Row(line, invalid("has more cells than the header; put its text in double quotes."))
-    if names != _OWN_COLUMNS:
+    plain = [name.strip().casefold() for name in names]
+    if not _OWN_COLUMNS.issubset(plain):
         return Row(line, {n or "(unnamed)": cell for n, cell in zip(names, cells, strict=False)})
-    own = dict(zip(names, map(spreadsheet.unguard, cells), strict=False))
-    if own.get("kind") != "fact":
+    own = dict(zip(plain, map(spreadsheet.unguard, cells), strict=False))
+    if own.get("kind", "").strip().casefold() == "capsule":
         return Row(line, invalid("is not a fact; only the JSON Lines export carries it whole."))
-    return Row(line, {name: cell for name, cell in own.items() if field_of(name, None)})
+    return Row(line, {n or "(unnamed)": cell for n, cell in own.items() if n not in ("id", "kind")})
