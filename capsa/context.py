@@ -67,7 +67,7 @@ class Context:
     def require_upkeep(self, action: str, scope: Scope | None) -> None:
         """Upkeep is the owner's, and covers the whole store unless it names a scope."""
         self.authority.require_owner(action)
-        if scope:
+        if scope is not None:
             self.authority.check_scope(scope)
         elif self.authority.is_confined:
             raise self.authority.denial(f"{action} the whole store while it is bound to a part")

@@ -167,3 +167,45 @@ def test_outside_a_repository_the_scope_is_the_user_s(tmp_path, at, cli):
     assert at(tmp_path).add("Mine").scope == capsa.Scope.user()
     assert "no git repository" in cli("project").stdout
     assert cli("project", "link", "shop").exit_code == 1
+
+
+ACME, FORK = "https://example.test/acme/shop", "https://example.test/ana/shop"
+
+
+def test_a_repository_that_has_stored_memory_keeps_it_under_a_new_origin(tmp_path, at):
+    shop = make_repository(tmp_path / "shop", ACME)
+    running = at(shop)
+    running.add("Before")
+    git(shop, "remote", "set-url", "origin", "https://elsewhere.test/store")
+    running.add("During")
+    at(shop).add("After")
+    assert texts(at(shop).list_facts()) == ["After", "During", "Before"]
+    assert at(shop).default_scope().project_id == "example.test/acme/shop"
+
+
+def test_a_config_that_cannot_be_written_does_not_stop_a_write(tmp_path, at):
+    shop = make_repository(tmp_path / "shop", ACME)
+    (shop / ".git/config.lock").touch()
+    assert at(shop).add("Stored").scope.project_id == "example.test/acme/shop"
+
+
+@pytest.mark.parametrize("has_written", [False, True])
+def test_after_a_link_a_running_process_writes_to_neither_project(tmp_path, at, has_written):
+    fork = make_repository(tmp_path / "fork", FORK)
+    running = at(fork)
+    running.add("Old", scope=capsa.Scope.project("shop"))
+    if has_written:
+        running.add("Early")
+    at(fork).link_project("shop")
+    before = running.projects().projects
+    for _ in range(2):
+        with pytest.raises(capsa.CapsaError, match="restart"):
+            running.add("Misplaced")
+    assert running.projects().projects == before
+
+
+def test_a_root_is_expanded_and_a_mistyped_one_refused(tmp_path, at):
+    make_repository(tmp_path / "home/shop", ACME)
+    assert at("~/shop").default_scope().project_id == "example.test/acme/shop"
+    with refused("INVALID_ENVELOPE"):
+        at("~/shpo")

@@ -15,6 +15,12 @@ def main() -> None:
     # Imports make many objects that never become garbage: do not keep scanning them, nor at exit.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # With no console at all, as in a scheduled job on Windows, there is nobody to tell.
+    if sys.stdout is None and sys.stderr is not None:
+        sys.exit(f"Standard output is closed. To discard it, redirect it to {os.devnull}.")
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, open(os.devnull, mode))  # noqa: PTH123, SIM115
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")

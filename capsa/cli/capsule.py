@@ -47,7 +47,7 @@ Metric = Annotated[float, typer.Option(metavar="0-1")]
 OWNER = "user-confirmed"
 
 
-@group.add(scoped=False)
+@group.add(scoped=False, creates=True)
 def init(run: Invocation) -> None:
     """Create the store if it is missing. Any other command does so too."""
     run.memory.close()
@@ -55,7 +55,7 @@ def init(run: Invocation) -> None:
     emit(run, {"ok": True, "db": path, "schema": 1}, lambda: say(f"Capsules are kept in {path}."))
 
 
-@group.add()
+@group.add(creates=True)
 def spore(
     run: Invocation,
     kind: Annotated[SporeKind, typer.Option()],
@@ -74,7 +74,7 @@ def spore(
     _emit_observation(run, captured, "Spore", run.scope or run.memory.default_scope())
 
 
-@group.add()
+@group.add(creates=True)
 def case(
     run: Invocation,
     inputs: Annotated[str, _text("What went in.")],
@@ -115,7 +115,7 @@ Scenarios = Annotated[list[str] | None, _repeated("--scenario", "Where it applie
 SourceRefs = Annotated[list[str] | None, _repeated("--source-ref", "Where it came from.")]
 
 
-@group.add()
+@group.add(creates=True)
 def create(
     run: Invocation,
     name: Name,

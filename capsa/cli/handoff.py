@@ -94,7 +94,7 @@ def _exporting(handler: Handler) -> Handler:
     return handler
 
 
-@handoff.add()
+@handoff.add(creates=True)
 def checkpoint(
     run: Invocation,
     file: Annotated[
@@ -216,7 +216,7 @@ def export(
     run.emit(written, views.describe_written)
 
 
-@handoff.add()
+@handoff.add(creates=True)
 def load(
     run: Invocation,
     path: Annotated[Path, typer.Argument(metavar="PATH", help="A .capsule.md file.")],

@@ -46,8 +46,12 @@ _COMMON_OPTIONS = [
 class Invocation:
     """One run of one command."""
 
-    def __init__(self, db: str | None, as_json: bool, scope_options: dict[str, Any]) -> None:
+    def __init__(
+        self, db: str | None, as_json: bool, scope_options: dict[str, Any], creates: bool
+    ) -> None:
         self.db = db
+        # Whether the command has a use for a new store.
+        self.creates = creates
         self.as_json = as_json
         self.progress = ProgressBars()
         self.resources = ExitStack()
@@ -58,8 +62,22 @@ class Invocation:
         from capsa.core.authority import Authority
         from capsa.memory import open
 
+        # A mistyped --db would pass for an empty memory. The default store may just be new.
+        if self.db and not self.creates:
+            self.require_store()
         opened = open(self.db, authority=Authority(transport="cli"), progress=self.progress)
         return self.resources.enter_context(opened)
+
+    def require_store(self) -> None:
+        from capsa.core.locations import locate_store
+        from capsa.store import store_exists
+
+        if not store_exists(store := locate_store(self.db)):
+            raise CapsaError(
+                Code.NOT_FOUND,
+                f"There is no store at {store}. Check {'--db' if self.db else 'CAPSA_DB'}; "
+                "`capsa add` or `capsa import` starts a new one.",
+            )
 
     @cached_property
     def scope(self) -> "Scope | None":
@@ -111,10 +129,10 @@ class Commands:
         self.app = typer.Typer(rich_markup_mode=None, **options)
 
     def add(
-        self, name: str | None = None, *, scoped: bool = True, **options: Any
+        self, name: str | None = None, *, scoped: bool = True, creates: bool = False, **options: Any
     ) -> Callable[[Handler], Handler]:
         def register(handler: Handler) -> Handler:
-            command = _with_shared_options(handler, scoped)
+            command = _with_shared_options(handler, scoped, creates)
             # Left to itself, the list of commands cuts a long sentence off instead of wrapping it.
             summary = (handler.__doc__ or "").partition("\n")[0].partition(". ")[0].rstrip(".")
             self.app.command(name or handler.__name__, short_help=f"{summary}.", **options)(command)
@@ -135,12 +153,12 @@ def print_json(value: object) -> None:
     print(printable(json.dumps(value, ensure_ascii=False, indent=2), keep="\n"))
 
 
-def _with_shared_options(handler: Handler, scoped: bool) -> Handler:
+def _with_shared_options(handler: Handler, scoped: bool, creates: bool) -> Handler:
     scope_options = _SCOPE_OPTIONS if scoped else []
 
     def command(context: typer.Context, as_json: bool, db: str | None, **arguments: Any) -> None:
         chosen = {option.name: arguments.pop(option.name) for option in scope_options}
-        run = Invocation(context.obj if db is None else db, as_json, chosen)
+        run = Invocation(context.obj if db is None else db, as_json, chosen, creates)
         if run.db == "":
             # As from an unset shell variable. The default store is not what was meant.
             raise typer.BadParameter("is empty; name a file, or leave it out.", param_hint="--db")

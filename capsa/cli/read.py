@@ -81,11 +81,13 @@ def search(
 @commands.add()
 def show(run: Invocation, memory_id: options.Id) -> None:
     """Show a fact with its source and every revision, or a capsule with its evidence."""
+    # Opened first, so that a missing store is not taken for a missing record.
+    memory = run.memory
     with _unless_not_found():
-        run.emit(run.memory.show(run.fact_id(memory_id)), describe_history)
+        run.emit(memory.show(run.fact_id(memory_id)), describe_history)
         return
     with _unless_not_found():
-        run.emit(run.memory.capsules.show(memory_id, scope=run.scope), describe_card)
+        run.emit(memory.capsules.show(memory_id, scope=run.scope), describe_card)
         return
     raise CapsaError(
         Code.NOT_FOUND,

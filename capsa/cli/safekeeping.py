@@ -95,7 +95,7 @@ def backup(
     listing: Annotated[bool, typer.Option("--list", help="Only list the backups.")] = False,
 ) -> None:
     """Write a verified copy of the store. Agents can go on writing meanwhile."""
-    from capsa.safekeeping.copies import list_backups
+    from capsa.safekeeping.copies import file_to_copy, list_backups
 
     def describe(report: "BackupReport") -> None:
         say(f"Backed up {_counted(report.records)} to {report.path}")
@@ -108,9 +108,14 @@ def backup(
             say("No backups yet. `capsa backup` makes one.")
 
     if listing:
-        run.emit(list_backups(_store(run)), describe_list)
+        # A lost store's backups are listed, since they are the way back.
+        if not (found := list_backups(_store(run))).backups and run.db:
+            run.require_store()
+        run.emit(found, describe_list)
     else:
-        _require_store(run)
+        file_to_copy(_store(run))
+        # Even the default store: its backup would be of nothing.
+        run.require_store()
         run.emit(run.memory.backup(path, overwrite=overwrite), describe)
 
 
@@ -160,14 +165,6 @@ def _store(run: Invocation) -> "Location":
     from capsa.core.locations import locate_store
 
     return locate_store(run.db)
-
-
-def _require_store(run: Invocation) -> None:
-    """Opening would create one, and a mistyped path would be backed up as an empty store."""
-    from capsa.safekeeping.copies import file_to_copy
-
-    if not (store := file_to_copy(_store(run))).exists():
-        raise CapsaError(Code.NOT_FOUND, f"There is no store at {store}; check --db or CAPSA_DB.")
 
 
 def _confirm(run: Invocation, preview: "ForgetReport") -> None:

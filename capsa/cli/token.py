@@ -15,7 +15,7 @@ commands = Commands()
 token = commands.group("token", "Decide who may call `capsa serve --http`, and what they reach.")
 
 
-@token.add(scoped=False)
+@token.add(scoped=False, creates=True)
 def create(
     run: Invocation,
     project: Annotated[

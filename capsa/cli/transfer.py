@@ -18,7 +18,7 @@ commands = Commands()
 _IDS_SHOWN = 10
 
 
-@commands.add("import")
+@commands.add("import", creates=True)
 def import_files(
     run: Invocation,
     files: Annotated[list[Path], typer.Argument(metavar="FILE...")],

@@ -4,8 +4,11 @@ import os
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -14,6 +17,9 @@ from capsa.cli.invocation import Commands, Invocation, print_json
 from capsa.cli.output import say, warn
 
 commands = Commands()
+
+# Time for a browser to start and read the file that leads it to the page.
+_BROWSER_SECONDS = 60
 
 
 @commands.add()
@@ -50,18 +56,34 @@ def ui(
         warn(f"The link works once, within {LINK_MINUTES} minutes.{again} Ctrl-C stops the page.")
     if not (no_open or run.as_json):
         # It has a link of its own, so that the printed one is still good for another browser.
-        _in_background(lambda: _open_browser(access.new_link(url)))
+        _in_background(lambda: _open_browser(access.new_link(url), run.resources))
     if sys.stdin.isatty():
         _in_background(lambda: _on_each_line(print_link))
     web.run(app, listener)
 
 
-def _open_browser(link: str) -> None:
+def _open_browser(link: str, resources: ExitStack) -> None:
+    import tempfile
     import webbrowser
 
-    # With no display the choice falls on a text browser, which would take over the terminal.
-    if sys.platform != "linux" or os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}:
+    if sys.platform != "linux":
         webbrowser.open(link)
+    # With no display the choice falls on a text browser, which would take over the terminal.
+    elif os.environ.keys() & {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"}:
+        # Here every user can read a command line, so the link goes in a private file. Browsers
+        # packaged as snaps see neither /tmp nor hidden folders. Failing that, one was printed.
+        with (
+            suppress(OSError),
+            tempfile.NamedTemporaryFile(
+                "w", prefix="capsa-ui-", suffix=".html", dir=Path.home(), delete=False
+            ) as page,
+        ):
+            remove = resources.callback(partial(Path(page.name).unlink, missing_ok=True))
+            page.write(f'<meta http-equiv="refresh" content="0;url={link}">')
+            page.flush()
+            webbrowser.open(Path(page.name).as_uri())
+            time.sleep(_BROWSER_SECONDS)
+            remove()
 
 
 def _on_each_line(action: Callable[[], None]) -> None:

@@ -99,9 +99,13 @@ def schedule(
     dry_run: options.DryRun = False,
 ) -> None:
     """Show, install or remove the system's job that compacts this store."""
+    from capsa.compaction.schedule import Schedule
+    from capsa.core.locations import locate_store
+
     if action != Action.INSTALL and (every or older_than or scheduler or dry_run):
         raise typer.BadParameter("These options go with `capsa schedule install`.")
-    planned = run.memory.schedule
+    # A job can outlive its store, and must still be found and removed.
+    planned = run.memory.schedule if action == Action.INSTALL else Schedule(locate_store(run.db))
     if action == Action.INSTALL:
         report = planned.install(
             every=every or "24h",
@@ -133,7 +137,7 @@ def schedule(
     run.emit(report, describe)
 
 
-@commands.add()
+@commands.add(creates=True)
 def reindex(
     run: Invocation,
     model: Annotated[

@@ -34,7 +34,7 @@ Date = Annotated[
 ]
 
 
-@commands.add()
+@commands.add(creates=True)
 def add(
     run: Invocation,
     text: Text,

@@ -156,7 +156,12 @@ class Authority(Model):
                 Code.CROSS_SCOPE_DENIED, f"scope: {kind} is not granted to this caller."
             )
 
-    def check_scope(self, scope: Scope) -> Scope:
+    def check_scope(self, scope: object) -> Scope:
+        if not isinstance(scope, Scope):
+            raise CapsaError(
+                Code.UNKNOWN_SCOPE,
+                'scope: must be a capsa.Scope, such as Scope.project("shop") or Scope.user().',
+            )
         if self.is_confined:
             self.check_binding(scope.scope, scope.to_json())
         return scope

@@ -44,10 +44,24 @@ class Model(BaseModel):
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            raise _refusal(error.errors(include_url=False)[0]) from None
+            problems = error.errors(include_url=False)
+        # A misspelt key also leaves the right one missing, but is the cause.
+        for problem in problems:
+            if problem["type"] == "extra_forbidden" and len(problem["loc"]) == 1:
+                raise _unknown_key(cls, str(problem["loc"][0]))
+        raise _refusal(problems[0])
 
     def to_json(self) -> dict[str, Any]:
         return self.model_dump(mode="json")
+
+
+def _unknown_key(model: type[Model], key: str) -> CapsaError:
+    from difflib import get_close_matches
+
+    known = [field.alias or name for name, field in model.model_fields.items()]
+    close = get_close_matches(key[:80], known, 1)
+    advice = f"Did you mean {close[0]}?" if close else f"Allowed here: {', '.join(known)}."
+    return CapsaError(Code.INVALID_ENVELOPE, f"{safe_name(key)}: unknown key. {advice}")
 
 
 def _refusal(problem: Mapping[str, Any]) -> CapsaError:

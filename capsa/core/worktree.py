@@ -4,7 +4,8 @@ import os
 import re
 import subprocess
 import time
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from capsa.core.errors import CapsaError, Code
@@ -27,8 +28,10 @@ _GIT_OVERRIDES = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_CONFIG")
 class WorkTree:
     root: Path
     project_id: str
-    # "config", "origin", "explicit", or "new" until the first write saves the id.
+    # "config" or "explicit"; "origin" or "new" until the first write saves the id.
     id_source: str = "explicit"
+    config: Path | None = field(default=None, compare=False)
+    config_stamp: tuple[int, ...] = field(default=(), compare=False)
 
     def owns(self, scope: Scope) -> bool:
         return scope.project_id == self.project_id
@@ -52,23 +55,47 @@ class WorkTree:
         listing = _git(self.root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
         return [self.root / name for name in listing.split("\0") if name]
 
+    @property
+    def has_changed(self) -> bool:
+        """Whether the git config may differ from the one that gave this id."""
+        return self.config is not None and _stamp(self.config) != self.config_stamp
+
     def save_id(self) -> None:
-        """Keep a new id in the repository's config, so that it survives a move."""
-        if self.id_source != "new":
+        """Keep the id in the repository's config, so that it survives a move or a new origin."""
+        if self.id_source in ("explicit", "config") and not self.has_changed:
             return
         latest = find_worktree(self.root) or self
-        if latest.id_source == "new":
+        if self.id_source == "new" and latest.id_source != "new":
+            # Saving over an id that the repository gained meanwhile would hide what it holds.
+            proposed = self.project_id
+            vars(self).update(vars(latest))
+            if proposed != self.project_id:
+                raise _other_project("try again")
+        elif self.id_source == "new":
             self.link(self.project_id)
-            return
-        # Saving over an id that the repository gained meanwhile would hide what is stored under it.
-        proposed = self.project_id
-        self.project_id, self.id_source = latest.project_id, latest.id_source
-        if proposed != self.project_id:
-            raise CapsaError(
-                Code.UNKNOWN_PROJECT_ID,
-                "The repository has been given another project id since this process started. "
-                "Nothing was written; try again.",
-            )
+        elif self.id_source == "origin" and latest.id_source != "config":
+            # The origin gives the same id again, so a read-only config need not stop the write.
+            with suppress(CapsaError):
+                _git(self.root, "config", "--local", _CONFIG_KEY, self.project_id)
+            self.id_source = "config"
+        elif latest.project_id != self.project_id:
+            # Following it would let whoever can edit the config move a running server.
+            raise _other_project("restart this process")
+        else:
+            vars(self).update(vars(latest))
+
+    def relatives(self) -> list[str]:
+        """The projects of its remotes, and of the repository that has it as a submodule."""
+        found = [
+            project_of_origin(address, self.root)
+            for key, address in _config_entries(self.root)
+            if re.fullmatch(r"remote\..+\.url", key)
+        ]
+        above = _git(self.root, "rev-parse", "--show-superproject-working-tree")
+        return [
+            *found,
+            *([tree.project_id] if above and (tree := find_worktree(Path(above))) else []),
+        ]
 
     def link(self, project_id: str) -> None:
         Scope.project(project_id)
@@ -94,8 +121,8 @@ def find_worktree(start: Path) -> WorkTree | None:
     shared = (root / _git(root, "rev-parse", "--git-common-dir")).resolve()
     # Read before the config, so that processes starting together make the same new id.
     created_at = _creation_time(shared)
-    listing = _git(root, "config", "--local", "--includes", "--null", "--list")
-    entries = [entry.partition("\n")[::2] for entry in listing.split("\0")]
+    config = shared / "config", _stamp(shared / "config")
+    entries = _config_entries(root)
     if project_id := dict(entries).get(_CONFIG_KEY):
         if not is_identifier(project_id):
             raise CapsaError(
@@ -103,12 +130,12 @@ def find_worktree(start: Path) -> WorkTree | None:
                 f"{_CONFIG_KEY} in this repository's git config is not a valid id. Use up to 128 "
                 "ASCII letters, digits or . _ : / -, starting with a letter or digit.",
             )
-        return WorkTree(root, project_id, "config")
+        return WorkTree(root, project_id, "config", *config)
     # A remote may have several addresses. git fetches from the first, and pushes to all.
     if origin := dict(reversed(entries)).get("remote.origin.url"):
-        return WorkTree(root, project_of_origin(origin, shared.parent), "origin")
+        return WorkTree(root, project_of_origin(origin, shared.parent), "origin", *config)
     name = shared.parent.name if shared.name == ".git" else shared.stem
-    return WorkTree(root, _hashed_id(name, f"{shared}:{created_at}"), "new")
+    return WorkTree(root, _hashed_id(name, f"{shared}:{created_at}"), "new", *config)
 
 
 def project_of_origin(address: str, base: Path) -> str:
@@ -119,6 +146,32 @@ def project_of_origin(address: str, base: Path) -> str:
         return name if is_identifier(name) else _hashed_id(name, name)
     path = (base / address.removeprefix("file://")).resolve()
     return _hashed_id(path.name, str(path))
+
+
+def repository_name(project_id: str) -> str:
+    """The part of an id that a fork or a moved origin usually keeps."""
+    return re.sub("-[0-9a-f]{12}$", "", project_id.rpartition("/")[2]).lower()
+
+
+def _other_project(advice: str) -> CapsaError:
+    return CapsaError(
+        Code.UNKNOWN_PROJECT_ID,
+        "The repository has been given another project id since this process started. "
+        f"Nothing was written; {advice}.",
+    )
+
+
+def _config_entries(root: Path) -> list[tuple[str, str]]:
+    listing = _git(root, "config", "--local", "--includes", "--null", "--list")
+    return [entry.partition("\n")[::2] for entry in listing.split("\0")]
+
+
+def _stamp(path: Path) -> tuple[int, ...]:
+    try:
+        status = path.stat()
+    except OSError:
+        return ()
+    return status.st_ino, status.st_mtime_ns, status.st_size
 
 
 def _without_suffix(address: str) -> str:

@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 from capsa.context import Context
 from capsa.core.authority import Authority, WriteProfile
+from capsa.core.errors import CapsaError, Code
+from capsa.core.files import expanded
 from capsa.core.progress import Progress, no_progress
 from capsa.core.time import Clock, system_clock
 from capsa.core.worktree import WorkTree, find_worktree
@@ -97,6 +98,7 @@ def open(
     the default follows the store's. `root` is the working tree whose files facts depend on.
     """
     authority = authority or Authority.parse({"profile": profile})
+    worktree = _worktree_finder(root, authority.project_id)
     database = open_database(path)
     return Memory(
         Context(
@@ -106,13 +108,16 @@ def open(
             clock=clock,
             progress=progress,
             count_tokens=count_tokens,
-            worktree=_worktree_finder(root, authority.project_id),
+            worktree=worktree,
         )
     )
 
 
 def _worktree_finder(root: StrPath | None, project: str | None) -> Callable[[], WorkTree | None]:
-    start = Path(root or ".").resolve()
+    start = expanded(root or ".").resolve()
+    # Taking it for no repository would put a project's facts in the user's scope.
+    if root and not start.is_dir():
+        raise CapsaError(Code.INVALID_ENVELOPE, f"root: {start} is not a folder.")
     if root and project:
         return cache(lambda: WorkTree(start, project))
     return cache(lambda: find_worktree(start))

@@ -174,7 +174,7 @@ class FactMethods(Methods):
     def find(self, memory_id: str, *, scope: Scope | None = None) -> Fact:
         """The latest revision of a fact: in `scope`, or by default in any."""
         found_in, row = reading.locate(self.context, memory_id)
-        if scope not in (None, found_in):
+        if scope is not None and self.context.resolve(scope) != found_in:
             raise reading.not_found()
         return reading.present(self.context, found_in, [row])[0]
 

@@ -27,18 +27,18 @@ class Binding:
         self, fields: Mapping[str, Any], *, root: str | Path | None = None, bind_git: bool = False
     ) -> None:
         self._fields = {key: value for key, value in fields.items() if value is not None}
-        self._root = root
+        self._root = None if root is None else root_folder(os.fspath(root))
+        self._is_root_unfilled = root is not None and self._root is None
         self._bind_git = bind_git
         if bind_git and "project_id" in self._fields:
             raise CapsaError(Code.INVALID_ENVELOPE, "Choose --bind-git or --project-id, not both.")
         # A client's window with no folder open gives --bind-git a root that names nothing.
-        if not bind_git and not self._has_folder():
+        if not bind_git and (self._is_root_unfilled or not self._has_folder()):
             raise CapsaError(Code.INVALID_ENVELOPE, "--root is not a folder.")
         # Checked with a stand-in project, so that a mistake shows in and out of a repository.
         checked = Authority.parse(self._fields | ({"project_id": "git"} if bind_git else {}))
         self._fields["instance_id"] = checked.instance_id
         self._caller = self._resolve()
-        self._stamp: tuple[int, int] | None = None
 
     def caller(self) -> Caller:
         """The caller as of now.
@@ -50,10 +50,10 @@ class Binding:
         if not (self._bind_git and tree):
             return self._caller
         # The two ids differ after a first write that lost the race to save its own.
-        if tree.id_source == "new" or tree.project_id != authority.project_id:
-            stamp = _config_stamp(tree)
-            if stamp is None or stamp != self._stamp:
-                self._caller, self._stamp = self._resolve(), stamp
+        if (
+            tree.id_source == "new" and tree.has_changed
+        ) or tree.project_id != authority.project_id:
+            self._caller = self._resolve()
         return self._caller
 
     @property
@@ -72,7 +72,8 @@ class Binding:
         if self._bind_git and tree:
             fields = {"project_id": tree.project_id, "project_id_source": "git", **fields}
         elif self._bind_git:
-            logger.warning("No git repository is bound, so project scopes are closed.")
+            place = "the working directory" if self._root is None else f"--root {self._root!r}"
+            logger.warning("No git repository is at %s, so project scopes are closed.", place)
             fields = {key: value for key, value in fields.items() if key not in _PROJECT_KEYS}
             fields["closed_projects"] = True
         return Caller(Authority.parse(fields), tree)
@@ -87,16 +88,21 @@ class Binding:
         if self._root and (project_id := self._fields.get("project_id")):
             return WorkTree(Path(self._root).resolve(), project_id)
         try:
-            return find_worktree(Path(self._root or "."))
+            tree = find_worktree(Path(self._root or "."))
         except CapsaError as error:
             logger.warning(error.message)
             return None
+        if self._is_root_unfilled:
+            logger.warning("The client did not fill in --root; trying the working directory.")
+            # With no folder open, a client starts here, and a repository of dotfiles is not meant.
+            if tree and tree.root == Path.home().resolve():
+                return None
+        return tree
 
 
-def _config_stamp(tree: WorkTree) -> tuple[int, int] | None:
-    """Changes with the git config. None in a linked worktree, whose config is elsewhere."""
-    try:
-        status = (tree.root / ".git" / "config").stat()
-    except OSError:
-        return None
-    return status.st_mtime_ns, status.st_size
+def root_folder(root: str) -> str | None:
+    """`--root` as a shell would give it. None when it holds a variable that nobody filled in."""
+    if os.path.isdir(root):  # noqa: PTH112
+        return root
+    folder = os.path.expandvars(os.path.expanduser(root))  # noqa: PTH111
+    return None if "${" in folder else folder

@@ -9,7 +9,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from huggingface_hub import constants, file_download
+from huggingface_hub import close_session, constants, file_download
 
 import capsa
 from capsa.core.progress import no_progress
@@ -17,7 +17,7 @@ from capsa.retrieval.encoder import cache, catalog
 from capsa.retrieval.encoder.base import Encoder
 from capsa.retrieval.encoder.catalog import GRANITE
 from capsa.retrieval.encoder.fast import FastEncoder
-from tests.reliability import mock_hub
+from tests.reliability import mock_hub, mock_proxy
 from tests.support import SHOP, WordEncoder, refused, texts
 
 
@@ -181,3 +181,26 @@ def test_a_write_that_does_not_wait_for_the_model_says_so(monkeypatch):
         notes = memory.add("kept", scope=SHOP).notes
         arrived.set()
     assert "still loading" in notes[0]
+
+
+@pytest.fixture
+def proxy(hub, monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+    # The client reads the variables when it makes its session.
+    close_session()
+    with mock_proxy.serving(hub.server_address) as server:
+        yield server
+    close_session()
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks5h"])
+def test_the_model_comes_through_a_socks_proxy(hub, proxy, monkeypatch, scheme):
+    monkeypatch.setenv("all_proxy", f"{scheme}://127.0.0.1:{proxy.server_address[1]}")
+    recovers()
+    assert proxy.connections >= hub.requests > 0
+
+
+def test_a_proxy_that_cannot_be_used_is_named(proxy, monkeypatch):
+    monkeypatch.setenv("all_proxy", f"socks4://127.0.0.1:{proxy.server_address[1]}")
+    works_without_the_model("Check the proxy in all_proxy")

@@ -145,9 +145,26 @@ def test_a_write_that_loses_the_race_for_the_id_is_refused_and_can_be_retried(re
     assert binding.caller().authority.project_id == "winner"
 
 
-@pytest.mark.parametrize("root", ["", "${workspaceFolder}"])
+@pytest.mark.parametrize("root", ["", "missing"])
 def test_a_root_that_names_nothing_binds_no_repository_around_it(repository, root):
     assert Binding({}, root=root, bind_git=True).caller().authority.closed_projects
+
+
+@pytest.mark.parametrize("root", ["~/repo", "$HOME/repo", "${HOME}/repo"])
+def test_a_root_is_expanded_as_a_shell_would(tmp_path, root):
+    make_repository(tmp_path / "home/repo", "https://example.test/shop")
+    assert bound_project(root) == "example.test/shop"
+    assert Binding({"project_id": "shop"}, root=root).caller().tree.root.name == "repo"
+
+
+def test_an_unfilled_root_means_the_working_directory_unless_that_is_home(
+    tmp_path, repository, monkeypatch
+):
+    assert bound_project("${workspaceFolder}") == bound_project(repository) is not None
+    with pytest.raises(capsa.CapsaError, match="not a folder"):
+        Binding({"project_id": "shop"}, root="${workspaceFolder}")
+    monkeypatch.chdir(make_repository(tmp_path / "home"))
+    assert bound_project("${workspaceFolder}") is None
 
 
 def test_outside_a_repository_project_scopes_are_closed(tmp_path):

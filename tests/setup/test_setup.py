@@ -14,7 +14,7 @@ from capsa.core.errors import Code
 from capsa.retrieval.embedder import Embedder
 from capsa.server.setup import check_registrations, clients, jsonc, launch, set_up
 from capsa.server.setup.guide import GUIDE
-from tests.support import refused
+from tests.support import make_repository, refused
 
 CONFIGS = {
     "claude-code": ".claude.json",
@@ -399,3 +399,25 @@ def test_checking_names_what_has_gone(home, repository, setup, monkeypatch):
     assert "capsa setup cursor" in problems()["cursor"]
     write(home / CONFIGS["codex"], "[mcp_servers.capsa")
     assert "not valid TOML" in problems()["codex"]
+
+
+@pytest.mark.parametrize(
+    ("client", "root", "problem"),
+    [
+        ("cursor", "${workspaceFolder}", None),
+        ("claude-code", "${workspaceFolder}", "does not fill in"),
+        ("claude-code", "${PROJECT_FOLDER}", None),
+        ("claude-code", "~/repo", None),
+        ("claude-code", "~/rpeo", "is gone"),
+        ("claude-code", "${HOME}/rpeo", "is gone"),
+        ("claude-code", "~/bin", "project scopes are closed"),
+    ],
+)
+@pytest.mark.parametrize("is_joined", [False, True])
+def test_checking_reads_a_root_as_the_server_will(home, client, root, problem, is_joined):
+    make_repository(home / "repo")
+    flags = [f"--root={root}"] if is_joined else ["--root", root]
+    entry = {"command": str(home / "bin/capsa"), "args": ["serve", "--bind-git", *flags]}
+    write(home / CONFIGS[client], json.dumps({"mcpServers": {"capsa": entry}}))
+    (found,) = check_registrations()
+    assert found.ok if problem is None else problem in found.problem

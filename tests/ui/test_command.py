@@ -1,7 +1,10 @@
 import os
+import re
 import signal
 import subprocess
 import sys
+from pathlib import Path
+from urllib.request import url2pathname
 
 import pytest
 
@@ -29,7 +32,13 @@ def test_it_prints_links_opens_a_browser_and_stops_cleanly(tmp_path):
             printed = process.stdout.readline().strip()
             assert printed.startswith("http://127.0.0.1:")
             os.write(keyboard, b"\n")
-            links = [printed, process.stdout.readline().strip(), opened.read_text().strip()]
+            given = opened.read_text().strip()
+            if sys.platform == "linux":
+                # Other users can read the browser's command line.
+                page = Path(url2pathname(given.removeprefix("file://")))
+                assert "code=" not in given and page.stat().st_mode & 0o077 == 0
+                given = re.search('url=(.*)"', page.read_text())[1]
+            links = [printed, process.stdout.readline().strip(), given]
             sessions = [redeem(link).json()["session"] for link in links]
             url, bearer = printed.split("/#")[0], f"Bearer {sessions[0]}"
             overview = fetch(url, "/api/overview", {}, Authorization=bearer).json()
@@ -40,6 +49,7 @@ def test_it_prints_links_opens_a_browser_and_stops_cleanly(tmp_path):
     os.close(keyboard)
     os.close(terminal)
     assert (process.returncode, rest, len(log.splitlines())) == (0, "", 1)
+    assert not list(Path.home().glob("*.html"))
 
 
 def test_json_gives_the_link(cli, monkeypatch):

@@ -3,6 +3,7 @@
 import errno
 import hashlib
 from pathlib import Path
+from urllib.request import getproxies
 
 from huggingface_hub import (
     get_hf_file_metadata,
@@ -64,10 +65,19 @@ def _fetch(model: PinnedModel, name: str, progress: Progress) -> Path:
     except Exception as error:
         if isinstance(error, OSError) and error.errno in _OF_THE_DISK:
             raise
+        advice = "Connect once"
+        # Only the names: an address may hold a password.
+        if proxies := [
+            f"{name}_proxy" for name in ("all", "https", "http") if name in getproxies()
+        ]:
+            advice = (
+                f"Check the proxy in {' and '.join(proxies)} (an http://, https://, socks5:// or "
+                "socks5h:// address)"
+            )
         raise CapsaError(
             Code.EMBEDDING_UNAVAILABLE,
             f"The model {model.name} is not cached and could not be downloaded "
-            f"({type(error).__name__}). Connect once and run `capsa reindex`.",
+            f"({type(error).__name__}). {advice} and run `capsa reindex`.",
         ) from error
 
 
