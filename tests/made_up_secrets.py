@@ -2,7 +2,11 @@
 
 import base64
 import random
+import re
 import string
+import uuid
+from hashlib import sha256
+from pathlib import Path
 
 _random = random.Random(6)
 
@@ -110,3 +114,56 @@ LOCAL_DETAILS = {
 def text_of(sample):
     _, template, secret = sample
     return template.replace("{}", secret)
+
+
+_ALNUM = string.ascii_letters + string.digits
+_ALPHABETS = {
+    "a": _ALNUM,
+    "b": _ALNUM + "+/",
+    "u": _ALNUM + "-_",
+    "p": _ALNUM + "!#$%&*+-=?@^_",
+    "h": "0123456789abcdef",
+    "H": "0123456789ABCDEF",
+    "l": string.ascii_lowercase + string.digits,
+    "U": string.ascii_uppercase + string.digits,
+    "L": string.ascii_letters,
+    "s": string.ascii_lowercase,
+    "d": string.digits,
+}
+_WORDS = """amber falcon maple river tiger copper meadow summer dragon walnut harbor pepper
+    violet thunder marble cactus lantern orbit willow biscuit""".split()  # noqa: SIM905
+
+
+def _value(kind, length, rng):
+    """Random characters of an alphabet, or a password as people choose them, a UUID or a JWT."""
+    if kind in _ALPHABETS:
+        return "".join(rng.choices(_ALPHABETS[kind], k=int(length)))
+    words = rng.sample(_WORDS, 4)
+    chosen = rng.choice([words[0], words[0].title(), words[0].title() + words[1].title()])
+    return {
+        "w": chosen + str(rng.randrange(1, 2030)) + rng.choice(["", "", "!", "#"]),
+        "W": words[0] + words[1],
+        "f": "-".join(words),
+        "F": " ".join(words),
+        "i": str(uuid.UUID(int=rng.getrandbits(128), version=4)),
+        "B": _encoded("ci:" + _value("a", 15, rng)),
+        "J": ".".join([_encoded('{"alg":"HS256"}'), _value("u", 40, rng), _value("u", 43, rng)]),
+    }[kind]
+
+
+def filled(line, rng):
+    """The line with a random value for each `<<kind length>>`, and those values."""
+    values = []
+
+    def draw(match):
+        values.append(_value(*match.groups(), rng))
+        return values[-1]
+
+    return re.sub(r"<<([A-Za-z])(\d*)>>", draw, line.replace("⏎", "\n")), values
+
+
+def labelled_set(name, half, seed):
+    """Half of the model-labelled `secrets` or `harmless` lines: 0 for tuning, 1 held out."""
+    lines = (Path(__file__).parent / f"secret_set/{name}.txt").read_text("utf-8").splitlines()
+    rng = random.Random(seed)
+    return [filled(line, rng) for line in lines if sha256(line.encode()).digest()[0] % 2 == half]
