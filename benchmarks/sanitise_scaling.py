@@ -32,6 +32,13 @@ TEXTS = {
     "key prefixes": ("", "sk-"),
     "session prefixes": ("", "session-"),
     "home prefixes": ("", "/home/"),
+    "labels in a clause": ("", "password is to "),
+    "labels in a name": ("", "pass_"),
+    "labels before quotes": ("", "password='$A"),
+    "commands": ("", "mysql login redis-cli "),
+    "random ids": ("", "id 9fceb02d0ae598e95dc970b7 "),
+    "table cells": ("|-|\n", "| cell42 "),
+    "webhooks": ("", "/webhook/"),
     "placeholder starts": ("", "[REDACTED:a"),
 }
 

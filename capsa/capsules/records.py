@@ -19,7 +19,7 @@ from capsa.capsules.vocabulary import (
 from capsa.capsules.vocabulary import standing as standing
 from capsa.core.authority import ContributorClass
 from capsa.core.envelope import Brief, Record
-from capsa.core.fields import Model, omitted_when_none
+from capsa.core.fields import Model, omitted_when_none, stored_before
 from capsa.core.scope import Scope
 from capsa.core.time import from_micros, to_micros
 from capsa.store.capsules import CapsuleRow, EventRow, LinkRow
@@ -265,6 +265,7 @@ def to_event(row: EventRow) -> Event:
     return Event(**fields_of(Event, row))
 
 
+@stored_before()
 def to_link(row: LinkRow) -> Link:
     return Link(**fields_of(Link, row))
 

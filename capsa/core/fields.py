@@ -2,7 +2,9 @@
 
 import re
 import uuid
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import datetime
 from functools import partial
 from typing import Annotated, Any, Self
@@ -17,13 +19,14 @@ from pydantic import (
 )
 
 from capsa.core.errors import CapsaError, Code
-from capsa.core.secrets import find_secrets
+from capsa.core.secrets import ID_RULES, RULES, STORED_RULES, find_secrets
 from capsa.core.text import UNSTORABLE, collapse, printable
 from capsa.core.time import parse_instant, parse_timestamp
 
 _IDENTIFIER = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:/-]{0,127}")
 # Room for spacing that normalising removes.
 _SPARE_CHARACTERS = 2**20
+_STORED_BEFORE = ContextVar("stored_before", default=False)
 
 
 class FieldError(ValueError):
@@ -90,8 +93,21 @@ def omitted_when_none() -> Any:
     return Field(default=None, exclude_if=lambda value: value is None)
 
 
-def refuse_secrets(text: str, code: Code = Code.RAW_OR_SENSITIVE_CONTENT) -> str:
-    if finding := next(find_secrets(text), None):
+@contextmanager
+def stored_before() -> Iterator[None]:
+    """Validate records that a store accepted once, perhaps under older rules for secrets."""
+    token = _STORED_BEFORE.set(True)
+    try:
+        yield
+    finally:
+        _STORED_BEFORE.reset(token)
+
+
+def refuse_secrets(
+    text: str, code: Code = Code.RAW_OR_SENSITIVE_CONTENT, *, is_id: bool = False
+) -> str:
+    rules = STORED_RULES if _STORED_BEFORE.get() else ID_RULES if is_id else RULES
+    if finding := next(find_secrets(text, rules), None):
         raise FieldError(
             code,
             f"looks like it holds a secret ({finding.category}); "
@@ -121,7 +137,8 @@ def stored_text(
         size = len(text.encode())
         if not 0 < size <= max_bytes:
             raise FieldError(code, f"must be 1 to {max_bytes} bytes of text, not {size}")
-        return refuse_secrets(text, secret_code)
+        # A short field, such as a source or fingerprint, may be an id.
+        return refuse_secrets(text, secret_code, is_id=max_bytes <= 256 and is_identifier(text))
 
     return AfterValidator(validate)
 
@@ -135,7 +152,7 @@ def _identifier(value: str) -> str:
         raise ValueError(
             "must be 1 to 128 ASCII letters, digits or . _ : / -, starting with a letter or digit"
         )
-    return refuse_secrets(value)
+    return refuse_secrets(value, is_id=True)
 
 
 def _uuid(value: str) -> str:

@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import ConfigDict
 
 from capsa.core.errors import CapsaError, Code
-from capsa.core.fields import Identifier, Model
+from capsa.core.fields import Identifier, Model, stored_before
 from capsa.core.text import digest
 
 ScopeKind = Literal[
@@ -89,6 +89,7 @@ class Scope(Model):
 
     @classmethod
     @lru_cache(maxsize=4096)
+    @stored_before()
     def from_key(cls, key: str) -> Self:
         kind, *identifiers = key.split("|")
         return cls._of(kind, *(identifier or None for identifier in identifiers))

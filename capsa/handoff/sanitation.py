@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
+from capsa.core.secret_values import UUID
 from capsa.core.secrets import (
     PLACEHOLDER,
     RULES,
@@ -60,7 +61,6 @@ _LEAK_RULES = (
 _REST = r"""[^\s"'`,)\]}]"""
 _SESSION_HINTS = ("sess", "thread", "conversation")
 _SESSION = "(?ai:sess|session|thread|conversation)"
-_UUID = r"(?ai:[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12})"
 # Not inside a relative path or a web address, but after an option such as `-I` or an escape.
 _PATH_START = r"(?:(?<![A-Za-z0-9_.~@})\]-])|(?<= -[A-Za-z])|(?<=\\[nrt]))"
 _HOMES = (
@@ -76,13 +76,13 @@ _LOCAL_RULES = (
         "session_identifier",
         _SESSION_HINTS,
         rf"{WORD_START}(?P<secret>{_SESSION}[_-]"
-        rf"(?:{_UUID}|(?=[A-Za-z]*+[0-9])[A-Za-z0-9]{{8,}}+))",
+        rf"(?:{UUID}|(?=[A-Za-z]*+[0-9])[A-Za-z0-9]{{8,}}+))",
     ),
     Rule(
         "session_identifier",
         _SESSION_HINTS,
         rf"""{_SESSION}(?ai:s?(?:[ _-]?(?:id|uuid))?(?: is)?)[\s"'`\\:=/#(_-]{{1,8}}"""
-        rf"(?P<secret>{_UUID})",
+        rf"(?P<secret>{UUID})",
     ),
     Rule(
         "provider_identifier",

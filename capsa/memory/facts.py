@@ -139,7 +139,9 @@ class FactMethods(Methods):
         if row.state == CURRENT and row.superseded_at is None:
             outcome = Outcome("ALREADY_CURRENT", row)
             return reading.write_response(self.context, "memory_update", scope, outcome)
-        fields = drafts.verification(self.context, scope, row, drafts.Draft(text=row.text))
+        fields = drafts.verification(
+            self.context, scope, row, drafts.Draft.parse({"text": row.text})
+        )
         old = reading.locate(self.context, replaces)[1] if isinstance(replaces, str) else None
         return self._update(
             scope,

@@ -42,7 +42,8 @@ def decide_fact(
     elif action == "reject":
         mode = "REJECT" if ticket.is_candidate else "REVOKE"
     else:
-        verification = drafts.verification(context, scope, row, Draft(text=row.text, quote=quote))
+        draft = Draft.parse({"text": row.text, "quote": quote})
+        verification = drafts.verification(context, scope, row, draft)
         mode = "ACCEPT" if action == "replace" else "REVERIFY"
         fields = {"verification": verification, "replaces": replaces}
     request = drafts.update_request(row, mode, ticket.revision, **fields)

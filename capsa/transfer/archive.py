@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from capsa.context import Context
 from capsa.core.errors import CapsaError
+from capsa.core.fields import stored_before
 from capsa.core.scope import Scope
 from capsa.core.text import printable
 from capsa.store.database import Transaction
@@ -76,6 +77,7 @@ def read_archive(values: Iterable[Value]) -> Reading:
     return Reading("Capsa export", items)
 
 
+@stored_before()
 def _record(data: Any) -> Whole:
     if isinstance(data, CapsaError):
         raise data
