@@ -15,7 +15,7 @@ from capsa.core.time import Clock, to_micros
 from capsa.core.worktree import WorkTree
 from capsa.retrieval.budget import TokenCounter
 from capsa.retrieval.engine import Engine
-from capsa.store.database import Database
+from capsa.store.backend import Database
 
 if TYPE_CHECKING:
     from capsa.retrieval.embedder import Embedder

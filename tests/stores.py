@@ -8,6 +8,8 @@ from functools import cache
 
 import pytest
 
+from capsa.store.migrations import Migration
+
 POSTGRES = pytest.param("postgres", marks=pytest.mark.postgres)
 # Tests that run on both stores, besides those marked `both_stores`.
 ON_BOTH = ("tests/contract/", "tests/reliability/test_model.py")
@@ -50,3 +52,8 @@ def _cleaner():
     connection = psycopg.connect(server_address(), autocommit=True)
     atexit.register(connection.close)
     return connection
+
+
+def step(sql):
+    """A migration that runs the same SQL on either database."""
+    return Migration(*[lambda tx: tx.run_script(sql)] * 2)

@@ -7,8 +7,6 @@ import pytest
 
 from capsa.facts import bulk, storing
 from capsa.retrieval import tidying
-from capsa.store import terms
-from capsa.store.database import value
 from capsa.transfer import importing
 from tests.safekeeping.support import on_disk
 from tests.support import SHOP, refused, texts
@@ -89,10 +87,10 @@ def test_a_failed_batch_stops_the_later_ones(memory, store_lines, monkeypatch):
 def test_a_large_write_leaves_the_keyword_index_in_one_segment(memory, store_lines, monkeypatch):
     def segments():
         with memory.context.database.read() as tx:
-            return value(tx, "SELECT count(DISTINCT segid) FROM terms_idx")
+            return tx.value("SELECT count(DISTINCT segid) FROM terms_idx")
 
     monkeypatch.setattr(tidying, "_FEWEST_WRITTEN", 30)
-    monkeypatch.setattr(terms, "_MERGED_PAGES", 1)
+    monkeypatch.setattr("capsa.store.sqlite.indexes._MERGED_PAGES", 1)
     store_lines([f"Short note {number}" for number in range(25)])
     assert segments() == 3
     store_lines(
@@ -103,13 +101,13 @@ def test_a_large_write_leaves_the_keyword_index_in_one_segment(memory, store_lin
 
 
 def test_forgetting_during_a_merge_leaves_no_term_behind(memory, db, monkeypatch):
-    monkeypatch.setattr(terms, "_MERGED_PAGES", 1)
+    monkeypatch.setattr("capsa.store.sqlite.indexes._MERGED_PAGES", 1)
     stems = [f"zq{number * 7919 % 1000:03d}x" for number in range(30)]
     lines = [" ".join(f"{stem}{number:03d}" for number in range(150)) for stem in stems]
     added = memory.add_many(lines, scope=SHOP)
     for gone in range(8):
         with memory.context.database.write() as tx:
-            terms.merge_some(tx, is_first=gone == 0)
+            tx.keywords.merge_some(is_first=gone == 0)
         assert memory.forget(added[gone].memory_id).status == "OK"
         left = {stem.decode() for stem in re.findall(rb"zq\d{3}x", on_disk(db))}
         assert left == set(stems[gone + 1 :])

@@ -7,7 +7,7 @@ import pytest
 from capsa.capsules import finding
 from capsa.facts import recheck
 from capsa.safekeeping import forgetting
-from capsa.store.sqlite import SqliteTransaction
+from capsa.store.sqlite.transaction import SqliteTransaction
 from tests.support import SHOP, make_repository
 
 TEXTS = ("summary", "what_worked", "when_to_apply", "why_it_works", "failure_conditions")

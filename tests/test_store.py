@@ -10,9 +10,10 @@ from contextlib import closing
 import apsw
 import pytest
 
-from capsa.store import backups, connections, migrations
-from capsa.store.database import value
-from capsa.store.sqlite import SqliteDatabase
+from capsa.store import backend, migrations
+from capsa.store.sqlite import backups
+from capsa.store.sqlite.database import SqliteDatabase
+from tests.stores import step
 from tests.support import refused
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes and renames")
@@ -46,7 +47,7 @@ def files_of(path):
 @pytest.fixture
 def add_migration(monkeypatch):
     def add(*steps):
-        monkeypatch.setattr(migrations, "MIGRATIONS", (*migrations.MIGRATIONS, *steps))
+        monkeypatch.setattr(migrations, "MIGRATIONS", (*migrations.MIGRATIONS, *map(step, steps)))
 
     return add
 
@@ -54,7 +55,7 @@ def add_migration(monkeypatch):
 def test_a_new_store_is_durable_and_marked_as_capsas(db):
     with opened(db) as database, database.read() as tx:
         names = ("journal_mode", "synchronous", "auto_vacuum", "application_id", "user_version")
-        settings = [value(tx, f"PRAGMA {name}") for name in names]
+        settings = [tx.value(f"PRAGMA {name}") for name in names]
     assert settings == ["wal", 2, 2, migrations.APPLICATION_ID, len(migrations.MIGRATIONS)]
 
 
@@ -66,20 +67,20 @@ def test_the_file_and_its_logs_are_private(db, touched_first):
     with opened(db) as database:
         save(database, "a")
         modes = [stat.S_IMODE(file.stat().st_mode) for file in db.parent.glob("memory.db*")]
-    assert modes == [0o600] * 3
+    assert modes == [0o600] * 4
 
 
 def test_an_empty_database_from_another_tool_can_still_give_space_back(db):
     run_sql(db, "CREATE TABLE t (x); DROP TABLE t")
     with opened(db) as database, database.read() as tx:
-        assert value(tx, "PRAGMA auto_vacuum") == 2
+        assert tx.value("PRAGMA auto_vacuum") == 2
 
 
 def test_processes_that_create_one_store_at_once_all_succeed(tmp_path):
     script = """
 import sys
 from pathlib import Path
-from capsa.store.sqlite import SqliteDatabase
+from capsa.store.sqlite.database import SqliteDatabase
 print(flush=True)
 for line in sys.stdin:
     database = SqliteDatabase(Path(line.strip()))
@@ -117,12 +118,12 @@ def test_a_failed_write_leaves_nothing_and_keeps_its_own_error(db):
 def test_a_reader_keeps_its_snapshot_and_holds_no_writer_up(db):
     with opened(db) as first, opened(db) as second, first.read() as tx:
         save(second, "later")
-        assert value(tx, "SELECT count(*) FROM settings") == 0
+        assert tx.value("SELECT count(*) FROM settings") == 0
         assert saved(first) == ["later"]
 
 
 def test_a_lock_that_is_never_released_is_a_retryable_refusal(db, monkeypatch):
-    monkeypatch.setattr(connections, "BUSY_SECONDS", 0.01)
+    monkeypatch.setattr(backend, "BUSY_SECONDS", 0.01)
     with (
         opened(db) as first,
         opened(db) as second,
@@ -179,8 +180,10 @@ def test_no_migration_runs_without_its_backup(db, add_migration):
     before = db.read_bytes()
     backups.folder_of(db).write_text("a file where the folder should be")
     add_migration("CREATE TABLE later (x)")
-    with refused("BACKEND_UNAVAILABLE"):
-        SqliteDatabase(db)
+    with opened(db) as database:
+        assert saved(database) == []
+        with refused("BACKEND_UNAVAILABLE"):
+            save(database, "a")
     assert db.read_bytes() == before
 
 

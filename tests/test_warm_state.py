@@ -6,7 +6,7 @@ import pytest
 
 import capsa
 from capsa.facts.records import LIFECYCLE_STATES, LIVE_STATES
-from capsa.store import columns, facts
+from capsa.store.tables import columns, facts
 
 # Watched and timed facts, one subject, file edits, decisions, rechecks and compaction.
 STEPS = "wwtswewsrdwtcwerdd"

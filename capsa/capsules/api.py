@@ -26,7 +26,7 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.recall.request import SearchRequest, SearchResponse
-from capsa.store.capsules import CapsuleRow
+from capsa.store.tables.capsules import CapsuleRow
 
 Request = TypeVar("Request", bound=asks.Decision)
 

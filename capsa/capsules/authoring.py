@@ -17,9 +17,9 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.core.text import canonical_json, digest, fold
 from capsa.retrieval.indexing import rewrite_text
-from capsa.store import capsules, idempotency
-from capsa.store.capsules import CapsuleRow
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
+from capsa.store.tables import capsules, idempotency
+from capsa.store.tables.capsules import CapsuleRow
 
 
 class Created(Capsule):

@@ -26,9 +26,9 @@ from capsa.core.fields import Model, refuse_secrets
 from capsa.core.scope import Scope
 from capsa.core.text import UNSTORABLE, canonical_json
 from capsa.core.time import to_micros
-from capsa.store import capsules
-from capsa.store.capsules import CapsuleRow, EventRow, LinkRow
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
+from capsa.store.tables import capsules
+from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
 
 _Count = Annotated[int, Field(ge=0, le=2**53)]
 

@@ -13,9 +13,9 @@ from capsa.capsules.records import LIST_COLUMNS
 from capsa.context import Context
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.scope import Scope
-from capsa.store import capsules, scopes
-from capsa.store.capsules import CapsuleRow, EventRow, LinkRow
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
+from capsa.store.tables import capsules, scopes
+from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
 
 # One half-life without evidence, for a capsule that started fully fresh.
 STALE_BELOW = 0.5

@@ -8,7 +8,7 @@ from typing import Any
 from capsa.capsules import lifecycle
 from capsa.capsules.requests import Metrics
 from capsa.core.text import fold
-from capsa.store.capsules import CapsuleRow, EventRow
+from capsa.store.tables.capsules import CapsuleRow, EventRow
 
 METRICS = tuple(Metrics.model_fields)
 HALF_LIFE_DAYS = 180

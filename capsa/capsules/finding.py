@@ -15,9 +15,9 @@ from capsa.recall.request import SearchRequest, SearchResponse
 from capsa.retrieval.analyzer import document_terms
 from capsa.retrieval.catalog import Filter
 from capsa.retrieval.query import Query
-from capsa.store import capsules
-from capsa.store.capsules import CapsuleRow
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
+from capsa.store.tables import capsules
+from capsa.store.tables.capsules import CapsuleRow
 
 # The order in which capsules that hold the query word for word are offered.
 _PREFERENCE = ("active", "validated", "provisional", "candidate", "deprecated", "archived")

@@ -10,8 +10,8 @@ from capsa.capsules.records import Capsule, list_column
 from capsa.capsules.requests import Activation, Application, Decision
 from capsa.core.errors import CapsaError, Code
 from capsa.core.text import digest
-from capsa.store import capsules, idempotency
-from capsa.store.capsules import CapsuleRow
+from capsa.store.tables import capsules, idempotency
+from capsa.store.tables.capsules import CapsuleRow
 
 # The source of automatic moves, as capsule-engine spells it.
 _ENGINE = "capsule-engine"

@@ -6,8 +6,8 @@ from capsa.capsules import relations
 from capsa.capsules.records import CapsuleHit, to_hit
 from capsa.context import Context
 from capsa.core.scope import Scope
-from capsa.store import capsules, documents
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
+from capsa.store.tables import capsules, documents
 
 
 def load(

@@ -17,10 +17,10 @@ from capsa.core.text import UNSTORABLE, canonical_json, fold, lookup_key, slug
 from capsa.facts.records import tag_label
 from capsa.retrieval.embedder import Embedding
 from capsa.retrieval.indexing import Document, add_documents
-from capsa.store import capsules, documents, observations, scopes
-from capsa.store.capsules import CapsuleRow, EventRow
-from capsa.store.database import Transaction
-from capsa.store.scopes import ScopeRow
+from capsa.store.backend import Transaction
+from capsa.store.tables import capsules, documents, observations, scopes
+from capsa.store.tables.capsules import CapsuleRow, EventRow
+from capsa.store.tables.scopes import ScopeRow
 
 CAPSULES = "capsules"
 # For each table: what its rows are called, and the command that lists them.

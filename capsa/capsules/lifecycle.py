@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple, get_args
 
 from capsa.capsules.vocabulary import CapsuleStatus
-from capsa.store.capsules import CapsuleRow
+from capsa.store.tables.capsules import CapsuleRow
 
 STATUSES: tuple[CapsuleStatus, ...] = get_args(CapsuleStatus)
 LIVE = ("candidate", "provisional", "validated", "active")

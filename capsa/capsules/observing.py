@@ -9,8 +9,8 @@ from capsa.capsules.records import Capsule, CaseCard, Spore, decoded, stored
 from capsa.capsules.requests import Application, CaseDraft, SporeDraft
 from capsa.core.errors import CapsaError, Code
 from capsa.core.time import from_micros
-from capsa.store import observations
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
+from capsa.store.tables import observations
 
 Item = TypeVar("Item", Spore, CaseCard)
 

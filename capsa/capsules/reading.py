@@ -20,9 +20,9 @@ from capsa.capsules.requests import Selector
 from capsa.context import Context
 from capsa.core.fields import Model
 from capsa.core.scope import Scope
-from capsa.store import capsules, observations, tables
-from capsa.store.capsules import CapsuleRow, EventRow
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
+from capsa.store.tables import capsules, observations, scopes
+from capsa.store.tables.capsules import CapsuleRow, EventRow
 
 _CAUSES = {
     evidence.SUCCESS: ("success", "successes"),
@@ -177,8 +177,8 @@ def stats(context: Context, scope: Scope) -> Stats:
             capsules=sum(by_status.values()),
             by_status=by_status,
             spores_pending=observations.count_pending(tx, SPORES.table, scope_id),
-            events=tables.count(tx, "capsule_events", scope_id),
-            links=tables.count(tx, "capsule_links", scope_id),
+            events=scopes.count_rows(tx, "capsule_events", scope_id),
+            links=scopes.count_rows(tx, "capsule_links", scope_id),
             cases_pending=observations.count_pending(tx, CASES.table, scope_id),
             scope=scope,
         )

@@ -22,7 +22,7 @@ from capsa.core.envelope import Brief, Record
 from capsa.core.fields import Model, omitted_when_none, stored_before
 from capsa.core.scope import Scope
 from capsa.core.time import from_micros, to_micros
-from capsa.store.capsules import CapsuleRow, EventRow, LinkRow
+from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
 
 LIST_COLUMNS = ("bound_scenarios", "tags", "source_refs", "target_skills")
 TEXT_COLUMNS = (

@@ -7,9 +7,9 @@ from capsa.capsules import lifecycle
 from capsa.capsules.records import Clash
 from capsa.capsules.requests import LinkRequest
 from capsa.core.errors import CapsaError, Code
-from capsa.store import capsules
-from capsa.store.capsules import CapsuleRow, LinkRow
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
+from capsa.store.tables import capsules
+from capsa.store.tables.capsules import CapsuleRow, LinkRow
 
 if TYPE_CHECKING:
     from capsa.capsules.ledger import Ledger

@@ -15,9 +15,9 @@ from capsa.core.fields import Model
 from capsa.core.scope import Scope
 from capsa.core.text import collapse, fold, printable
 from capsa.core.text_file import TextFile, save_all
-from capsa.store import capsules
-from capsa.store.capsules import CapsuleRow, LinkRow
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
+from capsa.store.tables import capsules
+from capsa.store.tables.capsules import CapsuleRow, LinkRow
 
 # On a line of its own, whichever line ends the file has.
 _MARKER = re.compile(

@@ -9,8 +9,8 @@ from capsa.core.progress import Progress, batched, no_progress
 from capsa.core.scope import Scope
 from capsa.retrieval.indexing import drop_vectors
 from capsa.retrieval.space import stored_space
-from capsa.store import documents, scopes, vectors
-from capsa.store.database import Database, let_writers_pass
+from capsa.store.backend import Database, let_writers_pass
+from capsa.store.tables import documents, scopes
 
 _BATCH = 500
 
@@ -66,11 +66,13 @@ def compact(
 def repack(database: Database, scope_id: int, progress: Progress = no_progress) -> int:
     """Move vectors out of chunks with holes. Their values and ids stay, so no reader notices."""
     with database.read() as tx:
-        stranded = vectors.in_sparse_chunks(tx, scope_id) if stored_space(tx) else []
+        stranded = tx.vectors.in_sparse_chunks(scope_id) if stored_space(tx) else []
     done = 0
     for batch in batched(stranded, _BATCH):
         with database.write() as tx:
-            vectors.move_to_end(tx, scope_id, batch)
+            moved = tx.vectors.read(batch)
+            tx.vectors.delete(moved)
+            tx.vectors.insert(scope_id, moved.items())
         done += len(batch)
         progress("Repacking", done, len(stranded))
         let_writers_pass()

@@ -6,7 +6,7 @@ from capsa.core.fields import Model
 from capsa.core.scope import Scope
 from capsa.retrieval.encoder.base import Encoder
 from capsa.retrieval.reindex import fill_vectors, switch_model
-from capsa.store import scopes
+from capsa.store.tables import scopes
 
 
 class ReindexReport(Model):
@@ -22,15 +22,16 @@ def reindex(
     database, embedder = context.database, context.embedder
     if model and scope:
         raise CapsaError(Code.INVALID_ENVELOPE, "A model serves the whole store; name no scope.")
-    switched = bool(model and switch_model(database, embedder, model))
+    staged = switch_model(database, embedder, model, context.progress) if model else None
+    switched = staged is not None
     # Loaded even when nothing is missing, so that this also fetches the model ahead of need.
     encoder = embedder.encoder(embedder.space(), retry=True)
     with database.read() as tx:
         known = scopes.find(tx, scope) if scope else None
-    encoded = 0
+    encoded = staged or 0
     if known or scope is None:
         scope_id = known.id if known else None
-        encoded = fill_vectors(
+        encoded += fill_vectors(
             database, embedder, history=history, scope_id=scope_id, progress=context.progress
         )
     if switched:

@@ -12,8 +12,8 @@ from capsa.compaction.job import CompactionReport, compact
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
-from capsa.store import runs
-from capsa.store.runs import RunRow
+from capsa.store.tables import runs
+from capsa.store.tables.runs import RunRow
 
 StartedBy = Literal["owner", "schedule", "server"]
 
@@ -31,7 +31,7 @@ class _Stopped(BaseException):
 
 
 def run_now(context: Context, scope: Scope | None, older_than: timedelta) -> CompactionReport:
-    with runs.sole_run(context.database):
+    with context.database.compacting():
         return _recorded(context, scope, older_than, "owner")
 
 
@@ -42,7 +42,7 @@ def run_if_due(
     if _time_to_next(context, every, older_than):
         return None
     try:
-        with runs.sole_run(context.database):
+        with context.database.compacting():
             # Another process may have finished its run since the first look.
             if not _time_to_next(context, every, older_than):
                 return _recorded(context, None, older_than, started_by)

@@ -8,7 +8,7 @@ from capsa.eval.labelled import LabelledSet, Passage, Question, objects_of, quer
 from capsa.facts.records import is_current
 from capsa.facts.watch_list import stale_documents
 from capsa.memory import Memory
-from capsa.store import scopes
+from capsa.store.tables import scopes
 from capsa.transfer.fact_records import fact_rows
 
 _EXPECTED_KEYS = ("expected", "expected_ids", "ids", "relevant")

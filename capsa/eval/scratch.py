@@ -22,7 +22,7 @@ from capsa.memory import Memory
 from capsa.recall.request import SearchResponse
 from capsa.retrieval.encoder.base import Encoder
 from capsa.retrieval.encoder.catalog import DEFAULT_MODEL
-from capsa.store import scopes
+from capsa.store.tables import scopes
 
 
 class Scratch:

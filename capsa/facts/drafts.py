@@ -25,7 +25,7 @@ from capsa.facts.requests import FactText, StoreRequest, Subject, UpdateRequest
 from capsa.facts.revisions import DIRECT
 from capsa.facts.sources import find_source
 from capsa.facts.storing import Submission, submit
-from capsa.store.facts import FactRow
+from capsa.store.tables.facts import FactRow
 
 # The extraction methods of imported facts. Those from notes follow later edits of their file.
 ImportMethod = Literal["import", "import-notes"]

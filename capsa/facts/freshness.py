@@ -9,7 +9,7 @@ from capsa.facts.records import (
     parse_policy,
 )
 from capsa.facts.sources import SourceFile, read_source
-from capsa.store.facts import FactRow
+from capsa.store.tables.facts import FactRow
 
 
 def has_changed(policy: FreshnessPolicy, source: SourceFile | None) -> bool:

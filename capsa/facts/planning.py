@@ -27,9 +27,9 @@ from capsa.facts.records import (
 )
 from capsa.facts.requests import FreshnessInput, ProvenanceInput, UpdateRequest, Verification
 from capsa.retrieval.indexing import text_key
-from capsa.store import facts
-from capsa.store.database import Transaction
-from capsa.store.facts import FactRow
+from capsa.store.backend import Transaction
+from capsa.store.tables import facts
+from capsa.store.tables.facts import FactRow
 
 
 @dataclass

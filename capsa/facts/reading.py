@@ -26,10 +26,10 @@ from capsa.facts.records import (
 )
 from capsa.facts.watch_list import stale_by_file
 from capsa.retrieval.budget import allocate
-from capsa.store import facts, lifecycle, scopes
-from capsa.store.database import Transaction
-from capsa.store.documents import NEVER
-from capsa.store.facts import FactRow
+from capsa.store.backend import Transaction
+from capsa.store.tables import facts, lifecycle, scopes
+from capsa.store.tables.documents import NEVER
+from capsa.store.tables.facts import FactRow
 
 if TYPE_CHECKING:
     from capsa.facts.requests import GetRequest

@@ -18,9 +18,9 @@ from capsa.facts.likeness import PassageFinder
 from capsa.facts.records import Fact, parse_policy, to_fact
 from capsa.facts.sources import SourceFile, read_source
 from capsa.facts.watch_list import stale_by_file, stale_documents
-from capsa.store import facts, scopes
-from capsa.store.database import Transaction
-from capsa.store.facts import FactRow
+from capsa.store.backend import Transaction
+from capsa.store.tables import facts, scopes
+from capsa.store.tables.facts import FactRow
 
 Cause = Literal["expired", "file_gone", "file_changed", "passage_changed", "recorded"]
 

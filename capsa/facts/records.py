@@ -13,7 +13,7 @@ from capsa.core.envelope import Brief, Envelope, Record
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.scope import Scope
 from capsa.core.time import from_micros
-from capsa.store.facts import FactRow
+from capsa.store.tables.facts import FactRow
 
 MemoryType = Literal[
     "USER_FACT",

@@ -23,10 +23,10 @@ from capsa.facts.records import (
 from capsa.facts.sources import without_line
 from capsa.retrieval.embedder import Embedding
 from capsa.retrieval.indexing import Document, add_documents
-from capsa.store import documents, facts
-from capsa.store.database import Transaction
-from capsa.store.facts import FactRow
-from capsa.store.scopes import ScopeRow
+from capsa.store.backend import Transaction
+from capsa.store.tables import documents, facts
+from capsa.store.tables.facts import FactRow
+from capsa.store.tables.scopes import ScopeRow
 
 # The source class of a fact that a person simply stated. Such facts are not each other's context.
 DIRECT = "direct"

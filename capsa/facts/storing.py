@@ -16,10 +16,10 @@ from capsa.facts.records import CANDIDATE, CURRENT, Outcome
 from capsa.facts.requests import StoreRequest
 from capsa.retrieval.embedder import Embedding
 from capsa.retrieval.indexing import text_key
-from capsa.store import facts, idempotency, scopes
-from capsa.store.database import Transaction
-from capsa.store.facts import FactRow
-from capsa.store.scopes import ScopeRow
+from capsa.store.backend import Transaction
+from capsa.store.tables import facts, idempotency, scopes
+from capsa.store.tables.facts import FactRow
+from capsa.store.tables.scopes import ScopeRow
 
 # Facts per transaction in bulk work: enough for the encoder to find texts of equal length.
 BATCH = 512

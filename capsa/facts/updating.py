@@ -12,10 +12,10 @@ from capsa.facts.records import CANDIDATE, CURRENT, Outcome
 from capsa.facts.requests import UpdateRequest
 from capsa.facts.storing import Embeddings, embed
 from capsa.retrieval.indexing import stored_embeddings
-from capsa.store import facts, idempotency, scopes
-from capsa.store.database import Transaction
-from capsa.store.facts import FactRow
-from capsa.store.scopes import ScopeRow
+from capsa.store.backend import Transaction
+from capsa.store.tables import facts, idempotency, scopes
+from capsa.store.tables.facts import FactRow
+from capsa.store.tables.scopes import ScopeRow
 
 
 def update(

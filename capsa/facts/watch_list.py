@@ -12,11 +12,11 @@ from capsa.core.worktree import WorkTree
 from capsa.facts.freshness import has_changed
 from capsa.facts.records import parse_policy
 from capsa.facts.sources import SourceFile, read_source
-from capsa.store import facts, lifecycle
-from capsa.store.database import Database, Transaction
-from capsa.store.documents import NEVER
-from capsa.store.facts import Watch
-from capsa.store.scopes import ScopeRow
+from capsa.store.backend import Database, Transaction
+from capsa.store.tables import facts, lifecycle
+from capsa.store.tables.documents import NEVER
+from capsa.store.tables.facts import Watch
+from capsa.store.tables.scopes import ScopeRow
 
 
 class _WatchedFile:

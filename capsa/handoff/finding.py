@@ -6,7 +6,7 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.handoff.checkpoint import Checkpoint
-from capsa.store import checkpoints, scopes, tables
+from capsa.store.tables import checkpoints, scopes
 
 _NAMED_MATCHES = 5
 
@@ -16,7 +16,10 @@ def newest(context: Context, scope: Scope, limit: int) -> tuple[list[Checkpoint]
     with context.database.read() as tx:
         if (row := scopes.find(tx, scope)) is None:
             return [], 0
-        rows, total = checkpoints.newest(tx, row.id, limit), tables.count(tx, "checkpoints", row.id)
+        rows, total = (
+            checkpoints.newest(tx, row.id, limit),
+            scopes.count_rows(tx, "checkpoints", row.id),
+        )
     return [Checkpoint.model_validate_json(row.body) for row in rows], total
 
 

@@ -10,8 +10,8 @@ from capsa.core.scope import Scope
 from capsa.core.time import to_micros
 from capsa.handoff.checkpoint import Checkpoint, Metrics, nested
 from capsa.handoff.sanitation import Masker
-from capsa.store import checkpoints, scopes
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
+from capsa.store.tables import checkpoints, scopes
 
 MAX_CHECKPOINT_BYTES = 2**20
 

@@ -18,7 +18,7 @@ from capsa.facts.records import (
     UpdateMode,
 )
 from capsa.memory.base import Methods
-from capsa.store.facts import FactRow
+from capsa.store.tables.facts import FactRow
 
 
 class FactOptions(TypedDict, total=False):

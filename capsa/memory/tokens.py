@@ -14,8 +14,8 @@ from capsa.core.fields import Identifier, Model
 from capsa.core.text import sha256
 from capsa.core.time import from_micros, parse_duration, to_micros
 from capsa.memory.base import Methods
-from capsa.store import scopes, tokens
-from capsa.store.tokens import TokenRow
+from capsa.store.tables import scopes, tokens
+from capsa.store.tables.tokens import TokenRow
 
 _LONGEST_LIFE = timedelta(days=36_500)
 

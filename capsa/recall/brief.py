@@ -31,10 +31,10 @@ from capsa.facts.records import (
 )
 from capsa.facts.watch_list import stale_by_file
 from capsa.retrieval.budget import allocate
-from capsa.store import briefing, capsules, facts, scopes
-from capsa.store.database import Transaction
-from capsa.store.facts import FactRow
-from capsa.store.scopes import ScopeRow
+from capsa.store.backend import Transaction
+from capsa.store.tables import capsules, documents, facts, scopes
+from capsa.store.tables.facts import FactRow
+from capsa.store.tables.scopes import ScopeRow
 
 MAX_TOKENS = 50_000
 # An id and a date alone take this many, which bounds how many records are worth reading.
@@ -136,7 +136,7 @@ def _add_facts(
 
     def newest(types: Iterable[str]) -> list[BriefEntry]:
         found = (
-            briefing.newest_unexpired(tx, known.id, type_label(name), now, limit + len(stale))
+            documents.newest_unexpired(tx, known.id, type_label(name), now, limit + len(stale))
             for name in types
         )
         ids = sorted(set(chain(*found)) - stale, reverse=True)[:limit]
@@ -169,7 +169,7 @@ def _fact_entry(row: FactRow, scope: Scope, freshness: Freshness | None) -> Brie
 def _add_capsules(
     context: Context, tx: Transaction, scope: Scope, known: ScopeRow, limit: int, held: _Holdings
 ) -> None:
-    if ids := briefing.best_active_capsules(tx, known.id, limit):
+    if ids := capsules.best_active(tx, known.id, limit):
         held.others.append(_capsule_entries(context, tx, scope, ids))
     held.in_use += capsules.count_by_status(tx, known.id).get("active", 0)
     held.pending += capsules.count_awaiting_owner(tx, known.id)

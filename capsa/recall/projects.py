@@ -5,7 +5,7 @@ from collections import Counter
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model
-from capsa.store import scopes, tables
+from capsa.store.tables import scopes
 
 
 class ProjectReport(Model):
@@ -22,7 +22,7 @@ def projects(context: Context) -> ProjectReport:
     with context.database.read() as tx:
         for scope_id, scope in scopes.all_scopes(tx).items():
             if scope.project_id and context.authority.permits(scope):
-                counts[scope.project_id] += tables.count(tx, "documents", scope_id)
+                counts[scope.project_id] += scopes.count_rows(tx, "documents", scope_id)
     tree = context.worktree()
     return ProjectReport(
         project_id=tree.project_id if tree else None,

@@ -20,9 +20,9 @@ from capsa.retrieval.budget import allocate
 from capsa.retrieval.catalog import Catalog, Filter, Selection
 from capsa.retrieval.query import Query, Ranked
 from capsa.retrieval.ranker import Ranker
-from capsa.store import facts
-from capsa.store.database import Transaction
-from capsa.store.scopes import ScopeRow
+from capsa.store.backend import Transaction
+from capsa.store.tables import facts
+from capsa.store.tables.scopes import ScopeRow
 
 Loader = Callable[[Context, Transaction, Scope, Sequence[int]], Mapping[int, Record]]
 # Given a scope's id, the documents of capsules that come first, whatever their score.

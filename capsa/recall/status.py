@@ -17,8 +17,8 @@ from capsa.retrieval.budget import estimate_tokens
 from capsa.retrieval.encoder import cache
 from capsa.retrieval.encoder.catalog import DEFAULT_MODEL, GRANITE
 from capsa.retrieval.space import VectorSpace, stored_space
-from capsa.store import documents, review, runs, scopes
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
+from capsa.store.tables import documents, review, runs, scopes
 
 RUNS_SHOWN = 5
 

@@ -13,10 +13,10 @@ from numpy.typing import NDArray
 
 from capsa.core.envelope import RecordKind
 from capsa.retrieval.arrays import GrowingArray, Positions
-from capsa.store import columns
-from capsa.store.database import Transaction
-from capsa.store.documents import KIND_CODES, NEVER
-from capsa.store.scopes import ScopeRow
+from capsa.store.backend import Transaction
+from capsa.store.tables import columns
+from capsa.store.tables.documents import KIND_CODES, NEVER
+from capsa.store.tables.scopes import ScopeRow
 
 _NARROW_TYPES = {
     "kind": np.int8,

@@ -11,6 +11,7 @@ from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from capsa.core import forks
 from capsa.core.errors import CapsaError, Code
 from capsa.core.progress import Progress
 from capsa.retrieval.encoder.base import Encoder, Floats, TokenTable
@@ -18,8 +19,7 @@ from capsa.retrieval.encoder.catalog import DEFAULT_MODEL, load_encoder
 from capsa.retrieval.passages import split_passages
 from capsa.retrieval.rerank import Reranker
 from capsa.retrieval.space import QueryVector, VectorSpace, start_space, stored_space
-from capsa.store import vectors
-from capsa.store.database import Database
+from capsa.store.backend import PASSAGE_BITS, Database
 
 T = TypeVar("T")
 
@@ -44,8 +44,9 @@ class StillLoading(CapsaError):
         super().__init__(Code.EMBEDDING_UNAVAILABLE, "The model is still loading; try again soon.")
 
 
-class Embedder:
+class Embedder(forks.Aware):
     def __init__(self, database: Database, model: str | Encoder | None, progress: Progress) -> None:
+        super().__init__()
         self._database = database
         self._progress = progress
         self._lock = threading.Lock()
@@ -55,6 +56,9 @@ class Embedder:
         # How long a call waits for the model to load. None waits for as long as it takes.
         self.patience: float | None = None
         self.choose(model)
+
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()
 
     def choose(self, model: str | Encoder | None) -> None:
         """Insist on `model`; with None, follow whichever one the store has."""
@@ -89,12 +93,15 @@ class Embedder:
                 "search still works.",
             )
 
-    def embed(self, texts: Sequence[str]) -> list[Embedding]:
-        space = self.space()
+    def embed(self, texts: Sequence[str], space: VectorSpace | None = None) -> list[Embedding]:
+        """For `space`, which is by default the store's."""
+        if not texts:
+            return []
+        space = space or self.space()
         encoder = self.encoder(space)
         if space is None:
             space = self._claim_store(encoder)
-        passages = [split_passages(text)[: 1 << vectors.PASSAGE_BITS] for text in texts]
+        passages = [split_passages(text)[: 1 << PASSAGE_BITS] for text in texts]
         flat = [passage for group in passages for passage in group]
         raw = self._run(lambda: encoder.encode(flat), (len(flat), len(space.centre)))
         rows = (row.tobytes() for row in space.quantise(raw))
@@ -106,7 +113,7 @@ class Embedder:
     def try_embed(self, texts: Sequence[str]) -> Sequence[Embedding | None]:
         """For writes, which commit without vectors when the model is missing."""
         try:
-            return self.embed(texts) if texts else []
+            return self.embed(texts)
         except CapsaError as error:
             if error.code != Code.EMBEDDING_UNAVAILABLE:
                 raise
@@ -232,7 +239,9 @@ def _tokens(encoder: Encoder, text: str) -> bytes | None:
 def _guarded(action: Callable[[], T], verb: str) -> T:
     """Models are other people's code, and fail in every way."""
     try:
-        return action()
+        # A child would inherit the locks that the model holds while it loads or runs.
+        with forks.deferred():
+            return action()
     except CapsaError:
         raise
     except Exception as error:

@@ -3,8 +3,9 @@
 import threading
 from typing import TYPE_CHECKING, NamedTuple
 
+from capsa.core import forks
 from capsa.core.progress import Progress
-from capsa.store.database import Database
+from capsa.store.backend import Database
 
 if TYPE_CHECKING:
     from capsa.retrieval.embedder import Embedder
@@ -17,14 +18,23 @@ class _Parts(NamedTuple):
     ranking: "Index"
 
 
-class Engine:
+class Engine(forks.Aware):
     def __init__(
         self, database: Database, model: "str | Encoder | None", progress: Progress
     ) -> None:
+        super().__init__()
         self._database, self._progress = database, progress
         self._lock = threading.Lock()
         # A model's folder is named from the directory that is current now.
         self._parts = self._start(model) if model else None
+
+    def after_fork(self) -> None:
+        """The model is kept. Another thread may have been halfway through changing the index."""
+        self._lock = threading.Lock()
+        if parts := self._parts:
+            self._parts = parts._replace(
+                ranking=type(parts.ranking)(self._database, parts.embedder)
+            )
 
     @property
     def embedder(self) -> "Embedder":

@@ -20,8 +20,8 @@ from capsa.retrieval.neighbours import Neighbourhood
 from capsa.retrieval.periods import Period, named_period
 from capsa.retrieval.token_match import QueryTokens
 from capsa.retrieval.vector_arm import VectorArm
-from capsa.store import documents
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
+from capsa.store.tables import documents
 
 
 class Weights(NamedTuple):

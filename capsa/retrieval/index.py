@@ -12,8 +12,8 @@ from capsa.retrieval.fusion import Weights
 from capsa.retrieval.query import Query
 from capsa.retrieval.ranker import Ranker
 from capsa.retrieval.space import VectorSpace, stored_space
-from capsa.store import scopes
-from capsa.store.database import Database, Transaction
+from capsa.store.backend import Database, Transaction
+from capsa.store.tables import scopes
 
 MAX_RESIDENT_SCOPES = 256
 

@@ -10,10 +10,10 @@ from capsa.retrieval.analyzer import document_terms
 from capsa.retrieval.code import looks_like_code
 from capsa.retrieval.embedder import Embedding
 from capsa.retrieval.space import stored_space
-from capsa.store import documents, scopes, terms, vectors
-from capsa.store.database import Transaction
-from capsa.store.documents import KIND_CODES
-from capsa.store.scopes import ScopeRow
+from capsa.store.backend import Transaction, vector_checksum, vector_ids
+from capsa.store.tables import documents, scopes
+from capsa.store.tables.documents import KIND_CODES
+from capsa.store.tables.scopes import ScopeRow
 
 
 class Document(NamedTuple):
@@ -53,6 +53,7 @@ def add_documents(tx: Transaction, scope: ScopeRow, batch: Sequence[Document]) -
                 is_code=int(looks_like_code(document.text)),
                 term_count=len(its_terms),
                 vector_count=len(embedding.vectors) if embedding else 0,
+                vector_checksum=vector_checksum(embedding.vectors if embedding else ()),
                 text_key=text_key(document.text),
                 tokens=embedding.tokens if embedding else None,
                 text=document.text,
@@ -64,7 +65,7 @@ def add_documents(tx: Transaction, scope: ScopeRow, batch: Sequence[Document]) -
     documents.add_labels(tx, scope.id, ((label, i) for i, d in labelled for label in d.labels))
     _insert_vectors(tx, scope.id, ids, embeddings)
     # Last, because FTS5 writes a new segment whenever another table's statement follows it.
-    terms.insert(tx, scope.id, zip(ids, analysed, strict=True))
+    tx.keywords.insert(scope.id, zip(ids, analysed, strict=True))
     return ids
 
 
@@ -84,21 +85,21 @@ def rewrite_text(
         is_code=int(looks_like_code(text)),
     )
     attach_vectors(tx, scope, [document_id], [embedding])
-    terms.delete(tx, [document_id])
-    terms.insert(tx, scope.id, [(document_id, analysed)])
+    tx.keywords.delete([document_id])
+    tx.keywords.insert(scope.id, [(document_id, analysed)])
     scopes.start_epoch(tx, scope.id)
 
 
 def stored_embeddings(tx: Transaction, ids: Sequence[int]) -> dict[int, Embedding]:
     """Of those documents that have vectors, so that a new revision of a text needs no model."""
     held = {
-        standing.id: vectors.vector_ids(standing.id, standing.vector_count)
+        standing.id: vector_ids(standing.id, standing.vector_count)
         for standing in documents.standings(tx, ids)
         if standing.vector_count
     }
     if not held or (space := stored_space(tx)) is None:
         return {}
-    stored, tokens = vectors.read(tx, chain(*held.values())), documents.tokens(tx, held)
+    stored, tokens = tx.vectors.read(chain(*held.values())), documents.tokens(tx, held)
     return {
         document_id: Embedding(
             space.identity, [stored[i] for i in its_ids if i in stored], tokens[document_id]
@@ -115,16 +116,23 @@ def attach_vectors(
     _insert_vectors(tx, scope.id, ids, embeddings)
     for document_id, embedding in zip(ids, embeddings, strict=True):
         if embedding:
-            count = len(embedding.vectors)
-            documents.update(tx, scope, [document_id], vector_count=count, tokens=embedding.tokens)
+            documents.update(
+                tx,
+                scope,
+                [document_id],
+                vector_count=len(embedding.vectors),
+                vector_checksum=vector_checksum(embedding.vectors),
+                tokens=embedding.tokens,
+            )
     return sum(embedding is not None for embedding in embeddings)
 
 
 def drop_vectors(tx: Transaction, scope: ScopeRow, standings: Sequence[documents.Standing]) -> None:
     held = [standing for standing in standings if standing.vector_count]
     if held:
-        vectors.delete(tx, (i for s in held for i in vectors.vector_ids(s.id, s.vector_count)))
-        documents.update(tx, scope, (s.id for s in held), vector_count=0, tokens=None)
+        tx.vectors.delete(i for s in held for i in vector_ids(s.id, s.vector_count))
+        ids = (standing.id for standing in held)
+        documents.update(tx, scope, ids, vector_count=0, vector_checksum=0, tokens=None)
 
 
 def _usable(tx: Transaction, embeddings: Sequence[Embedding | None]) -> list[Embedding | None]:
@@ -141,9 +149,7 @@ def _insert_vectors(
         entry
         for document_id, item in zip(ids, embeddings, strict=True)
         if item
-        for entry in zip(
-            vectors.vector_ids(document_id, len(item.vectors)), item.vectors, strict=True
-        )
+        for entry in zip(vector_ids(document_id, len(item.vectors)), item.vectors, strict=True)
     ]
     if entries:
-        vectors.insert(tx, scope_id, entries)
+        tx.vectors.insert(scope_id, entries)

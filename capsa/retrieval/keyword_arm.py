@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from capsa.retrieval.arrays import Positions, Scores, among_highest, best_first, counted, distinct
 from capsa.retrieval.catalog import Catalog, Selection
-from capsa.store import terms as term_store
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
 
 # Lower than the usual 1.2 and 0.75: in a short record, repeats and length say little.
 K1 = 0.6
@@ -88,7 +87,7 @@ class KeywordArm:
         if not self._postings:
             return
         ids = self._catalog["id"][added].tolist()
-        stored = term_store.of_documents(tx, self._catalog.scope.id, ids)
+        stored = tx.keywords.of_documents(self._catalog.scope.id, ids)
         additions = defaultdict(list)
         for position, document_id in zip(added.tolist(), ids, strict=True):
             for term, count in Counter(stored.get(document_id, ())).items():
@@ -121,7 +120,7 @@ class KeywordArm:
         if len(self._postings) >= _CACHED_TERMS:
             self._postings.clear()
         if unread := [term for term in terms if term not in self._postings]:
-            found = term_store.occurrences_of(tx, self._catalog.scope.id, unread)
+            found = tx.keywords.occurrences(self._catalog.scope.id, unread)
             for term, occurrences in zip(unread, found, strict=True):
                 ids, counts = counted(occurrences)
                 positions = self._catalog.positions_of(ids).astype(np.int32)

@@ -14,10 +14,10 @@ from capsa.retrieval.fusion import Fused, Fusion, Weights
 from capsa.retrieval.keyword_arm import K1, KeywordArm, KeywordScores
 from capsa.retrieval.query import Query, Ranked
 from capsa.retrieval.vector_arm import VectorArm
-from capsa.store import documents
-from capsa.store.database import Transaction
-from capsa.store.documents import KIND_CODES
-from capsa.store.scopes import ScopeRow
+from capsa.store.backend import Transaction
+from capsa.store.tables import documents
+from capsa.store.tables.documents import KIND_CODES
+from capsa.store.tables.scopes import ScopeRow
 
 _KINDS = list(KIND_CODES)
 

@@ -10,8 +10,7 @@ from capsa.retrieval import products
 from capsa.retrieval.arrays import GrowingArray, Positions, among_highest, distinct, runs, with_room
 from capsa.retrieval.catalog import Catalog, Selection
 from capsa.retrieval.signs import SignIndex
-from capsa.store import vectors
-from capsa.store.database import Transaction
+from capsa.store.backend import PASSAGE_BITS, Transaction
 
 # In a scope of up to this many records, every vector is compared. Above it, sign bits choose.
 EXACT_SCAN_LIMIT = 20_000
@@ -31,14 +30,14 @@ class ResidentVectors:
         self._inverse_norms = GrowingArray(np.float32, capacity=capacity)
         self._hidden_rows: WeakKeyDictionary[Selection, NDArray[np.bool_]] = WeakKeyDictionary()
         stored_ids = GrowingArray(np.int64, capacity=capacity)
-        for ids, block in vectors.scan(tx, catalog.scope.id):
+        for ids, block in tx.vectors.scan(catalog.scope.id):
             stored_ids.append(ids)
             self._append(block)
         # Rows lie in the store's order, which repacking changes; `_rows` lists them by document.
         self._rows = GrowingArray(np.int32)
         self._rows.append(np.argsort(stored_ids.values))
         self._owners = GrowingArray(np.int32)
-        self._owners.append(catalog.positions_of(stored_ids.values >> vectors.PASSAGE_BITS))
+        self._owners.append(catalog.positions_of(stored_ids.values >> PASSAGE_BITS))
         counts = catalog["vector_count"]
         check_complete(np.array_equal(np.bincount(self._owners.values, None, len(counts)), counts))
         self._first_row = GrowingArray(np.int32)
@@ -110,9 +109,9 @@ class ResidentVectors:
 
 def read_stored(tx: Transaction, catalog: Catalog, positions: Positions) -> NDArray[np.int8]:
     """The vectors of these documents, at least one of which has some, from the store."""
-    first_ids = catalog["id"][positions] << vectors.PASSAGE_BITS
+    first_ids = catalog["id"][positions] << PASSAGE_BITS
     ids = runs(first_ids, catalog["vector_count"][positions]).tolist()
-    stored = vectors.read(tx, ids)
+    stored = tx.vectors.read(ids)
     check_complete(len(stored) == len(ids))
     return np.frombuffer(b"".join(stored.values()), np.int8).reshape(len(ids), -1)
 

@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 
 from capsa.retrieval import products
 from capsa.retrieval.encoder.base import Encoder, Floats
-from capsa.store import scopes, vectors
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
+from capsa.store.tables import scopes
 
 _SETTING = "vector_space"
 # Half a step either way fills a byte.
@@ -90,7 +90,7 @@ def start_space(tx: Transaction, space: VectorSpace) -> None:
     """Make `space` the store's, with an empty index."""
     fields = {"model": space.model, "revision": space.revision, "centre": space.centre.tolist()}
     scopes.save_setting(tx, _SETTING, json.dumps(fields))
-    vectors.reset(tx, len(space.centre))
+    tx.vectors.reset(len(space.centre))
 
 
 @lru_cache(maxsize=8)

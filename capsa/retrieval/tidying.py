@@ -3,8 +3,8 @@
 from contextlib import suppress
 
 from capsa.core.errors import CapsaError
-from capsa.store import documents, terms
-from capsa.store.database import Database, let_writers_pass
+from capsa.store.backend import Database, let_writers_pass
+from capsa.store.tables import documents
 
 # Merging rewrites the whole index, so it follows only work that is a fair share of the store.
 _FEWEST_WRITTEN, _LEAST_SHARE = 1000, 0.1
@@ -26,7 +26,7 @@ def _merge(database: Database) -> bool:
     steps = 0
     while True:
         with database.write() as tx:
-            if not terms.merge_some(tx, is_first=steps == 0):
+            if not tx.keywords.merge_some(is_first=steps == 0):
                 return steps > 0
         steps += 1
         let_writers_pass()

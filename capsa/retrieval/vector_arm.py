@@ -9,8 +9,7 @@ from capsa.retrieval.arrays import Positions, Scores, all_are_one, best_first, d
 from capsa.retrieval.catalog import Catalog, Selection
 from capsa.retrieval.resident import EXACT_SCAN_LIMIT, ResidentVectors, read_stored
 from capsa.retrieval.space import QueryVector
-from capsa.store import vectors
-from capsa.store.database import Transaction
+from capsa.store.backend import PASSAGE_BITS, Transaction
 
 # Proposals come from a coarser query than scores do, so a few more are taken than are wanted.
 _MARGIN = 16
@@ -106,17 +105,17 @@ class VectorArm:
     ) -> Positions | None:
         """None when the store cannot give, cheaply, the same answer as the resident index."""
         held = self._catalog.vector_count
-        if held > EXACT_SCAN_LIMIT and vectors.is_local(tx):
+        if held > EXACT_SCAN_LIMIT and tx.vectors.is_local:
             # Its scan takes twice as long as loading the vectors does, and by now that is felt.
             return None
         # It knows no filter, so it is asked for as many more as the selection is likely to hide.
         depth = 2 * wanted * held // selection.vector_count
         while depth <= _MAX_STORE_PROPOSALS:
-            rows = vectors.nearest(tx, self._catalog.scope.id, query.coarse.tobytes(), depth)
+            rows = tx.vectors.nearest(self._catalog.scope.id, query.coarse.tobytes(), depth)
             is_everything = len(rows) < depth
             # Which of several equally distant vectors made the cut is not defined.
             ids = [vector for vector, distance in rows if is_everything or distance < rows[-1][1]]
-            owners = self._catalog.positions_of(np.array(ids, np.int64) >> vectors.PASSAGE_BITS)
+            owners = self._catalog.positions_of(np.array(ids, np.int64) >> PASSAGE_BITS)
             proposed = distinct(owners[selection.mask[owners]])
             if len(proposed) >= wanted:
                 return proposed

@@ -15,9 +15,9 @@ from capsa.facts.requests import UpdateRequest
 from capsa.review import tickets
 from capsa.review.items import BulkAction, BulkReport, Left
 from capsa.review.tickets import Ticket, Wanted
-from capsa.store import facts, review
-from capsa.store.database import let_writers_pass
-from capsa.store.facts import FactRow
+from capsa.store.backend import let_writers_pass
+from capsa.store.tables import facts, review
+from capsa.store.tables.facts import FactRow
 
 BATCH = 400
 _TASKS = {"approve": "Approving", "reject": "Rejecting", "undo": "Undoing"}

@@ -10,8 +10,8 @@ from capsa.retrieval.indexing import text_key
 from capsa.review.inbox import passage_to_watch
 from capsa.review.items import Action
 from capsa.review.tickets import Ticket
-from capsa.store import facts
-from capsa.store.facts import FactRow
+from capsa.store.tables import facts
+from capsa.store.tables.facts import FactRow
 
 
 def reword(

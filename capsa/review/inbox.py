@@ -13,8 +13,8 @@ from capsa.review import capsules, tickets
 from capsa.review.items import Action, Inbox, Item
 from capsa.review.similar import similar_facts
 from capsa.review.tickets import Ticket, Wanted
-from capsa.store import facts
-from capsa.store.facts import FactRow
+from capsa.store.tables import facts
+from capsa.store.tables.facts import FactRow
 
 _LIST_MARKER = re.compile(r"^(?:[-*+>]|\d+[.)]) ")
 _STALE_ACTIONS: dict[Action, str] = {"approve": "still true", "edit": "edit", "reject": "retire"}

@@ -14,9 +14,9 @@ from capsa.retrieval.query import Query, Ranked
 from capsa.retrieval.ranker import Ranker
 from capsa.retrieval.space import QueryVector
 from capsa.review.items import Similar
-from capsa.store import facts
-from capsa.store.database import Transaction
-from capsa.store.facts import FactRow
+from capsa.store.backend import Transaction
+from capsa.store.tables import facts
+from capsa.store.tables.facts import FactRow
 
 SHOWN = 3
 # Two statements on one matter are far closer than a short query is to its answer.

@@ -11,7 +11,7 @@ from capsa.facts.recheck import Explainer
 from capsa.review import bulk, capsules, deciding, inbox, tickets
 from capsa.review.items import Action, Item, Left
 from capsa.review.tickets import Ticket, Wanted
-from capsa.store import facts
+from capsa.store.tables import facts
 
 _DONE: dict[Action, str] = {
     "approve": "approved",

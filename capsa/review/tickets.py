@@ -16,9 +16,9 @@ from capsa.facts.recheck import Change
 from capsa.facts.sources import without_line
 from capsa.facts.watch_list import stale_documents
 from capsa.review.items import Backlog, Group, ItemKind
-from capsa.store import capsules, review, scopes
-from capsa.store.capsules import CapsuleRow, EventRow
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
+from capsa.store.tables import capsules, review, scopes
+from capsa.store.tables.capsules import CapsuleRow, EventRow
 
 KINDS: tuple[ItemKind, ...] = get_args(ItemKind)
 _PROPOSERS = {

@@ -12,9 +12,9 @@ from capsa.facts.revisions import document_of
 from capsa.retrieval.analyzer import document_terms
 from capsa.retrieval.indexing import text_key
 from capsa.retrieval.space import stored_space
-from capsa.store import capsules, checks, documents, erasure, facts, scopes, vectors
-from capsa.store.checks import Indexed
-from capsa.store.database import MAX_LIST, Transaction
+from capsa.store.backend import MAX_LIST, Transaction, vector_checksum, vector_ids
+from capsa.store.tables import capsules, checks, documents, facts, scopes
+from capsa.store.tables.checks import Indexed
 
 
 class _Derived(NamedTuple):
@@ -49,10 +49,10 @@ class Disagreements:
 
 def compare(tx: Transaction, progress: Progress) -> Disagreements:
     found = Disagreements(
-        strays=checks.count_strays(tx), postings_agree=checks.keyword_index_agrees(tx)
+        strays=checks.count_strays(tx), postings_agree=tx.keywords.is_consistent()
     )
-    counts, labels = checks.vector_counts(tx), checks.labels(tx)
-    for done, item in enumerate(_derive(tx, counts), 1):
+    ids, labels = checks.vector_checksums(tx), checks.labels(tx)
+    for done, item in enumerate(_derive(tx, ids), 1):
         stored = item.stored
         fits_terms = checks.has_entry(tx, stored, item.terms)
         fits_hash = stored.text_key == text_key(stored.text)
@@ -64,8 +64,8 @@ def compare(tx: Transaction, progress: Progress) -> Disagreements:
             found.without_records.append(stored.id)
         elif (labels[stored.id], stored.is_current) != (item.labels, item.is_current):
             found.labels.append(stored.id)
-        if done % MAX_LIST == 0 or done == len(counts):
-            progress("Checking records", done, len(counts))
+        if done % MAX_LIST == 0 or done == len(ids):
+            progress("Checking records", done, len(ids))
     _, found.vectors, strays = _sort_vectors(tx)
     found.strays += strays
     return found
@@ -87,8 +87,8 @@ def rebuild(tx: Transaction, found: Disagreements) -> None:
                 wrong = labels.get(stored.id, set()) - its_labels
                 documents.remove_labels(tx, scope_id, ((label, stored.id) for label in wrong))
                 documents.add_labels(tx, scope_id, ((label, stored.id) for label in its_labels))
-        checks.replace_entries(tx, scope_id, [(item.stored.id, item.terms) for item in items])
-    erasure.rebuild_keyword_index(tx)
+        tx.keywords.overwrite(scope_id, [(item.stored.id, item.terms) for item in items])
+    tx.keywords.rebuild()
     _rebuild_vectors(tx)
     scopes.start_epoch(tx)
 
@@ -109,21 +109,26 @@ def _derive(tx: Transaction, ids: Iterable[int]) -> Iterator[_Derived]:
 
 def _sort_vectors(tx: Transaction) -> tuple[dict[int, set[int]], list[int], int]:
     """Each scope's sound vectors, the documents that lack some, and how many belong to none."""
-    space = stored_space(tx) if checks.has_vector_index(tx) else None
-    listed = checks.listed_vectors(tx) if space else set()
+    space = stored_space(tx) if tx.vectors.exists() else None
+    listed = tx.vectors.listed() if space else set()
     held = {
-        scope_id: {i for i, _ in checks.held_vectors(tx, scope_id, len(space.centre))}
+        scope_id: {
+            i: vector_checksum([vector])
+            for i, vector in checks.held_vectors(tx, scope_id, len(space.centre))
+        }
         for scope_id in scopes.all_scopes(tx)
         if space
     }
     unclaimed = listed.union(*held.values())
     sound: dict[int, set[int]] = defaultdict(set)
     lacking = []
-    for document in documents.standings(tx, checks.vector_counts(tx)):
-        ids = vectors.vector_ids(document.id, document.vector_count)
-        in_scope = held.get(document.scope_id, ())
+    checksums = checks.vector_checksums(tx)
+    for document in documents.standings(tx, checksums):
+        ids = vector_ids(document.id, document.vector_count)
+        in_scope = held.get(document.scope_id, {})
         unclaimed.difference_update(ids)
-        if all(i in listed and i in in_scope for i in ids):
+        is_whole = all(i in listed and i in in_scope for i in ids)
+        if is_whole and sum(in_scope[i] for i in ids) == checksums[document.id]:
             sound[document.scope_id].update(ids)
         else:
             lacking.append(document.id)
@@ -133,14 +138,14 @@ def _sort_vectors(tx: Transaction) -> tuple[dict[int, set[int]], list[int], int]
 def _rebuild_vectors(tx: Transaction) -> None:
     """Start a new index from the sound vectors, since sqlite-vec cannot delete a damaged one."""
     sound, lacking, strays = _sort_vectors(tx)
-    if (lacking or strays or not checks.has_vector_index(tx)) and (space := stored_space(tx)):
+    if (lacking or strays or not tx.vectors.exists()) and (space := stored_space(tx)):
         dimension = len(space.centre)
         kept = {
             scope_id: {i: v for i, v in checks.held_vectors(tx, scope_id, dimension) if i in ids}
             for scope_id, ids in sound.items()
             if ids
         }
-        vectors.reset(tx, dimension)
+        tx.vectors.reset(dimension)
         for scope_id, entries in kept.items():
-            vectors.insert(tx, scope_id, sorted(entries.items()))
+            tx.vectors.insert(scope_id, sorted(entries.items()))
     checks.forget_vectors(tx, lacking)

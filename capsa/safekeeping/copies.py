@@ -8,9 +8,9 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model
 from capsa.core.files import expanded
 from capsa.core.locations import Address, Location
-from capsa.safekeeping.forgetting import PATIENCE_SECONDS
-from capsa.store import backups, checks, erasure, restoring
-from capsa.store.connections import LOG_SUFFIXES, beside, governed
+from capsa.store.sqlite import backups, restoring
+from capsa.store.sqlite.connections import LOG_SUFFIXES, beside, governed
+from capsa.store.tables import checks
 
 
 class Backup(Model):
@@ -41,8 +41,9 @@ class RestoreReport(Model):
 def backup(context: Context, path: Path | None, *, overwrite: bool) -> BackupReport:
     context.require_upkeep("back up", None)
     store = file_to_copy(context.database.location)
-    # Or the copy would take bytes of forgotten records with it.
-    erasure.finish(context.database, PATIENCE_SECONDS)
+    # Reading refuses a file whose log is another's.
+    with context.database.read():
+        pass
     try:
         with governed():
             target = _target(store, path, overwrite)
@@ -79,10 +80,6 @@ def restore(location: Location, path: Path) -> RestoreReport:
         if not path.is_file():
             raise CapsaError(
                 Code.INVALID_FILE, "No such file. `capsa backup --list` shows the store's backups."
-            )
-        if store.is_dir() or (store.exists() and store.samefile(path)):
-            raise CapsaError(
-                Code.INVALID_FILE, "The store must be a file, and another one than the backup."
             )
     previous = restoring.restore(store, path)
     with backups.reading(store) as tx:

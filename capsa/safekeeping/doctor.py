@@ -19,9 +19,10 @@ from capsa.retrieval.encoder.catalog import GRANITE
 from capsa.retrieval.reindex import fill_vectors
 from capsa.safekeeping import agreement
 from capsa.safekeeping.forgetting import ForgetReport, clear_bytes
-from capsa.store import backups, checks, documents, erasure
-from capsa.store.connections import LOG_SUFFIXES, beside
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
+from capsa.store.sqlite import backups
+from capsa.store.sqlite.connections import LOG_SUFFIXES, beside
+from capsa.store.tables import checks, documents, erasure
 
 Check = Literal[
     "file", "permissions", "records", "terms", "labels", "vectors", "erasure", "model", "clients"
@@ -95,7 +96,7 @@ def _examine(context: Context) -> tuple[DoctorReport, agreement.Disagreements | 
     for path in _exposed(database.location):
         report.faults.append(Fault(check="permissions", message=f"Any user can open {path.name}."))
     with database.read() as tx:
-        if missing := checks.missing_tables(tx):
+        if missing := tx.missing_tables():
             return report_damage(
                 database.location, (f"The table {t} is gone." for t in missing)
             ), None
@@ -114,7 +115,7 @@ def _record_faults(tx: Transaction, found: agreement.Disagreements) -> Iterator[
     by_record: list[tuple[Check, list[int], str]] = [
         ("terms", found.terms, "its keyword entry is missing or wrong"),
         ("labels", found.labels, "its type, tags or state are indexed wrongly"),
-        ("vectors", found.vectors, "a vector is missing or unusable"),
+        ("vectors", found.vectors, "a vector is missing or has changed"),
         ("vectors", documents.without_vectors(tx, historical=False), "it is not encoded yet"),
     ]
     by_record.append(("records", found.altered, "its text has changed on disk; restore a backup"))

@@ -18,9 +18,10 @@ from capsa.facts.revisions import settle_contradictions
 from capsa.retrieval.analyzer import document_terms
 from capsa.retrieval.indexing import text_key
 from capsa.safekeeping.selection import Reason, Selected, Selector, select
-from capsa.store import backups, checks, erasure, facts, scopes
-from capsa.store.database import MAX_LIST, Transaction
-from capsa.store.erasure import Key
+from capsa.store.backend import MAX_LIST, Database, Transaction
+from capsa.store.sqlite import backups
+from capsa.store.tables import checks, erasure, facts, scopes
+from capsa.store.tables.erasure import Key
 
 # How long the last step waits for readers of the old pages.
 PATIENCE_SECONDS = 5.0
@@ -72,11 +73,11 @@ def forget(
             *_successors(tx, selected),
         ]
         if selected and not dry_run:
-            _erase(tx, selected)
+            _erase(database, tx, selected)
     report = ForgetReport(dry_run=dry_run, scope=selector.scope, records=records, notes=notes)
     if not dry_run:
         clear_bytes(context, report)
-    if selected and (remains := erasure.what_remains(database)):
+    if selected and (remains := database.erasure_limits()):
         report.notes.append(remains)
     if selected:
         _search_backups(database.location, selected, report)
@@ -85,7 +86,7 @@ def forget(
 
 def finish(context: Context, report: ForgetReport) -> ForgetReport:
     """Complete earlier erasures, and say what is beyond Capsa's reach."""
-    if remains := erasure.what_remains(context.database):
+    if remains := context.database.erasure_limits():
         report.notes.append(remains)
     return clear_bytes(context, report)
 
@@ -94,7 +95,7 @@ def clear_bytes(context: Context, report: ForgetReport) -> ForgetReport:
     """Remove the bytes of every erasure so far. A failure is reported, since the rows are gone."""
     context.progress("Clearing the file", 0, None)
     try:
-        if erasure.finish(context.database, PATIENCE_SECONDS):
+        if context.database.finish_erasure(PATIENCE_SECONDS):
             return report
         cause = "Another process is still reading an older state of the store."
     except CapsaError as error:
@@ -126,7 +127,7 @@ def delete_backups(context: Context, report: ForgetReport) -> ForgetReport:
     return report
 
 
-def _erase(tx: Transaction, selected: dict[Key, Selected]) -> None:
+def _erase(database: Database, tx: Transaction, selected: dict[Key, Selected]) -> None:
     versions = [version for entry in selected.values() for version in entry.versions]
     ids = [version.document_id for version in versions if version.document_id]
     subjects = defaultdict(set)
@@ -135,7 +136,7 @@ def _erase(tx: Transaction, selected: dict[Key, Selected]) -> None:
     few = checks.indexed(tx, ids) if len(ids) <= erasure.most_in_place(tx) else []
     # Postings are found through their entry, so a wrong one would leave some behind.
     sound = {item.id for item in few if checks.has_entry(tx, item, document_terms(item.text))}
-    erasure.erase(tx, versions, in_place=sound)
+    erasure.erase(database, tx, versions, in_place=sound)
     for scope_id, subject_keys in subjects.items():
         settle_contradictions(tx, scope_id, subject_keys)
 

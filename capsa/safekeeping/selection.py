@@ -16,9 +16,9 @@ from capsa.core.text import UNSTORABLE, collapse
 from capsa.core.time import to_micros
 from capsa.facts.reading import MIN_ID_PREFIX
 from capsa.facts.sources import without_line
-from capsa.store import erasure, scopes
-from capsa.store.database import Transaction
-from capsa.store.erasure import Key, Version
+from capsa.store.backend import Transaction
+from capsa.store.tables import erasure, scopes
+from capsa.store.tables.erasure import Key, Version
 
 Reason = Literal["selected", "earlier", "later", "consumed"]
 

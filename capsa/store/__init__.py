@@ -1,7 +1,7 @@
-"""The database: schema, migrations, transactions and all SQL.
+"""The database: its schema, migrations, transactions and all SQL.
 
-SQL is written once, in what SQLite and PostgreSQL share. Where they differ, a function is marked
-`singledispatch`: its body is for SQLite, and `capsa.store.postgres` registers the other.
+`backend` is the interface, and `sqlite` and `postgres` implement it. `tables` holds the queries
+that are the same on both.
 """
 
 import os
@@ -10,18 +10,18 @@ from pathlib import Path
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.locations import Location, locate_store
-from capsa.store.database import Database
+from capsa.store.backend import Database
 
 
 def open_database(given: str | os.PathLike[str] | None = None) -> Database:
     """Open the store at a path or a postgresql:// address, creating it if needed."""
     location = locate_store(given)
     if isinstance(location, Path):
-        from capsa.store.sqlite import SqliteDatabase
+        from capsa.store.sqlite.database import SqliteDatabase
 
         return SqliteDatabase(location)
     _require_driver()
-    from capsa.store.postgres import PostgresDatabase
+    from capsa.store.postgres.database import PostgresDatabase
 
     return PostgresDatabase(location)
 
@@ -31,7 +31,7 @@ def store_exists(location: Location) -> bool:
     if isinstance(location, Path):
         return location.exists()
     _require_driver()
-    from capsa.store.postgres import holds_store
+    from capsa.store.postgres.database import holds_store
 
     return holds_store(location)
 

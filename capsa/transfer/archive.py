@@ -10,7 +10,7 @@ from capsa.core.errors import CapsaError
 from capsa.core.fields import stored_before
 from capsa.core.scope import Scope
 from capsa.core.text import printable
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
 from capsa.transfer.capsule_records import CapsulePart, CapsuleRestorer, dump_capsules
 from capsa.transfer.checkpoint_records import CheckpointRecord, CheckpointRestorer, dump_checkpoints
 from capsa.transfer.fact_records import FactRecord, dump_facts

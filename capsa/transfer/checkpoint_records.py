@@ -8,8 +8,8 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError
 from capsa.core.scope import Scope
 from capsa.handoff.saving import save_checkpoint
-from capsa.store import checkpoints
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
+from capsa.store.tables import checkpoints
 from capsa.transfer.items import Verdict, Whole
 
 

@@ -13,8 +13,8 @@ from capsa.facts import revisions
 from capsa.facts.drafts import ImportMethod
 from capsa.facts.records import CANDIDATE, CURRENT, Decision
 from capsa.retrieval.indexing import stored_embeddings, text_key
-from capsa.store import facts, review, scopes, transfer
-from capsa.store.facts import FactRow
+from capsa.store.tables import facts, review, scopes, transfer
+from capsa.store.tables.facts import FactRow
 
 FROM_NOTES: ImportMethod = "import-notes"
 GONE = "Its passage is no longer in the imported file."

@@ -14,9 +14,9 @@ from capsa.core.fields import Model, omitted_when_none
 from capsa.core.files import expanded, is_open_database, replacing
 from capsa.core.scope import Scope
 from capsa.core.worktree import WorkTree, find_worktree
-from capsa.store import scopes
-from capsa.store.connections import LOG_SUFFIXES, beside
-from capsa.store.foreign import SQLITE_MAGIC
+from capsa.store.sqlite.connections import LOG_SUFFIXES, beside
+from capsa.store.sqlite.foreign import SQLITE_MAGIC
+from capsa.store.tables import scopes
 from capsa.transfer import archive, spreadsheet, views
 
 ExportFormat = Literal["jsonl", "markdown", "csv"]

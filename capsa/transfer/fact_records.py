@@ -32,9 +32,9 @@ from capsa.facts.requests import (
     Subject,
 )
 from capsa.facts.storing import BATCH
-from capsa.store import facts, transfer
-from capsa.store.database import Transaction
-from capsa.store.facts import FactRow
+from capsa.store.backend import Transaction
+from capsa.store.tables import facts, transfer
+from capsa.store.tables.facts import FactRow
 from capsa.transfer.items import Whole
 
 _TIMES = ("created_at", "superseded_at", "source_timestamp", "last_verified_at")

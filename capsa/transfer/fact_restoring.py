@@ -13,9 +13,9 @@ from capsa.facts import revisions, rules
 from capsa.facts.records import CANDIDATE, CURRENT, is_current
 from capsa.facts.storing import demoted, embed
 from capsa.retrieval.indexing import text_key
-from capsa.store import documents, facts, scopes, transfer
-from capsa.store.database import Transaction
-from capsa.store.facts import FactRow
+from capsa.store.backend import Transaction
+from capsa.store.tables import documents, facts, scopes, transfer
+from capsa.store.tables.facts import FactRow
 from capsa.transfer.fact_records import FactRecord
 from capsa.transfer.items import Verdict
 

@@ -8,7 +8,7 @@ from capsa.core.fields import is_identifier, safe_name
 from capsa.core.scope import Scope
 from capsa.core.text import sha256, slug
 from capsa.facts.records import tags_of
-from capsa.store import scopes
+from capsa.store.tables import scopes
 from capsa.transfer.fact_records import fact_rows
 
 # The tag is how a later import knows whose facts a scope holds.

@@ -14,7 +14,7 @@ from capsa.facts.drafts import Draft, submit_draft
 from capsa.facts.freshness import freshness_of
 from capsa.facts.records import CANDIDATE, CURRENT, Outcome
 from capsa.facts.storing import Embeddings, Submission, new_texts, store
-from capsa.store.facts import FactRow
+from capsa.store.tables.facts import FactRow
 from capsa.transfer import earlier
 from capsa.transfer.items import Item, Reading, Verdict
 from capsa.transfer.people import person_tag

@@ -14,8 +14,8 @@ from capsa.core.scope import Scope
 from capsa.core.text import collapse, printable
 from capsa.facts.reading import present
 from capsa.facts.records import LIVE_STATES
-from capsa.store import capsules
-from capsa.store.database import Transaction
+from capsa.store.backend import Transaction
+from capsa.store.tables import capsules
 from capsa.transfer import spreadsheet
 from capsa.transfer.fact_records import fact_rows
 

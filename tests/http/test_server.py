@@ -12,7 +12,7 @@ from capsa.server import web
 from capsa.server.backend import Backend
 from capsa.server.http import desk
 from capsa.server.http.gate import RateLimit
-from capsa.store import connections
+from capsa.store.sqlite import connections
 from tests.http.serving import Site, serving
 from tests.server.clients import (
     CURRENT,

@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 import pytest
 
 import capsa
-from capsa.store import scopes
+from capsa.store.tables import scopes
 from tests.http.serving import Site
 from tests.postgres.support import control, own_server, sql
 from tests.server.clients import GIVE_UP_SECONDS, LAUNCHER, environment, eventually, facts, key

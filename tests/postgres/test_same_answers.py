@@ -5,7 +5,7 @@ import random
 import pytest
 
 import capsa
-from capsa.store import capsules, scopes
+from capsa.store.tables import capsules, scopes
 from tests.postgres.support import sql
 from tests.support import SHOP, WordEncoder, texts
 from tests.transfer.test_export import filled  # noqa: F401

@@ -8,10 +8,11 @@ import pytest
 
 import capsa
 from capsa.core.locations import locate_store
-from capsa.store import migrations, open_database, runs, scopes, store_exists
-from capsa.store.database import value
+from capsa.store import migrations, open_database, store_exists
+from capsa.store.migrations import format_1
+from capsa.store.tables import scopes
 from tests.postgres.support import sql
-from tests.stores import administer
+from tests.stores import administer, step
 from tests.support import SHOP, refused, texts
 
 pytestmark = pytest.mark.postgres
@@ -23,7 +24,7 @@ BLOG = capsa.Scope.project("blog")
 def pair(db, monkeypatch):
     """Two handles on one store. The second gives up on a lock at once."""
     with closing(open_database(db)) as first:
-        monkeypatch.setattr("capsa.store.postgres.connections.BUSY_SECONDS", 0.02)
+        monkeypatch.setattr("capsa.store.backend.BUSY_SECONDS", 0.02)
         with closing(open_database(db)) as second:
             yield first, second
 
@@ -70,9 +71,9 @@ def test_a_failed_write_leaves_nothing_even_if_its_error_is_swallowed(pair):
 
 def test_one_compaction_runs_at_a_time(pair):
     first, second = pair
-    with runs.sole_run(first), refused("MAINTENANCE_IN_PROGRESS"), runs.sole_run(second):
+    with first.compacting(), refused("MAINTENANCE_IN_PROGRESS"), second.compacting():
         pass
-    with runs.sole_run(second):
+    with second.compacting():
         pass
 
 
@@ -131,14 +132,14 @@ def test_those_who_create_one_store_at_once_all_succeed(db):
 def test_a_migration_is_all_or_nothing_and_stops_older_processes(pair, db, monkeypatch):
     old, _ = pair
     steps = migrations.MIGRATIONS
-    later = "CREATE TABLE later (x INTEGER) STRICT;"
+    later = step("CREATE TABLE later (x bigint)")
     with monkeypatch.context() as patch:
-        patch.setattr(migrations, "MIGRATIONS", (*steps, later, "DELETE FROM no_such_table"))
+        patch.setattr(migrations, "MIGRATIONS", (*steps, later, step("DELETE FROM no_such_table")))
         with pytest.raises(capsa.CapsaError):
             open_database(db)
         patch.setattr(migrations, "MIGRATIONS", (*steps, later))
         with closing(open_database(db)) as new, new.read() as tx:
-            assert value(tx, "SELECT count(*) FROM later") == 0
+            assert tx.value("SELECT count(*) FROM later") == 0
     for use in (old.read, old.write):
         with refused("SCHEMA_MISMATCH"), use():
             pass
@@ -156,13 +157,11 @@ def test_another_programs_schema_is_left_alone(db):
 def test_a_server_that_does_not_wait_for_its_disk_is_made_to(db):
     lax = f"{db}&options=-csynchronous_commit%3Doff"
     with closing(open_database(lax)) as database, database.write() as tx:
-        assert value(tx, "SHOW synchronous_commit") == "on"
+        assert tx.value("SHOW synchronous_commit") == "on"
 
 
 def test_the_store_works_with_its_tables_partitioned_by_scope(db, encoder, monkeypatch):
-    from capsa.store.postgres import schema
-
-    translated, partitioned = schema.translated, []
+    script, partitioned = format_1._script, []
 
     def split(table):
         name = table[1]
@@ -174,12 +173,12 @@ def test_the_store_works_with_its_tables_partitioned_by_scope(db, encoder, monke
         )
 
     by_scope = re.compile(r"CREATE TABLE (\w+) \([^;]*PRIMARY KEY \(scope_id[^;]*;")
-    monkeypatch.setattr(schema, "translated", lambda step: by_scope.sub(split, translated(step)))
+    monkeypatch.setattr(format_1, "_script", lambda name: by_scope.sub(split, script(name)))
     with capsa.open(db, model=encoder) as memory:
         old = memory.add("we use npm", scope=SHOP).record
         memory.forget(memory.add("we use hugo", scope=BLOG).record.id)
         memory.replace(old.id, "we use pnpm")
         assert memory.compact(older_than="0d").compacted == 1
         assert texts(memory.search("we use", scope=SHOP)) == ["we use pnpm"]
-    store_wide = {"capsa_format", "settings", "scopes", "compaction_runs", "tokens"}
-    assert schema.expected_tables() - set(partitioned) == store_wide
+    store_wide = {"settings", "scopes", "compaction_runs", "tokens"}
+    assert set(migrations.TABLES) - set(partitioned) == store_wide | {"staged_vectors"}

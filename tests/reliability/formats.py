@@ -7,8 +7,9 @@ a migration, and never for a format that is released: those files stand for user
 import json
 import shutil
 import tempfile
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
+from unittest.mock import patch
 
 import apsw
 
@@ -121,6 +122,11 @@ def _fill(path, tree):
         memory.replace(memory.add("Logs stay a week", scope=SHOP).record.id, "Logs stay a month")
         memory.context.embedder.encoder(space=None).is_broken = True
         memory.add("This one has no vector yet", scope=SHOP)
+        with (
+            patch("capsa.retrieval.reindex._put_in_use", side_effect=KeyboardInterrupt),
+            suppress(KeyboardInterrupt),
+        ):
+            memory.reindex(model=WordEncoder("unfinished"))
 
 
 def main():

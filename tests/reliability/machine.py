@@ -1,8 +1,10 @@
 """The steps of the state machine: each does one thing to the store, and the same to the model."""
 
 import itertools
+import shutil
 from collections import Counter
 from datetime import timedelta
+from pathlib import Path
 
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
@@ -287,6 +289,31 @@ class StoreMachine(CheckedStore):
     @rule(is_peer=st.booleans())
     def reopen(self, is_peer):
         self.clients[is_peer].close()
+
+    @rule(scope=scopes, fact=new_facts)
+    def add_in_a_forked_child(self, scope, fact):
+        with Remote(lambda: self.clients[False]) as child:
+            self.clients.append(child)
+            self.add((2, False), scope, fact, candidate=False, repeat=False)
+            self.clients.pop()
+
+    @precondition(lambda self: isinstance(self.db, Path))
+    @rule(how=st.sampled_from(["copy the folder", "move away and back", "move a copy over"]))
+    def handle_the_file(self, how):
+        aside = self.db.with_name("aside.db")
+        if how == "copy the folder":
+            for file in self.db.parent.glob(f"{self.db.name}-*"):
+                file.read_bytes()
+        if how == "move away and back":
+            self.db.rename(aside)
+            assert self.attempt((True, False), "status")[0] in (
+                "BACKEND_UNAVAILABLE",
+                "BACKEND_CORRUPT",
+            )
+        else:
+            shutil.copy(self.db, aside)
+        if how != "copy the folder":
+            aside.replace(self.db)
 
 
 def _draft(fact):

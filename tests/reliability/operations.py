@@ -13,6 +13,7 @@ import apsw
 import capsa
 from capsa.store import migrations
 from tests.capsules.support import make
+from tests.stores import step
 from tests.support import SHOP, Clock, WordEncoder
 
 _RANDOM_ID = re.compile(r"[0-9a-f-]{36}|[0-9a-f]{64}|ck_[0-9a-f]{12}|\b[0-9a-f]{8}\b")
@@ -98,7 +99,7 @@ OPERATIONS = {
         is_batched=True,
     ),
     "compact": Operation(lambda m: m.compact(older_than="0d"), is_batched=True),
-    "reindex": Operation(lambda m: m.reindex(model="other"), unfinished="it is not encoded yet"),
+    "reindex": Operation(lambda m: m.reindex(model="other")),
     "forget": Operation(_forget, unfinished="forgotten records are still on disk"),
     "backup": Operation(lambda m: m.backup()),
     "restore": Operation(_restore),
@@ -164,7 +165,7 @@ class Trial:
 
     @contextmanager
     def _opened(self):
-        steps = (*migrations.MIGRATIONS, *[_NEXT_FORMAT] * self.operation.is_migration)
+        steps = (*migrations.MIGRATIONS, *[step(_NEXT_FORMAT)] * self.operation.is_migration)
         with patch.object(migrations, "MIGRATIONS", steps), opened(self.path) as memory:
             yield memory
 

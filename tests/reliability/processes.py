@@ -7,8 +7,7 @@ from contextlib import suppress
 
 from capsa import CapsaError
 
-# A fork starts warm, with every module imported. No store may be open at that moment, since a
-# database connection must not cross one.
+# A fork starts warm, with every module imported.
 _CONTEXT = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
 _PATIENCE_SECONDS = 900
 

@@ -13,7 +13,8 @@ import pytest
 import capsa
 from capsa.facts import drafts, updating
 from capsa.facts.reading import locate
-from capsa.store import connections, sqlite
+from capsa.store.sqlite import connections
+from capsa.store.sqlite import database as sqlite
 from tests.capsules.support import make
 from tests.reliability import interleaving, sized, stress_only
 from tests.reliability.interleaving import UPDATES, WRITES, before_its_write

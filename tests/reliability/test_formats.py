@@ -4,21 +4,25 @@ import json
 import re
 import shutil
 from contextlib import ExitStack, closing
+from pathlib import Path
 
 import apsw
 import pytest
 
+from capsa.core.locations import locate_store
 from capsa.safekeeping.copies import restore
-from capsa.store import backups, migrations
-from tests.reliability.formats import KEYED, contents, files_of, opened
+from capsa.store import migrations
+from capsa.store.sqlite import backups
+from tests.reliability.formats import FOLDER, KEYED, contents, files_of, opened
 from tests.reliability.processes import Remote
 from tests.reliability.workload import Worker
 from tests.server.clients import facts, outcome, serving
+from tests.stores import administer, step
 from tests.support import SHOP, refused, texts
 
 LATEST = len(migrations.MIGRATIONS)
 every_format = pytest.mark.parametrize("version", range(1, LATEST + 1))
-LATER_STEP = "ALTER TABLE compaction_runs RENAME COLUMN error TO failure"
+LATER_STEP = step("ALTER TABLE compaction_runs RENAME COLUMN error TO failure")
 
 
 @pytest.fixture
@@ -33,6 +37,31 @@ def place(version, path):
     shutil.copyfile(store, path)
     path.chmod(0o600)
     return json.loads(answers.read_text(encoding="utf-8"))
+
+
+def load_dump(db):
+    """Restore the dump of format 1 into the test's schema, and return what it held."""
+    address = locate_store(db)
+    dump = (FOLDER / "format-1.postgres.sql").read_text(encoding="utf-8")
+    # Lines that start with a backslash are for psql.
+    dump = re.sub(r"\bcapsa(?=[.;'])", address.schema, re.sub(r"(?m)^\\.*", "", dump))
+    # Making a store installs the extension, under the lock that tests running at once need.
+    opened(db).close()
+    administer(f"DROP SCHEMA {address.schema} CASCADE; {dump}", address.url)
+    return json.loads((FOLDER / "format-1.postgres.json").read_text(encoding="utf-8"))
+
+
+def postgres_schema_of(db):
+    schema = locate_store(db).schema
+    rows = administer(
+        "SELECT concat_ws(' ', table_name, column_name, udt_name, is_nullable, collation_name, "
+        "is_identity, column_default) FROM information_schema.columns "
+        f"WHERE table_schema = '{schema}' "
+        f"UNION SELECT indexdef FROM pg_indexes WHERE schemaname = '{schema}' "
+        "UNION SELECT concat_ws(' ', trigger_name, action_timing, event_manipulation, "
+        f"event_object_table) FROM information_schema.triggers WHERE trigger_schema = '{schema}'"
+    )
+    return {line.replace(schema, "") for (line,) in rows}
 
 
 def run_sql(path, sql):
@@ -60,9 +89,10 @@ def become_a_later_release(monkeypatch):
 
 
 @every_format
-def test_a_store_of_each_format_opens_whole(path, version):
-    held = place(version, path)
-    with opened(path) as memory:
+@pytest.mark.both_stores
+def test_a_store_of_each_format_opens_whole(db, version):
+    held = place(version, db) if isinstance(db, Path) else load_dump(db)
+    with opened(db) as memory:
         assert as_before(contents(memory), held) == held
         assert memory.capsules.validate().errors == []
         assert memory.add(**KEYED).idempotent_replay
@@ -82,12 +112,26 @@ def test_the_schema_changes_only_by_a_migration(path, tmp_path, version):
     )
 
 
+@pytest.mark.postgres
+def test_a_migrated_dump_has_the_schema_of_a_new_store(db):
+    opened(db).close()
+    new = postgres_schema_of(db)
+    load_dump(db)
+    opened(db).close()
+    assert len(new) > 150 and postgres_schema_of(db) == new
+
+
+def test_forget_finds_the_text_in_the_backup_of_the_earlier_format(path):
+    place(1, path)
+    with opened(path) as memory:
+        (fact,) = memory.search(KEYED["text"], scope=SHOP, mode="exact").results
+        assert memory.forget(fact.id).backups == backups.known(path) != []
+
+
 def test_the_latest_fixture_has_a_row_in_every_table(path):
     place(LATEST, path)
-    tables = re.findall(r"CREATE TABLE (\w+)", "".join(migrations.MIGRATIONS))
-    present = set(tables) & set(schema_of(path))
-    assert {"facts", "capsules"} <= present
-    assert [name for name in present if not run_sql(path, f"SELECT 1 FROM {name} LIMIT 1")] == []
+    names = set(migrations.TABLES) - {"postings"}
+    assert [name for name in names if not run_sql(path, f"SELECT 1 FROM {name} LIMIT 1")] == []
 
 
 def test_processes_that_start_together_migrate_once_after_one_backup(path, monkeypatch):

@@ -16,7 +16,7 @@ import apsw
 import pytest
 
 import capsa
-from capsa.store import connections
+from capsa.store.sqlite import connections
 from tests.reliability.faulty_disk import after_power_cut, failing, recording
 from tests.reliability.odd_values import some
 from tests.reliability.operations import (

@@ -104,6 +104,22 @@ def test_a_stream_of_writes_keeps_all_that_it_acknowledged(db):
             assert memory.doctor().faults == []
 
 
+def test_kills_of_forked_writers_whose_file_is_swapped_lose_nothing(db):
+    def write(acknowledge):
+        for number in itertools.count():
+            acknowledge(
+                inherited.add(f"writer {os.getpid()} note {number}", scope=SHOP).record.text
+            )
+            os.replace(shutil.copy(db, db.with_name("copy.db")), db)  # noqa: PTH105
+
+    with opened(db) as inherited:
+        acknowledged = {inherited.add("the first", scope=SHOP).record.text}
+        for sent in kills(STREAM_KILLS, write, window=0.05, head_start=2):
+            acknowledged |= set(sent)
+            stored = {fact.text for fact in inherited.list_facts(scope=SHOP, limit=None).results}
+            assert acknowledged <= stored and inherited.doctor().faults == []
+
+
 def test_a_killed_first_build_of_the_model_leaves_no_half_cache(tmp_path, monkeypatch):
     files = {f"part{number}": bytes([number]) * 200_000 for number in range(6)}
     monkeypatch.setenv("CAPSA_CACHE", str(tmp_path / "cache"))

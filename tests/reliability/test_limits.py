@@ -33,7 +33,7 @@ CONSTANTS = {
     "A client's settings": "core.text_file:MAX_FILE_BYTES",
     "Nesting": "contract.admission:MAX_DEPTH",
     "Values in one": "contract.admission:MAX_VALUES",
-    "For the write lock": "store.connections:BUSY_SECONDS",
+    "For the write lock": "store.backend:BUSY_SECONDS",
     "By `forget`": "safekeeping.forgetting:PATIENCE_SECONDS",
     "By a server": "server.backend:PATIENCE_SECONDS",
     "Before a failed load": "retrieval.embedder:RETRY_SECONDS",

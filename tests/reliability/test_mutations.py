@@ -6,7 +6,8 @@ from capsa.capsules.ledger import Ledger
 from capsa.facts.planning import Planner
 from capsa.retrieval.catalog import Catalog
 from capsa.retrieval.index import Index
-from capsa.store import facts, terms
+from capsa.store.sqlite.indexes import SqliteKeywords
+from capsa.store.tables import facts
 from tests.reliability import interleaving
 from tests.reliability.machine import run_machine
 from tests.support import SHOP
@@ -82,14 +83,17 @@ def test_a_missing_revision_check_on_capsules_is_caught(db, monkeypatch):
     expect_the_model_to_object(db, "not VERSION_CONFLICT")
 
 
-@pytest.mark.parametrize("module", [terms, facts], ids=["before the terms", "before the fact"])
+@pytest.mark.parametrize(
+    "module", [SqliteKeywords, facts], ids=["before the terms", "before the fact"]
+)
 def test_a_commit_in_the_middle_of_a_write_is_caught(memory, db, monkeypatch, module):
     insert = module.insert
 
-    def commit_first(tx, *rest):
+    def commit_first(first, *rest):
+        tx = getattr(first, "_tx", first)
         tx.rows("COMMIT")
         tx.rows("BEGIN")
-        insert(tx, *rest)
+        insert(first, *rest)
 
     monkeypatch.setattr(module, "insert", commit_first)
     with pytest.raises(AssertionError, match="a reader saw part of a write"):

@@ -8,7 +8,7 @@ import pytest
 import capsa
 from capsa.retrieval import reindex, resident
 from capsa.retrieval.passages import pack_sentences, split_passages
-from capsa.store import vectors
+from capsa.store.sqlite.indexes import SqliteVectors
 from tests.support import SHOP, WordEncoder, refused, texts
 
 GENERATOR = random.Random(0)
@@ -48,9 +48,9 @@ def test_a_warm_process_answers_as_a_cold_one_through_every_change(memory, db, e
 def test_the_first_search_asks_sqlite_vec_and_later_ones_the_resident_index(memory, monkeypatch):
     memory.add_many(CORPUS, scope=SHOP)
     with monkeypatch.context() as patch:
-        patch.setattr(vectors, "scan", None)
+        patch.setattr(SqliteVectors, "scan", None)
         cold = answer(memory, QUERIES[0], mode="semantic")
-    monkeypatch.setattr(vectors, "nearest", None)
+    monkeypatch.setattr(SqliteVectors, "nearest", None)
     assert answer(memory, QUERIES[0], mode="semantic") == cold
 
 

@@ -6,11 +6,11 @@ from contextlib import closing
 
 import pytest
 
-from capsa.store import connections
+from capsa.store.sqlite import connections
 
 
 def sql(path, statement, *parameters):
-    with closing(connections.connect(path)) as connection:
+    with closing(connections.configured(connections.open_file(path))) as connection:
         return connection.execute(statement, parameters).fetchall()
 
 

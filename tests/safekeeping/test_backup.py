@@ -10,8 +10,10 @@ import pytest
 import capsa
 from capsa import Authority, Scope
 from capsa.safekeeping.copies import restore
-from capsa.store import backups, connections, migrations
+from capsa.store import migrations
+from capsa.store.sqlite import backups
 from tests.safekeeping.support import DAMAGE, contents, each_damage, sql
+from tests.stores import step
 from tests.support import SHOP, refused, texts
 
 
@@ -143,7 +145,7 @@ def test_no_write_falls_between_the_kept_store_and_the_restore(memory, saved, db
                 memory.add("would be lost", scope=SHOP)
             outcomes.append(caught.value.retryable)
 
-    monkeypatch.setattr(connections, "BUSY_SECONDS", 0.01)
+    monkeypatch.setattr("capsa.store.backend.BUSY_SECONDS", 0.01)
     monkeypatch.setattr(backups, "copy", copy_then_write)
     memory.restore(saved)
     assert outcomes == [True]
@@ -212,7 +214,9 @@ def test_another_programs_database_is_not_restored_over(saved, tmp_path):
 def test_restore_crosses_formats_in_both_directions(memory, saved, db, monkeypatch):
     memory.close()
     with monkeypatch.context() as newer:
-        newer.setattr(migrations, "MIGRATIONS", (*migrations.MIGRATIONS, "CREATE TABLE later (x)"))
+        newer.setattr(
+            migrations, "MIGRATIONS", (*migrations.MIGRATIONS, step("CREATE TABLE later (x)"))
+        )
         restore(db, saved)
         assert sql(db, "SELECT count(*) FROM later") == [(0,)]
     kept = restore(db, saved).previous

@@ -10,8 +10,9 @@ import capsa
 from capsa import Scope
 from capsa.core.errors import CapsaError, Code
 from capsa.handoff.saving import save_checkpoint
-from capsa.store import erasure
-from capsa.store.sqlite import SqliteDatabase
+from capsa.store.sqlite.database import SqliteDatabase
+from capsa.store.sqlite.indexes import SqliteKeywords
+from capsa.store.tables import erasure
 from tests.safekeeping.support import on_disk, sql
 from tests.support import SHOP, texts
 
@@ -25,8 +26,8 @@ def words(count, seed=1):
 
 @pytest.fixture
 def rebuilds(monkeypatch):
-    calls, rebuild = [], erasure.rebuild_keyword_index
-    monkeypatch.setattr(erasure, "rebuild_keyword_index", lambda tx: calls.append(rebuild(tx)))
+    calls, rebuild = [], SqliteKeywords.rebuild
+    monkeypatch.setattr(SqliteKeywords, "rebuild", lambda tx: calls.append(rebuild(tx)))
     return calls
 
 
@@ -179,3 +180,13 @@ def test_nine_in_ten_forgotten_and_compacted_is_as_small_as_a_fresh_store(memory
     assert len(on_disk(db)) < 1.15 * db.with_name("fresh.db").stat().st_size
     assert texts(memory.search(lines[5000], scope=SHOP, mode="semantic"))[0] == lines[5000]
     assert memory.doctor().faults == []
+
+
+def test_a_backup_taken_in_the_middle_of_forget_holds_no_byte_of_it(memory, db, monkeypatch):
+    secret = words(30)
+    memory.add_many([*secret, "one that stays"], scope=SHOP)
+    monkeypatch.setattr(memory.context.database, "finish_erasure", lambda seconds: False)
+    gone = [fact.id for fact in memory.list_facts(scope=SHOP).results if fact.text in secret]
+    assert memory.forget(gone).status == "INCOMPLETE"
+    content = memory.backup().path.read_bytes()
+    assert [word for word in secret if word[-12:].encode() in content] == []

@@ -11,7 +11,7 @@ from pathlib import Path
 from capsa.cli import main
 from capsa.retrieval import embedder
 from capsa.server import backend
-from capsa.store import connections
+from capsa.store import backend as store
 from tests.support import WordEncoder
 
 SWITCHES = Path(os.environ["TEST_SWITCHES"])
@@ -40,7 +40,7 @@ if __name__ == "__main__":
     if (SWITCHES / "loading").exists():
         backend.PATIENCE_SECONDS = 0.1
     if (SWITCHES / "impatient").exists():
-        connections.BUSY_SECONDS = 0.05
+        store.BUSY_SECONDS = 0.05
     # Many Pythons cannot load extensions into their own sqlite3, so nothing may rely on it.
     sqlite3.connect = None
     main()

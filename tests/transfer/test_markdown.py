@@ -1,7 +1,7 @@
 import pytest
 
 import capsa
-from capsa.store import transfer
+from capsa.store.tables import transfer
 from tests.support import SHOP, refused, texts
 
 NOTES = """\

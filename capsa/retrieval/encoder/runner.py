@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from capsa.core import forks
 from capsa.core.progress import batched
 from capsa.retrieval.encoder.base import Floats
 from capsa.retrieval.encoder.crowding import Crowding, usable_cores
@@ -23,13 +24,19 @@ _MAX_SHARED_THREADS = 4
 Feed = Callable[[list[int]], dict[str, Floats]]
 
 
-class Runner:
+class Runner(forks.Aware):
     def __init__(self, graph: Path) -> None:
+        super().__init__()
         self._graph = graph
         self._cores = usable_cores()
-        threads = min(self._cores, _MAX_SHARED_THREADS)
-        self._shared = self._session(threads)
-        self._crowding = Crowding(threads)
+        self._threads = min(self._cores, _MAX_SHARED_THREADS)
+        self._shared: Any = self._session(self._threads)
+        self._crowding = Crowding(self._threads)
+
+    def after_fork(self) -> None:
+        # Its threads stayed in the parent.
+        forks.abandon(self._shared)
+        self._shared = None
 
     def run(self, lengths: Sequence[int], feed: Feed) -> Floats:
         """The graph's output for each sequence, in the order given."""
@@ -42,6 +49,7 @@ class Runner:
             for batch in batched(by_length[length], max(1, _BATCH_TOKENS // length))
         ]
         if len(batches) < 2 * self._cores:
+            self._shared = self._shared or self._session(self._threads)
             with self._crowding.run() as may_share:
                 session = self._shared if may_share else self._single_threaded
                 outputs = [session.run(None, feed(batch))[0] for batch in batches]

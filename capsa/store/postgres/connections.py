@@ -15,11 +15,9 @@ from psycopg.types.string import TextBinaryLoader
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.locations import Address, malformed_address
-from capsa.store.database import Row
+from capsa.store import backend
+from capsa.store.backend import Row
 
-Connection = psycopg.Connection[Row]
-
-BUSY_SECONDS = 30.0
 OLDEST_SERVER = 14
 
 # Each gives way to the address, and to its variable if it has one.
@@ -58,6 +56,13 @@ _CAUSES = {
 }
 
 
+class Cursor(psycopg.RawCursor[Row]):
+    """A connection's one cursor."""
+
+    # What each transaction must run first, where the connection keeps no settings of its own.
+    preamble = ""
+
+
 class Encoded(bytes):
     """A value in the binary form of whichever type the server expects in its place."""
 
@@ -69,7 +74,7 @@ class _EncodedDumper(Dumper):
         return obj
 
 
-def connect(address: Address) -> Connection:
+def connect(address: Address) -> Cursor:
     try:
         given = conninfo_to_dict(address.url)
     except (psycopg.Error, UnicodeError):
@@ -80,7 +85,7 @@ def connect(address: Address) -> Connection:
     # A search must see every write committed before it, which only the primary promises.
     options |= given | {"target_session_attrs": "primary", "client_encoding": "UTF8"}
     try:
-        connection = psycopg.connect(autocommit=True, prepare_threshold=0, **options)
+        connection = psycopg.connect(autocommit=True, prepare_threshold=None, **options)
     except (psycopg.Error, UnicodeError) as error:
         text = str(error).lower()
         cause = next(
@@ -91,14 +96,13 @@ def connect(address: Address) -> Connection:
             Code.BACKEND_UNAVAILABLE, f"Cannot connect to the PostgreSQL server. {cause}"
         ) from None
     try:
-        _configure(connection, address.schema)
+        return _configure(connection, address.schema)
     except BaseException:
         connection.close()
         raise
-    return connection
 
 
-def _configure(connection: Connection, schema: str) -> None:
+def _configure(connection: psycopg.Connection[Row], schema: str) -> Cursor:
     info = connection.info
     if info.server_version < OLDEST_SERVER * 10_000:
         raise CapsaError(Code.SETUP_FAILED, f"Capsa needs PostgreSQL {OLDEST_SERVER} or later.")
@@ -113,19 +117,25 @@ def _configure(connection: Connection, schema: str) -> None:
         connection.adapters.register_dumper(kind, Int8BinaryDumper)
     connection.adapters.register_dumper(Encoded, _EncodedDumper)
     connection.adapters.register_loader("json", TextBinaryLoader)
+    # A pooler such as PgBouncer makes up the process id, and lends the session to other clients.
+    is_pooled = connection.execute("SELECT pg_backend_pid()").fetchone() != (info.backend_pid,)
     # With no other schema on the path, no statement can reach another program's tables.
-    settings = {"search_path": schema, "lock_timeout": int(BUSY_SECONDS * 1000), **_SETTINGS}
-    connection.execute(
-        "".join(f"SET {name} = '{value}';" for name, value in settings.items())
+    wait = int(backend.BUSY_SECONDS * 1000)
+    settings = {"search_path": schema, "lock_timeout": wait, **_SETTINGS}
+    statements = (
+        "".join(f"SET {'LOCAL' * is_pooled} {name} = '{to}';" for name, to in settings.items())
         # Off, it acknowledges commits that a crash loses. A stricter choice stands.
-        + "SELECT set_config('synchronous_commit', 'on', false) "
-        "WHERE current_setting('synchronous_commit') = 'off'",
-        prepare=False,
+        + f"SELECT set_config('synchronous_commit', 'on', {is_pooled}) "
+        "WHERE current_setting('synchronous_commit') = 'off';"
     )
-
-
-def busy() -> CapsaError:
-    return CapsaError(Code.BACKEND_BUSY, "Another process has kept the store locked; try again.")
+    cursor = Cursor(connection)
+    cursor.format = Format.BINARY
+    if is_pooled:
+        cursor.preamble = statements
+    else:
+        connection.execute(statements)
+        connection.prepare_threshold = 0
+    return cursor
 
 
 @contextmanager
@@ -139,7 +149,7 @@ def governed() -> Iterator[None]:
         errors.SerializationFailure,
         errors.QueryCanceled,
     ) as error:
-        raise busy() from error
+        raise backend.busy() from error
     except (errors.UndefinedTable, errors.DataCorrupted, errors.IndexCorrupted) as error:
         raise CapsaError(
             Code.BACKEND_CORRUPT, "A table of the store is gone or damaged. Run `capsa doctor`."

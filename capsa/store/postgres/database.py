@@ -12,15 +12,17 @@ from contextlib import closing, contextmanager, suppress
 import psycopg
 from psycopg.pq import TransactionStatus
 
+from capsa.core import forks
 from capsa.core.errors import CapsaError, Code
 from capsa.core.locations import Address
 from capsa.core.scope import Scope
 from capsa.core.text import lookup_key
-from capsa.store import migrations
-from capsa.store.database import Transaction, value
+from capsa.store import backend, migrations
+from capsa.store.backend import Database, Transaction
+from capsa.store.migrations.format_1 import PGVECTOR_SCHEMA
 from capsa.store.postgres import connections, schema
-from capsa.store.postgres.connections import Connection, governed
-from capsa.store.postgres.transaction import Cursor, PostgresTransaction
+from capsa.store.postgres.connections import Cursor, governed
+from capsa.store.postgres.transaction import PostgresTransaction
 
 # Further writers queue in the process, where waiting takes none of the server's connections.
 MAX_WRITERS = 8
@@ -34,39 +36,44 @@ _FORMAT = (
     "SELECT version, concat(tableoid, ' ', extract(epoch FROM pg_postmaster_start_time())) "
     "FROM capsa_format"
 )
-_BEGIN_READ = (
-    f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_FORMAT}; SELECT name, value FROM settings"
-)
+_BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY"
 # Each statement must see what the lock's last holder committed, whatever the server's default.
 _BEGIN_WRITE = "BEGIN ISOLATION LEVEL READ COMMITTED"
 
 
-class PostgresDatabase:
+class PostgresDatabase(Database, forks.Aware):
     backend = "pgvector"
+    location: Address
 
     def __init__(self, address: Address) -> None:
+        super().__init__()
         self.location = address
         self._idle: list[Cursor] = []
         self._closed = False
         self._writers = threading.BoundedSemaphore(MAX_WRITERS)
         try:
-            with self.connection() as connection:
-                version = schema.format_of(connection, address.schema)
+            with self._started(_BEGIN_WRITE) as cursor:
+                tx = PostgresTransaction(cursor, "")
+                version = schema.format_of(tx, address.schema)
                 migrations.refuse_newer(version)
                 if version < len(migrations.MIGRATIONS):
-                    self._migrate(connection)
-                self._pgvector = schema.pgvector_schema(connection) or "public"
+                    # The first lock is for the extension, which the database's stores share.
+                    for key in (migrations.APPLICATION_ID, self.lock_key("store")):
+                        tx.run_script(f"SELECT pg_advisory_xact_lock({key})")
+                    schema.migrate(tx, address.schema)
+                self._pgvector: str = tx.value(PGVECTOR_SCHEMA) or "public"
+                _commit(cursor)
         except BaseException:
             self.close()
             raise
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        with self._started(_BEGIN_READ) as cursor:
+        with self._started(_BEGIN_READ, f"{_FORMAT}; SELECT name, value FROM settings") as cursor:
             lineage = _checked_lineage(cursor.set_result(-2))
-            settings = dict(cursor.set_result(-1).fetchall())
+            settings: dict[str, str] = dict(cursor.set_result(-1).fetchall())
             try:
-                yield PostgresTransaction(cursor, lineage, settings, self._pgvector)
+                yield PostgresTransaction(cursor, self._pgvector, lineage, settings)
             finally:
                 # There is nothing to undo, and a rollback makes psycopg drop prepared statements.
                 with suppress(psycopg.Error):
@@ -81,28 +88,66 @@ class PostgresDatabase:
                 f"SELECT pg_advisory_xact_lock_shared({self.lock_key('store')}); "
                 f"SELECT pg_advisory_xact_lock({self.lock_key(scope.key)})"
             )
-        if not self._writers.acquire(timeout=connections.BUSY_SECONDS):
-            raise connections.busy()
-        try:
-            with self._started(f"{_BEGIN_WRITE}; {locks}; {_FORMAT}") as cursor:
-                lineage = _checked_lineage(cursor.set_result(-1))
-                yield PostgresTransaction(cursor, lineage, None, self._pgvector)
-                _commit(cursor)
-        finally:
-            self._writers.release()
+        with forks.deferred():
+            if not self._writers.acquire(timeout=backend.BUSY_SECONDS):
+                raise backend.busy()
+            try:
+                with self._started(_BEGIN_WRITE, f"{locks}; {_FORMAT}") as cursor:
+                    lineage = _checked_lineage(cursor.set_result(-1))
+                    yield PostgresTransaction(cursor, self._pgvector, lineage)
+                    _commit(cursor)
+            finally:
+                self._writers.release()
+
+    @contextmanager
+    def compacting(self) -> Iterator[None]:
+        # On a connection of its own, so that a fork need not wait for a whole run.
+        with governed(), closing((cursor := connections.connect(self.location)).connection):
+            lock = (
+                f"{_BEGIN_WRITE}; SET LOCAL idle_in_transaction_session_timeout = 0; "
+                f"SELECT pg_try_advisory_xact_lock({self.lock_key('compaction')})"
+            )
+            if cursor.execute(lock, prepare=False, binary=False).set_result(-1).fetchone() != (
+                True,
+            ):
+                raise backend.already_compacting()
+            try:
+                yield
+            finally:
+                # A lost connection has freed it already.
+                with suppress(psycopg.Error):
+                    cursor.connection.rollback()
 
     def close(self) -> None:
         self._closed = True
         self._close_idle()
 
+    def before_fork(self) -> None:
+        # Two processes on one socket would read each other's answers.
+        self._close_idle()
+
+    def after_fork(self) -> None:
+        self._idle = []
+
     def release_free_pages(self) -> None:
         """Let new rows take the space of deleted ones. Readers and writers carry on."""
-        with self.connection() as connection:
-            names = ", ".join(sorted(schema.expected_tables()))
-            connection.execute(f"VACUUM (ANALYZE, SKIP_LOCKED) {names}", prepare=False)
+        names = ", ".join(f'"{self.location.schema}".{t}' for t in (*migrations.TABLES, "vectors"))
+        with self._started(_BEGIN_READ) as cursor:
+            cursor.connection.commit()
+            cursor.execute(f"VACUUM (ANALYZE, SKIP_LOCKED) {names}", prepare=False, binary=False)
 
-    def damage(self) -> list[str]:
-        return []
+    def note_erasure(self, tx: Transaction, *, is_index_clear: bool) -> None:
+        """The files are the server's, so nothing is left for Capsa to finish."""
+
+    def finish_erasure(self, wait_seconds: float) -> bool:
+        return True
+
+    def erasure_limits(self) -> str:
+        return (
+            "On PostgreSQL, forgetting deletes the rows, and no read returns them. Their bytes can "
+            f"stay in the tables of the schema {self.location.schema} until VACUUM FULL rewrites "
+            "those, and in the server's write-ahead log, archives and backups until they expire."
+        )
 
     def capacity(self) -> dict[str, int]:
         sql = (
@@ -110,8 +155,8 @@ class PostgresDatabase:
             "JOIN pg_namespace n ON n.oid = relnamespace WHERE nspname = ? AND relkind = 'r'"
         )
         with self.read() as tx:
-            size = int(value(tx, sql, (self.location.schema,)))
-            page = int(value(tx, "SHOW block_size"))
+            size = int(tx.value(sql, (self.location.schema,)))
+            page = int(tx.value("SHOW block_size"))
         return {
             "page_size_bytes": page,
             "page_count": size // page,
@@ -123,40 +168,33 @@ class PostgresDatabase:
         return lookup_key(f"capsa {self.location.schema} {name}") >> 1
 
     @contextmanager
-    def connection(self) -> Iterator[Connection]:
-        """Borrow a connection, for statements that cannot run inside a transaction."""
-        with self._started("SELECT") as cursor:
-            yield cursor.connection
-
-    @contextmanager
-    def _started(self, statements: str) -> Iterator[Cursor]:
-        """A connection that has run `statements`, in one round trip."""
+    def _started(self, begin: str, statements: str = "") -> Iterator[Cursor]:
+        """A connection that has begun a transaction and run `statements`, in one round trip."""
         if self._closed:
-            raise CapsaError(Code.BACKEND_UNAVAILABLE, "The store is closed; open it again.")
-        with governed():
-            cursor = self._start(statements)
+            raise backend.closed()
+        with forks.deferred(), governed():
+            cursor = self._start(begin, statements)
             try:
                 yield cursor
             finally:
                 self._give_back(cursor)
 
-    def _start(self, statements: str) -> Cursor:
+    def _start(self, begin: str, statements: str) -> Cursor:
         with suppress(IndexError):
             cursor = self._idle.pop()
             try:
-                return self._run_first(cursor, statements)
+                return self._run_first(cursor, begin, statements)
             except psycopg.Error:
                 if not cursor.connection.broken:
                     raise
                 # The server has restarted, most likely, so the other idle ones are lost too.
                 self._close_idle()
-        cursor = psycopg.RawCursor(connections.connect(self.location))
-        cursor.format = psycopg.pq.Format.BINARY
-        return self._run_first(cursor, statements)
+        return self._run_first(connections.connect(self.location), begin, statements)
 
-    def _run_first(self, cursor: Cursor, statements: str) -> Cursor:
+    def _run_first(self, cursor: Cursor, begin: str, statements: str) -> Cursor:
         try:
-            return cursor.execute(statements, prepare=False, binary=False)
+            sql = f"{begin}; {cursor.preamble} {statements}"
+            return cursor.execute(sql, prepare=False, binary=False)
         except BaseException:
             self._give_back(cursor)
             raise
@@ -176,21 +214,12 @@ class PostgresDatabase:
             while True:
                 self._idle.pop().connection.close()
 
-    def _migrate(self, connection: Connection) -> None:
-        # The first lock is for the extension, which the database's stores share.
-        for statement in (
-            _BEGIN_WRITE,
-            f"SELECT pg_advisory_xact_lock({migrations.APPLICATION_ID})",
-            f"SELECT pg_advisory_xact_lock({self.lock_key('store')})",
-        ):
-            connection.execute(statement, prepare=False)
-        schema.migrate(connection, self.location.schema)
-        connection.commit()
-
 
 def holds_store(address: Address) -> bool:
-    with governed(), closing(connections.connect(address)) as connection:
-        return schema.format_of(connection, address.schema) > 0
+    with governed(), closing((cursor := connections.connect(address)).connection):
+        tx = PostgresTransaction(cursor, "")
+        tx.run_script(f"{_BEGIN_READ}; {cursor.preamble}")
+        return schema.format_of(tx, address.schema) > 0
 
 
 def _checked_lineage(cursor: Cursor) -> int:

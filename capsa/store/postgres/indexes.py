@@ -6,131 +6,122 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from capsa.store import terms, vectors
-from capsa.store.database import rows_in
+from capsa.store.backend import Entries, Keywords, Transaction, Vectors
 from capsa.store.postgres.connections import Encoded
-from capsa.store.postgres.transaction import PostgresTransaction
 
 _VECTORS_PER_READ = 16_384
 # The rows of `postings` that stand for the entries in a table like `terms`.
-POSTINGS_OF = (
+_POSTINGS_OF = (
     "SELECT scope_id, term, id, count(*) FROM {}, string_to_table(body, ' ') AS term "
     "GROUP BY 1, 2, 3"
 )
+_INTO_POSTINGS = "INSERT INTO postings (scope_id, term, document_id, count)"
 
 
-@terms.insert.register
-def _insert_terms(
-    tx: PostgresTransaction, scope_id: int, entries: Iterable[tuple[int, Sequence[str]]]
-) -> None:
-    if bodies := {document_id: " ".join(its_terms) for document_id, its_terms in entries}:
-        tx.rows(
-            "WITH added AS (INSERT INTO terms (scope_id, id, body) "
-            "SELECT ?, * FROM unnest(?, CAST(? AS text[])) RETURNING *) "
-            f"INSERT INTO postings {POSTINGS_OF.format('added')}",
-            (scope_id, list(bodies), list(bodies.values())),
+class PostgresKeywords(Keywords):
+    table, column = "terms", "body"
+
+    def __init__(self, tx: Transaction) -> None:
+        self._tx = tx
+
+    def entry(self, scope_id: int, terms: Sequence[str]) -> str:
+        return " ".join(terms)
+
+    def insert(self, scope_id: int, entries: Entries) -> None:
+        if bodies := {document_id: self.entry(scope_id, terms) for document_id, terms in entries}:
+            self._tx.rows(
+                "WITH added AS (INSERT INTO terms (scope_id, id, body) "
+                "SELECT ?, * FROM unnest(?, CAST(? AS text[])) RETURNING *) "
+                f"{_INTO_POSTINGS} {_POSTINGS_OF.format('added')}",
+                (scope_id, list(bodies), list(bodies.values())),
+            )
+
+    def delete(self, ids: Iterable[int], *, before_rebuild: bool = False) -> None:
+        sql = "DELETE FROM terms WHERE id {in_list} RETURNING id, scope_id, body"
+        # Named in full, since a join could walk all the postings of a common term for each one.
+        self._tx.run_many(
+            "DELETE FROM postings WHERE document_id = ? AND scope_id = ? AND term = ANY(?)",
+            ((i, scope_id, body.split(" ")) for i, scope_id, body in self._tx.rows_in(sql, ids)),
         )
 
+    def overwrite(self, scope_id: int, entries: Entries) -> None:
+        wanted = dict(entries)
+        # By id alone, since postings may be there that the wrong entry does not name.
+        self._tx.rows_in("DELETE FROM postings WHERE document_id {in_list}", wanted)
+        self.delete(wanted)
+        self.insert(scope_id, wanted.items())
 
-@terms.erase.register(PostgresTransaction)
-@terms.delete.register
-def _delete_terms(tx: PostgresTransaction, ids: Iterable[int]) -> None:
-    entries = rows_in(tx, "DELETE FROM terms WHERE id IN ({}) RETURNING id, scope_id, body", ids)
-    # Named in full, since a join could walk all the postings of a common term for each document.
-    tx.run_many(
-        "DELETE FROM postings WHERE document_id = ? AND scope_id = ? AND term = ANY(?)",
-        ((document_id, scope_id, body.split(" ")) for document_id, scope_id, body in entries),
-    )
+    def occurrences(self, scope_id: int, terms: Sequence[str]) -> list[NDArray[np.int64]]:
+        sql = (
+            "SELECT wanted, (SELECT string_agg(int8send(document_id) || int8send(count), '') "
+            "FROM postings WHERE scope_id = ? AND term = wanted) "
+            "FROM unnest(CAST(? AS text[])) AS wanted"
+        )
+        packed: dict[str, bytes] = dict(self._tx.rows_in(sql, terms, scope_id))
+        pairs = (np.frombuffer(packed.get(term) or b"", ">i8").astype(np.int64) for term in terms)
+        return [np.sort(pair[::2].repeat(pair[1::2]), kind="stable") for pair in pairs]
 
+    def of_documents(self, scope_id: int, ids: Iterable[int]) -> dict[int, list[str]]:
+        rows = self._tx.rows_in("SELECT id, body FROM terms WHERE id {in_list}", ids)
+        return {document_id: body.split(" ") if body else [] for document_id, body in rows}
 
-@terms.merge_some.register
-def _merge_some(tx: PostgresTransaction, *, is_first: bool) -> bool:
-    """The postings are one B-tree, with no segments to merge."""
-    return False
+    def is_consistent(self) -> bool:
+        expected = _POSTINGS_OF.format("terms")
+        return not self._tx.value(
+            f"SELECT EXISTS (({expected} EXCEPT TABLE postings) UNION ALL "
+            f"(TABLE postings EXCEPT {expected}))"
+        )
 
-
-@terms.occurrences_of.register
-def _occurrences_of(
-    tx: PostgresTransaction, scope_id: int, wanted: Sequence[str]
-) -> list[NDArray[np.int64]]:
-    sql = (
-        "SELECT wanted, (SELECT string_agg(int8send(document_id) || int8send(count), '') "
-        "FROM postings WHERE scope_id = ? AND term = wanted) "
-        "FROM unnest(CAST(? AS text[])) AS wanted"
-    )
-    packed: dict[str, bytes] = dict(tx.rows(sql, (scope_id, list(wanted)))) if wanted else {}
-    pairs = (np.frombuffer(packed.get(term) or b"", ">i8").astype(np.int64) for term in wanted)
-    return [np.sort(pair[::2].repeat(pair[1::2]), kind="stable") for pair in pairs]
-
-
-@terms.of_documents.register
-def _terms_of(tx: PostgresTransaction, scope_id: int, ids: Iterable[int]) -> dict[int, list[str]]:
-    rows = rows_in(tx, "SELECT id, body FROM terms WHERE id IN ({})", ids)
-    return {document_id: body.split(" ") if body else [] for document_id, body in rows}
+    def rebuild(self) -> None:
+        self._tx.rows("DELETE FROM postings")
+        self._tx.rows(f"{_INTO_POSTINGS} {_POSTINGS_OF.format('terms')}")
 
 
-@vectors.reset.register
-def _reset_vectors(tx: PostgresTransaction, dimension: int) -> None:
-    # TRUNCATE would empty the table for readers that began earlier, too.
-    tx.rows("DELETE FROM vectors")
+class PostgresVectors(Vectors):
+    is_local = False
 
+    def __init__(self, tx: Transaction, pgvector: str) -> None:
+        self._tx, self._pgvector = tx, pgvector
 
-@vectors.insert.register
-def _insert_vectors(
-    tx: PostgresTransaction, scope_id: int, entries: Iterable[tuple[int, bytes]]
-) -> None:
-    tx.run_many(
-        "INSERT INTO vectors (id, scope_id, embedding) VALUES (?, ?, ?)",
-        ((vector_id, scope_id, _to_halfvec(vector)) for vector_id, vector in entries),
-    )
+    def exists(self) -> bool:
+        return True
 
+    def reset(self, dimension: int) -> None:
+        # TRUNCATE would empty the table for readers that began earlier, too.
+        self._tx.rows("DELETE FROM vectors")
 
-@vectors.delete.register
-def _delete_vectors(tx: PostgresTransaction, ids: Iterable[int]) -> None:
-    rows_in(tx, "DELETE FROM vectors WHERE id IN ({})", ids)
+    def insert(self, scope_id: int, entries: Iterable[tuple[int, bytes]]) -> None:
+        self._tx.run_many(
+            "INSERT INTO vectors (id, scope_id, embedding) VALUES (?, ?, ?)",
+            ((vector_id, scope_id, _to_halfvec(vector)) for vector_id, vector in entries),
+        )
 
+    def delete(self, ids: Iterable[int]) -> None:
+        self._tx.rows_in("DELETE FROM vectors WHERE id {in_list}", ids)
 
-@vectors.read.register
-def _read_vectors(tx: PostgresTransaction, ids: Iterable[int]) -> dict[int, bytes]:
-    wanted = list(ids)
-    found: dict[int, bytes] = dict(
-        rows_in(tx, "SELECT id, embedding FROM vectors WHERE id IN ({})", wanted)
-    )
-    return {i: _from_halfvecs([found[i]]).tobytes() for i in wanted if i in found}
+    def read(self, ids: Iterable[int]) -> dict[int, bytes]:
+        wanted = list(ids)
+        sql = "SELECT id, embedding FROM vectors WHERE id {in_list}"
+        found: dict[int, bytes] = dict(self._tx.rows_in(sql, wanted))
+        return {i: _from_halfvecs([found[i]]).tobytes() for i in wanted if i in found}
 
+    def nearest(self, scope_id: int, query: bytes, count: int) -> list[tuple[int, float]]:
+        return self._tx.rows(
+            f"SELECT id, {self._pgvector}.cosine_distance(embedding, ?) FROM vectors "
+            "WHERE scope_id = ? ORDER BY 2 LIMIT ?",
+            (_to_halfvec(query), scope_id, count),
+        )
 
-@vectors.nearest.register
-def _nearest(
-    tx: PostgresTransaction, scope_id: int, query: bytes, count: int
-) -> list[tuple[int, float]]:
-    return tx.rows(
-        f"SELECT id, {tx.pgvector}.cosine_distance(embedding, ?) FROM vectors "
-        "WHERE scope_id = ? ORDER BY 2 LIMIT ?",
-        (_to_halfvec(query), scope_id, count),
-    )
+    def scan(self, scope_id: int) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int8]]]:
+        sql = "SELECT id, embedding FROM vectors WHERE scope_id = ? AND id > ? ORDER BY id LIMIT ?"
+        last_id = -1
+        while rows := self._tx.rows(sql, (scope_id, last_id, _VECTORS_PER_READ)):
+            ids, stored = zip(*rows, strict=True)
+            last_id = ids[-1]
+            yield np.array(ids, np.int64), _from_halfvecs(stored)
 
-
-@vectors.is_local.register
-def _is_local(tx: PostgresTransaction) -> bool:
-    return False
-
-
-@vectors.scan.register
-def _scan(
-    tx: PostgresTransaction, scope_id: int
-) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int8]]]:
-    sql = "SELECT id, embedding FROM vectors WHERE scope_id = ? AND id > ? ORDER BY id LIMIT ?"
-    last_id = -1
-    while rows := tx.rows(sql, (scope_id, last_id, _VECTORS_PER_READ)):
-        ids, stored = zip(*rows, strict=True)
-        last_id = ids[-1]
-        yield np.array(ids, np.int64), _from_halfvecs(stored)
-
-
-@vectors.in_sparse_chunks.register
-def _in_sparse_chunks(tx: PostgresTransaction, scope_id: int) -> list[int]:
-    """There are no chunks: after VACUUM, new rows fill the holes."""
-    return []
+    def listed(self) -> set[int]:
+        return {vector_id for (vector_id,) in self._tx.rows("SELECT id FROM vectors")}
 
 
 def _to_halfvec(vector: bytes) -> Encoded:

@@ -1,6 +1,5 @@
-"""Run the store's shared SQL on PostgreSQL."""
+"""Run the store's SQL on PostgreSQL."""
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from operator import itemgetter
@@ -9,34 +8,37 @@ from typing import Any
 import psycopg
 
 from capsa.core.errors import CapsaError, Code
-from capsa.store import database
-from capsa.store.database import Row
-
-Cursor = psycopg.RawCursor[Row]
-
-# Each of SQLite's spellings that the shared SQL uses, with PostgreSQL's.
-_SPELLINGS = {
-    r"IN \(SELECT value FROM json_each\((\?\d*)\)\)": r"= ANY(\1)",
-    r"IN \(\)": "= ANY('{}')",
-    r"([\w.]+) ->": r"CAST(\1 AS json) ->",
-    r"\bjson_array\(": "json_build_array(",
-}
+from capsa.store.backend import Keywords, Row, Transaction, Vectors
+from capsa.store.migrations import TABLES
+from capsa.store.postgres.connections import Cursor
+from capsa.store.postgres.indexes import PostgresKeywords, PostgresVectors
 
 
-class PostgresTransaction:
+class PostgresTransaction(Transaction):
+    in_list = "= ANY(?)"
+
     def __init__(
-        self, cursor: Cursor, lineage: int, settings: Mapping[str, str] | None, pgvector: str
+        self,
+        cursor: Cursor,
+        pgvector: str,
+        lineage: int = 0,
+        settings: Mapping[str, str] | None = None,
     ) -> None:
-        self._cursor = cursor
-        self.lineage = lineage
-        self.settings = settings
-        # The quoted name of the extension's schema.
-        self.pgvector = pgvector
+        self._cursor, self._pgvector = cursor, pgvector
+        self.lineage, self.settings = lineage, settings
+
+    @property
+    def keywords(self) -> Keywords:
+        return PostgresKeywords(self)
+
+    @property
+    def vectors(self) -> Vectors:
+        return PostgresVectors(self, self._pgvector)
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:
         cursor = self._cursor
         try:
-            cursor.execute(_translated(sql), parameters)
+            cursor.execute(_numbered(sql), parameters)
         except psycopg.DataError as error:
             # With no code, it is psycopg's own refusal to send a NUL, and nothing was run.
             if error.sqlstate or (findable := _without_nul(list(parameters))) == list(parameters):
@@ -52,35 +54,30 @@ class PostgresTransaction:
         if len(batch) == 1:
             self.rows(sql, batch[0])
         elif batch:
-            self._cursor.executemany(_translated(sql), batch)
+            self._cursor.executemany(_numbered(sql), batch)
 
+    def run_script(self, sql: str) -> None:
+        self._cursor.execute(sql, prepare=False, binary=False)
 
-@database.rows_in.register
-def _rows_in(tx: PostgresTransaction, sql: str, items: Iterable[Any], *leading: Any) -> list[Row]:
-    values = list(items)
-    rows = tx.rows(sql.replace("IN ({})", "= ANY(?)"), (*leading, values)) if values else []
-    # SQLite answers in the order of its index, which callers see as insertion order.
-    return sorted(rows, key=itemgetter(0))
+    def rows_in(self, sql: str, items: Iterable[Any], *leading: Any) -> list[Row]:
+        # SQLite answers in the order of its index, which callers see as insertion order.
+        return sorted(super().rows_in(sql, items, *leading), key=itemgetter(0))
 
+    def as_list(self, items: Iterable[Any]) -> object:
+        return list(items)
 
-@database.as_list.register
-def _as_list(tx: PostgresTransaction, items: Iterable[Any]) -> object:
-    return list(items)
+    def json_text(self, column: str, *keys: str) -> str:
+        return f"CAST({column} AS json) #>> ARRAY{list(keys)}"
+
+    def missing_tables(self) -> list[str]:
+        rows = self.rows("SELECT tablename FROM pg_tables WHERE schemaname = current_schema")
+        return sorted({*TABLES, "vectors"} - {name for (name,) in rows})
 
 
 @lru_cache(maxsize=1024)
-def _translated(sql: str) -> bytes:
-    for pattern, spelling in _SPELLINGS.items():
-        sql = re.sub(pattern, spelling, sql)
-    highest = 0
-
-    def numbered(placeholder: re.Match[str]) -> str:
-        nonlocal highest
-        number = int(placeholder[1] or highest + 1)
-        highest = max(highest, number)
-        return f"${number}"
-
-    return re.sub(r"\?(\d*)", numbered, sql).encode()
+def _numbered(sql: str) -> bytes:
+    first, *rest = sql.split("?")
+    return "".join([first, *(f"${number}{part}" for number, part in enumerate(rest, 1))]).encode()
 
 
 def _without_nul(value: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 from capsa.capsules.bundles import WholeEvent
 from capsa.capsules.records import LIST_COLUMNS
 from capsa.core.errors import CapsaError
-from capsa.store.foreign import Tables
+from capsa.store.sqlite.foreign import Tables
 from capsa.transfer.capsule_records import CapsulePart
 from capsa.transfer.items import Item, Reading, attempt, invalid
 

@@ -7,7 +7,7 @@ from capsa.core.scope import IDENTIFIER_KEYS
 from capsa.core.text import digest
 from capsa.facts.grounds import complete_grounds
 from capsa.facts.records import CANDIDATE, CURRENT, subject_of
-from capsa.store.foreign import Tables
+from capsa.store.sqlite.foreign import Tables
 from capsa.transfer.fact_records import FactRecord
 from capsa.transfer.items import Item, Reading, attempt, invalid
 

@@ -1,1 +1,0 @@
-"""The tables of the first format, one module per feature."""

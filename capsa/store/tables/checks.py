@@ -1,0 +1,106 @@
+"""Read what the indexes really hold, and set it right."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from capsa.store.backend import Transaction
+from capsa.store.tables.documents import NO_VECTORS
+from capsa.store.tables.erasure import INDEXED, KINDS
+
+
+class Indexed(NamedTuple):
+    """A document, with its keyword entry as stored."""
+
+    id: int
+    scope_id: int
+    text: str
+    term_count: int
+    text_key: int
+    is_current: int
+    entry: str | None
+
+
+def count_records(tx: Transaction) -> dict[str, int]:
+    return {
+        name: tx.value(
+            f"SELECT count(*) FROM (SELECT DISTINCT scope_id, {k.id_column} FROM {k.table}) r"
+        )
+        for name, k in KINDS.items()
+    }
+
+
+def vector_checksums(tx: Transaction) -> dict[int, int]:
+    """Every document's id, in order, with the checksum that its vectors should have."""
+    return dict(tx.rows("SELECT id, vector_checksum FROM documents ORDER BY id"))
+
+
+def indexed(tx: Transaction, ids: Iterable[int]) -> list[Indexed]:
+    entries, entry = tx.keywords.table, tx.keywords.column
+    sql = (
+        f"SELECT d.id, d.scope_id, text, term_count, text_key, is_current, {entry} "
+        f"FROM documents d LEFT JOIN {entries} t ON t.id = d.id WHERE d.id {{in_list}}"
+    )
+    return [Indexed(*row) for row in tx.rows_in(sql, ids)]
+
+
+def has_entry(tx: Transaction, stored: Indexed, terms: Sequence[str]) -> bool:
+    expected = tx.keywords.entry(stored.scope_id, terms)
+    return (stored.entry, stored.term_count) == (expected, len(terms))
+
+
+def labels(tx: Transaction) -> dict[int, set[str]]:
+    found = defaultdict(set)
+    for document_id, label in tx.rows("SELECT document_id, label FROM labels"):
+        found[document_id].add(label)
+    return found
+
+
+def count_strays(tx: Transaction) -> int:
+    return sum(tx.value(f"SELECT count(*) {strays}") for strays in _strays(tx))
+
+
+def delete_strays(tx: Transaction) -> None:
+    for strays in _strays(tx):
+        tx.rows(f"DELETE {strays}")
+
+
+def _strays(tx: Transaction) -> list[str]:
+    belongs = {
+        "labels": "d.id = t.document_id AND d.scope_id = t.scope_id",
+        "idempotency_keys": "d.id = t.document_id",
+        "staged_vectors": "d.id = t.document_id",
+        tx.keywords.table: "d.id = t.id",
+    }
+    return [
+        f"FROM {table} AS t WHERE NOT EXISTS (SELECT 1 FROM documents d WHERE {condition})"
+        for table, condition in belongs.items()
+    ]
+
+
+def without_documents(tx: Transaction) -> list[tuple[str, str]]:
+    """The kind and id of each record whose text is gone."""
+    return [
+        (name, its_id)
+        for name, kind in KINDS.items()
+        if name in INDEXED
+        for (its_id,) in tx.rows(
+            f"SELECT DISTINCT r.{kind.id_column} FROM {kind.table} r {kind.joins} "
+            "WHERE d.id IS NULL"
+        )
+    ]
+
+
+def held_vectors(tx: Transaction, scope_id: int, dimension: int) -> Iterator[tuple[int, bytes]]:
+    """The usable vectors in a scope's chunks. SQLite's own check does not look inside those."""
+    # These mean a chunk of the wrong size. Whatever was not reached counts as missing.
+    with suppress(ValueError, IndexError):
+        for ids, block in tx.vectors.scan(scope_id):
+            # No stored vector is zero, while a cleared slot is.
+            used = block.any(axis=1) & (block.shape[1] == dimension)
+            yield from zip(ids[used].tolist(), map(bytes, block[used]), strict=True)
+
+
+def forget_vectors(tx: Transaction, ids: Iterable[int]) -> None:
+    tx.rows_in(f"UPDATE documents SET {NO_VECTORS} WHERE id {{in_list}}", ids)

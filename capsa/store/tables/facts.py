@@ -1,0 +1,182 @@
+"""Fact rows: one per revision."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from capsa.store.backend import Transaction, insertion
+
+
+class FactRow(NamedTuple):
+    document_id: int
+    scope_id: int
+    memory_id: str
+    revision: int
+    record_id: str
+    parent_record_id: str | None
+    supersedes: str | None
+    state: str
+    superseded_at: int | None
+    replaced_by: str | None
+    contradiction_state: str
+    memory_type: str
+    # None when the subject derives from the tags or the text.
+    subject: str | None
+    subject_key: int
+    source_class: str
+    source_ref: str
+    source_hash: str
+    source_fingerprint: str | None
+    extraction_method: str
+    review_ref: str
+    source_timestamp: int | None
+    freshness: str
+    watched_path: str | None
+    recorded_stale: int
+    created_at: int
+    last_verified_at: int | None
+    verified_by: str
+    contributor_class: str
+    contributor_ref: str | None
+    confidence: float
+    tags: str
+    decision: str | None
+    # The file that it was imported from.
+    origin: str | None
+    # The last three live in the fact's document.
+    text: str
+    expires_at: int | None
+    is_historical: int
+
+
+class Watch(NamedTuple):
+    document_id: int
+    path: str
+    freshness: str
+    recorded_stale: int
+
+
+_OWN_COLUMNS = FactRow._fields[:-3]
+_JOINED = "facts f JOIN documents d ON d.id = f.document_id"
+_SELECT = (
+    f"SELECT {', '.join(f'f.{column}' for column in _OWN_COLUMNS)}, "
+    f"d.text, d.expires_at, d.is_historical FROM {_JOINED}"
+)
+# CROSS JOIN keeps SQLite from starting at the facts of the whole scope.
+_SELECT_BY_DOCUMENT = _SELECT.replace(_JOINED, "documents d CROSS JOIN facts f")
+# For a question about a scope's facts that no index answers. Going by their documents reads the
+# table in its stored order, where `scope_id = ?` would jump about in the order of their subjects.
+IN_STORED_ORDER = "document_id IN (SELECT id FROM documents WHERE scope_id = ?)"
+_LATEST = "f.scope_id = ? AND f.superseded_at IS NULL"
+
+
+def insert(tx: Transaction, rows: Iterable[FactRow]) -> None:
+    tx.run_many(insertion("facts", _OWN_COLUMNS), (row[: len(_OWN_COLUMNS)] for row in rows))
+
+
+def supersede(tx: Transaction, document_id: int, now: int, replaced_by: str | None) -> None:
+    tx.rows(
+        "UPDATE facts SET superseded_at = ?, replaced_by = ? WHERE document_id = ?",
+        (now, replaced_by, document_id),
+    )
+
+
+def set_contradiction_state(tx: Transaction, document_id: int, state: str) -> None:
+    tx.rows("UPDATE facts SET contradiction_state = ? WHERE document_id = ?", (state, document_id))
+
+
+def record_staleness(tx: Transaction, results: Sequence[tuple[int, int]]) -> None:
+    """Save (is stale, document id) pairs, for processes that cannot see the files."""
+    tx.run_many("UPDATE facts SET recorded_stale = ? WHERE document_id = ?", results)
+    tx.run_many(
+        "UPDATE documents SET sequence = (SELECT sequence FROM scopes WHERE id = scope_id) "
+        "WHERE id = ?",
+        ((document_id,) for _, document_id in results),
+    )
+
+
+def by_documents(tx: Transaction, ids: Iterable[int]) -> list[FactRow]:
+    return [FactRow(*row) for row in tx.rows_in(_SELECT + " WHERE f.document_id {in_list}", ids)]
+
+
+def revisions(
+    tx: Transaction, memory_id: str, *, before: int = 2**62, limit: int = 2**62
+) -> list[FactRow]:
+    """A memory's revisions, newest first."""
+    rows = tx.rows(
+        f"{_SELECT} WHERE f.memory_id = ? AND f.revision < ? ORDER BY f.revision DESC LIMIT ?",
+        (memory_id, before, limit),
+    )
+    return [FactRow(*row) for row in rows]
+
+
+def memories_starting_with(tx: Transaction, prefix: str, limit: int) -> list[tuple[str, int]]:
+    """Memory ids, each with its scope's id."""
+    return tx.rows(
+        "SELECT DISTINCT memory_id, scope_id FROM facts "
+        "WHERE memory_id >= ? AND memory_id < ? ORDER BY 1 LIMIT ?",
+        (prefix, prefix + "~", limit),
+    )
+
+
+def latest_with_text(tx: Transaction, scope_id: int, text_keys: Iterable[int]) -> list[FactRow]:
+    """Unsuperseded revisions whose text has one of these keys."""
+    sql = (
+        f"{_SELECT_BY_DOCUMENT} WHERE f.document_id = d.id AND f.superseded_at IS NULL "
+        "AND d.scope_id = ? AND d.text_key {in_list}"
+    )
+    return [FactRow(*row) for row in tx.rows_in(sql, text_keys, scope_id)]
+
+
+def latest_on_subject(tx: Transaction, scope_id: int, subject_keys: Iterable[int]) -> list[FactRow]:
+    sql = f"{_SELECT} WHERE {_LATEST} AND f.subject_key {{in_list}}"
+    return [FactRow(*row) for row in tx.rows_in(sql, subject_keys, scope_id)]
+
+
+def current_on_subjects(
+    tx: Transaction, scope_id: int, subject_keys: Iterable[int]
+) -> list[FactRow]:
+    sql = (
+        f"{_SELECT} WHERE {_LATEST} AND f.state = 'VALIDATED_CURRENT' AND f.subject_key {{in_list}}"
+    )
+    return [FactRow(*row) for row in tx.rows_in(sql, subject_keys, scope_id)]
+
+
+def in_contradiction(tx: Transaction, scope_id: int) -> list[int]:
+    """The documents of candidates that clash with a current fact."""
+    sql = (
+        "SELECT string_agg(CAST(document_id AS TEXT), ' ') FROM facts f "
+        f"WHERE {_LATEST} AND f.contradiction_state = 'UNRESOLVED'"
+    )
+    return list(map(int, (tx.value(sql, (scope_id,)) or "").split()))
+
+
+def clashing_with(tx: Transaction, scope_id: int, document_ids: Iterable[int]) -> list[int]:
+    """Those of them that share a subject with one of these documents."""
+    # The `|| ''` keeps SQLite to the index of subjects.
+    sql = (
+        f"SELECT f.document_id FROM facts own CROSS JOIN facts f WHERE {_LATEST} "
+        "AND f.subject_key = own.subject_key AND f.contradiction_state || '' = 'UNRESOLVED' "
+        "AND own.document_id {in_list}"
+    )
+    return [document_id for (document_id,) in tx.rows_in(sql, document_ids, scope_id)]
+
+
+def watches_changed_since(tx: Transaction, scope_id: int, sequence: int) -> dict[Watch, bool]:
+    """Facts with a file that changed after `sequence`, and whether each is current."""
+    rows = tx.rows(
+        "SELECT d.is_current, d.id, f.watched_path, f.freshness, f.recorded_stale "
+        "FROM documents d CROSS JOIN facts f WHERE f.document_id = d.id AND d.scope_id = ? "
+        "AND d.sequence > ? AND f.watched_path IS NOT NULL ORDER BY d.id + 0",
+        (scope_id, sequence),
+    )
+    return {Watch(*watch): bool(is_current) for is_current, *watch in rows}
+
+
+def watched(tx: Transaction, scope_id: int) -> list[Watch]:
+    """Current facts that depend on a file."""
+    rows = tx.rows(
+        "SELECT document_id, watched_path, freshness, recorded_stale FROM facts WHERE scope_id = ? "
+        "AND watched_path IS NOT NULL AND superseded_at IS NULL AND state = 'VALIDATED_CURRENT'",
+        (scope_id,),
+    )
+    return [Watch(*row) for row in sorted(rows)]

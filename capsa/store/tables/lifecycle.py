@@ -1,0 +1,69 @@
+"""Count and list a scope's facts by lifecycle state. Only expiry by time counts as STALE here.
+
+The states in use are answered from indexes alone.
+"""
+
+from collections.abc import Collection
+from typing import Any, NamedTuple
+
+from capsa.store.backend import Transaction
+from capsa.store.tables.documents import KIND_CODES
+
+_IN_USE = f"FROM documents WHERE scope_id = ? AND kind = {KIND_CODES['fact']} AND is_current = 1"
+_PENDING = "FROM facts WHERE scope_id = ? AND state = 'CANDIDATE' AND superseded_at IS NULL"
+# CROSS JOIN keeps SQLite from starting at the facts of the whole scope.
+_OUT_OF_USE = (
+    "FROM documents d CROSS JOIN facts f WHERE f.document_id = d.id AND d.scope_id = ? "
+    "AND d.is_current = 0 AND (f.state <> 'CANDIDATE' OR f.superseded_at IS NOT NULL)"
+)
+_STATE_OUT_OF_USE = (
+    "CASE WHEN d.is_historical = 1 THEN 'HISTORICAL' "
+    "WHEN f.superseded_at IS NOT NULL THEN 'SUPERSEDED' ELSE f.state END"
+)
+
+
+class _Part(NamedTuple):
+    """One run of an index, all of whose facts are in one state."""
+
+    state: str
+    column: str
+    rows: str
+    parameters: tuple[Any, ...]
+
+
+def count(tx: Transaction, scope_id: int, states: Collection[str], now: int) -> dict[str, int]:
+    counts = dict.fromkeys(states, 0)
+    parts = _live_parts(scope_id, states, now)
+    for part in parts:
+        counts[part.state] += tx.value(f"SELECT count(*) {part.rows}", part.parameters)
+    if counts.keys() - {part.state for part in parts}:
+        sql = f"SELECT {_STATE_OUT_OF_USE}, count(*) {_OUT_OF_USE} GROUP BY 1"
+        counts |= {state: n for state, n in tx.rows(sql, (scope_id,)) if state in counts}
+    return counts
+
+
+def newest(
+    tx: Transaction, scope_id: int, states: Collection[str], now: int, limit: int
+) -> list[int]:
+    """Documents in no order, among which are the newest `limit` in these states."""
+    parts = _live_parts(scope_id, states, now)
+    if others := set(states) - {part.state for part in parts}:
+        rows = f"{_OUT_OF_USE} AND {_STATE_OUT_OF_USE} {tx.in_list}"
+        parts.append(_Part("", "d.id", rows, (scope_id, tx.as_list(others))))
+    return [
+        document_id
+        for _, column, rows, parameters in parts
+        for (document_id,) in tx.rows(
+            f"SELECT {column} {rows} ORDER BY 1 DESC LIMIT ?", (*parameters, limit)
+        )
+    ]
+
+
+def _live_parts(scope_id: int, states: Collection[str], now: int) -> list[_Part]:
+    parts = [
+        _Part("VALIDATED_CURRENT", "id", f"{_IN_USE} AND expires_at IS NULL", (scope_id,)),
+        _Part("VALIDATED_CURRENT", "id", f"{_IN_USE} AND expires_at >= ?", (scope_id, now)),
+        _Part("STALE", "id", f"{_IN_USE} AND expires_at < ?", (scope_id, now)),
+        _Part("CANDIDATE", "document_id", _PENDING, (scope_id,)),
+    ]
+    return [part for part in parts if part.state in states]

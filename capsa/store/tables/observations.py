@@ -1,0 +1,57 @@
+"""Spores and case cards: what was observed before there was a capsule."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from capsa.store.backend import Transaction, insertion
+
+SPORES = "capsule_spores"
+CASES = "capsule_cases"
+
+_SHARED = ("status", "consumed_by", "created_at", "consumed_at", "actor", "reason")
+_COLUMNS = {
+    SPORES: (
+        "id",
+        "kind",
+        "statement",
+        "context",
+        "source",
+        "evidence_confidence",
+        "tags",
+        *_SHARED,
+    ),
+    CASES: (
+        *("id", "inputs", "output", "result", "change"),
+        *("outcome", "context_key", "source", "spore_id", *_SHARED),
+    ),
+}
+
+
+def insert(tx: Transaction, table: str, scope_id: int, columns: Mapping[str, Any]) -> None:
+    tx.rows(insertion(table, ["scope_id", *columns]), (scope_id, *columns.values()))
+
+
+def update(tx: Transaction, table: str, scope_id: int, identifier: str, **columns: object) -> None:
+    assignments = ", ".join(f"{name} = ?" for name in columns)
+    tx.rows(
+        f"UPDATE {table} SET {assignments} WHERE scope_id = ? AND id = ?",
+        (*columns.values(), scope_id, identifier),
+    )
+
+
+def select(
+    tx: Transaction, table: str, scope_id: int, *, limit: int = 2**62, **equal: object
+) -> list[dict[str, Any]]:
+    """Rows whose columns have these values, newest first."""
+    filters = "".join(f" AND {name} = ?" for name in equal)
+    rows = tx.rows(
+        f"SELECT {', '.join(_COLUMNS[table])} FROM {table} WHERE scope_id = ?{filters} "
+        "ORDER BY created_at DESC, id LIMIT ?",
+        (scope_id, *equal.values(), limit),
+    )
+    return [dict(zip(_COLUMNS[table], row, strict=True)) for row in rows]
+
+
+def count_pending(tx: Transaction, table: str, scope_id: int) -> int:
+    sql = f"SELECT count(*) FROM {table} WHERE scope_id = ? AND status = 'pending'"
+    return int(tx.value(sql, (scope_id,)))

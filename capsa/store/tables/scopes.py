@@ -1,0 +1,70 @@
+"""Scope rows, their change counters, and store-wide settings."""
+
+import os
+from typing import NamedTuple
+
+from capsa.core.scope import Scope
+from capsa.store.backend import Transaction
+
+
+class ScopeRow(NamedTuple):
+    id: int
+    sequence: int
+    epoch: int
+
+
+def find(tx: Transaction, scope: Scope) -> ScopeRow | None:
+    rows = tx.rows("SELECT id, sequence, epoch FROM scopes WHERE key = ?", (scope.key,))
+    return _scope_row(tx, *rows[0]) if rows else None
+
+
+def advance(tx: Transaction, scope: Scope) -> ScopeRow:
+    """Start a change to `scope`, creating it if needed. Call it before reading what to change."""
+    rows = tx.rows(
+        "INSERT INTO scopes (key, sequence, epoch) VALUES (?, 1, ?) "
+        "ON CONFLICT (key) DO UPDATE SET sequence = scopes.sequence + 1 "
+        "RETURNING id, sequence, epoch",
+        # Random, so that no process takes a scope made after a restore for one that it holds.
+        (scope.key, int.from_bytes(os.urandom(7))),
+    )
+    return _scope_row(tx, *rows[0])
+
+
+def start_epoch(tx: Transaction, scope_id: int | None = None) -> None:
+    """Make every process reload one scope, or all of them."""
+    if scope_id is None:
+        tx.rows("UPDATE scopes SET epoch = epoch + 1")
+    else:
+        tx.rows("UPDATE scopes SET epoch = epoch + 1 WHERE id = ?", (scope_id,))
+
+
+def by_id(tx: Transaction, scope_id: int) -> Scope:
+    return Scope.from_key(tx.value("SELECT key FROM scopes WHERE id = ?", (scope_id,)))
+
+
+def all_scopes(tx: Transaction) -> dict[int, Scope]:
+    rows = tx.rows("SELECT id, key FROM scopes ORDER BY key")
+    return {scope_id: Scope.from_key(key) for scope_id, key in rows}
+
+
+def count_rows(tx: Transaction, table: str, scope_id: int) -> int:
+    return int(tx.value(f"SELECT count(*) FROM {table} WHERE scope_id = ?", (scope_id,)))
+
+
+def setting(tx: Transaction, name: str) -> str | None:
+    if tx.settings is not None:
+        return tx.settings.get(name)
+    stored: str | None = tx.value("SELECT value FROM settings WHERE name = ?", (name,))
+    return stored
+
+
+def save_setting(tx: Transaction, name: str, setting: str) -> None:
+    tx.rows(
+        "INSERT INTO settings (name, value) VALUES (?, ?) "
+        "ON CONFLICT (name) DO UPDATE SET value = excluded.value",
+        (name, setting),
+    )
+
+
+def _scope_row(tx: Transaction, scope_id: int, sequence: int, epoch: int) -> ScopeRow:
+    return ScopeRow(scope_id, sequence, epoch ^ tx.lineage)

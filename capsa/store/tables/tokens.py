@@ -1,0 +1,40 @@
+"""Token rows."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from capsa.store.backend import Transaction
+
+
+class TokenRow(NamedTuple):
+    id: str
+    digest: str
+    name: str
+    grants: str
+    created_at: int
+    expires_at: int | None
+    revoked_at: int | None
+
+
+_SELECT = f"SELECT {', '.join(TokenRow._fields)} FROM tokens"
+
+
+def insert(tx: Transaction, rows: Iterable[TokenRow]) -> None:
+    tx.insert("tokens", rows)
+
+
+def by_digest(tx: Transaction, digest: str) -> TokenRow | None:
+    rows = tx.rows(f"{_SELECT} WHERE digest = ?", (digest,))
+    return TokenRow(*rows[0]) if rows else None
+
+
+def oldest_first(tx: Transaction) -> list[TokenRow]:
+    return [TokenRow(*row) for row in tx.rows(f"{_SELECT} ORDER BY created_at, id")]
+
+
+def revoke(tx: Transaction, token_id: str, now: int) -> None:
+    tx.rows("UPDATE tokens SET revoked_at = ? WHERE id = ?", (now, token_id))
+
+
+def clear(tx: Transaction) -> None:
+    tx.rows("DELETE FROM tokens")
