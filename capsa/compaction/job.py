@@ -86,7 +86,7 @@ def _compact_batch(
         # Since the list was made, its records may have been forgotten or brought back.
         if scopes.find(tx, scope) is None:
             return []
-        row = scopes.advance(tx, scope)
+        row = scopes.advance(tx, scope, upkeep=True)
         due = documents.still_to_compact(tx, (standing.id for standing in batch), cutoff)
         drop_vectors(tx, row, due)
         documents.update(tx, row, (standing.id for standing in due), is_historical=1)

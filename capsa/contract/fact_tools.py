@@ -11,6 +11,7 @@ from capsa.core.scope import Scope
 from capsa.facts import reading, rules, storing, updating
 from capsa.facts.records import FactResponse
 from capsa.facts.requests import GetRequest, Request, StoreRequest, UpdateRequest
+from capsa.recall.projects import link_advice
 from capsa.recall.request import ByteBudget, ResultCount, SearchRequest
 from capsa.recall.search import search
 from capsa.recall.status import status
@@ -66,6 +67,8 @@ def memory_search(context: Context, scope: Scope, body: dict[str, Any]) -> Envel
         )
     response = search(context, [scope], request)
     response.budget.requested_top_k = request.top_k
+    if not response.results and (note := link_advice(context, scope)):
+        response.notes.append(note)
     return response
 
 

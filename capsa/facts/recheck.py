@@ -131,7 +131,7 @@ def _record(context: Context, searched: Sequence[Scope]) -> None:
             ]
         if changed:
             with context.database.write(scope) as tx:
-                scopes.advance(tx, scope)
+                scopes.advance(tx, scope, upkeep=True)
                 facts.record_staleness(tx, changed)
 
 

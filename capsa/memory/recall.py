@@ -37,6 +37,7 @@ class RecallMethods(Methods):
         rerank: bool = False,
     ) -> "SearchResponse[Record]":
         """Search one scope, and the user's too when `with_user` is set."""
+        from capsa.recall.projects import link_advice
         from capsa.recall.request import SearchRequest
         from capsa.recall.search import search
 
@@ -58,7 +59,10 @@ class RecallMethods(Methods):
             }
         )
         scopes = self.context.read_scopes(scope, with_user)
-        return search(self.context, scopes, request, rerank=rerank)
+        response = search(self.context, scopes, request, rerank=rerank)
+        if (with_user or not response.results) and (note := link_advice(self.context, scopes[0])):
+            response.notes.append(note)
+        return response
 
     def default_scope(self) -> Scope:
         return self.context.resolve(None)
@@ -74,6 +78,12 @@ class RecallMethods(Methods):
         from capsa.recall.projects import link
 
         link(self.context, project_id)
+
+    def switch_project(self, project_id: str | None = None, *, on: bool) -> None:
+        """Refuse every write to a project, or allow writes again. What it holds stays readable."""
+        from capsa.recall.projects import switch
+
+        switch(self.context, project_id, on=on)
 
     def scopes(self) -> list[Scope]:
         """Every scope of the store that this caller may use."""

@@ -30,6 +30,7 @@ from capsa.facts.records import (
     type_label,
 )
 from capsa.facts.watch_list import stale_by_file
+from capsa.recall.projects import link_advice
 from capsa.retrieval.budget import allocate
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, documents, facts, scopes
@@ -74,10 +75,14 @@ class BriefResponse(Envelope):
     stale: int
     # The brief itself, which is what the budget measures.
     text: str
+    # For an empty repository: the project that probably has its memory. It is in `text` too.
+    advice: str | None = omitted_when_none()
 
     @property
     def is_empty(self) -> bool:
-        return not (self.results or self.pending or self.stale or self.budget.dropped)
+        return not (
+            self.results or self.pending or self.stale or self.budget.dropped or self.advice
+        )
 
 
 @dataclass
@@ -89,12 +94,13 @@ class _Holdings:
     in_use: int = 0
     pending: int = 0
     stale: int = 0
+    advice: str | None = None
 
 
 def brief(context: Context, searched: Sequence[Scope], max_tokens: int) -> BriefResponse:
     if not 0 < max_tokens <= MAX_TOKENS:
         raise CapsaError(Code.INVALID_ENVELOPE, f"max_tokens: must be 1 to {MAX_TOKENS:,}.")
-    held = _Holdings()
+    held = _Holdings(advice=link_advice(context, searched[0]))
     limit = max_tokens // _FEWEST_TOKENS_A_LINE + 1
     with context.database.read() as tx:
         for scope in searched:
@@ -117,6 +123,7 @@ def brief(context: Context, searched: Sequence[Scope], max_tokens: int) -> Brief
         pending=held.pending,
         stale=held.stale,
         text=text,
+        advice=held.advice,
         budget=Budget(
             returned=len(entries),
             serialized_bytes=len(text.encode()),
@@ -225,6 +232,8 @@ def _render(searched: Sequence[Scope], entries: list[BriefEntry], held: _Holding
     lines.append(f"Not shown: {held.pending:,} awaiting review, {held.stale:,} stale.")
     if dropped := held.in_use - len(entries):
         lines.append(f"Cut to fit: {dropped:,} more in use. Search the memory for them.")
+    if held.advice:
+        lines.append(held.advice)
     return "\n".join([*lines, _CLOSING])
 
 

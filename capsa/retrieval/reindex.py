@@ -123,7 +123,10 @@ def _attach(tx: Transaction, embeddings: Mapping[int, Embedding], history: bool)
             by_scope[row.scope_id].append(row.id)
     return sum(
         attach_vectors(
-            tx, scopes.advance(tx, scopes.by_id(tx, scope_id)), ids, [embeddings[i] for i in ids]
+            tx,
+            scopes.advance(tx, scopes.by_id(tx, scope_id), upkeep=True),
+            ids,
+            [embeddings[i] for i in ids],
         )
         for scope_id, ids in by_scope.items()
     )

@@ -96,7 +96,13 @@ def _decide_batch(
             yield Left(id=ticket.id, reason=_CONTRADICTS)
         else:
             requests.append((row, _request(context, action, scope, row, reason)))
-    outcomes = updating.update_many(context, scope, requests) if requests else []
+    try:
+        outcomes = updating.update_many(context, scope, requests) if requests else []
+    except CapsaError as error:
+        # One project that is switched off does not stop the decision in the others.
+        if error.code != Code.PROJECT_OFF:
+            raise
+        outcomes = [error] * len(requests)
     for (row, _), outcome in zip(requests, outcomes, strict=True):
         if isinstance(outcome, CapsaError):
             clashes = outcome.code == Code.CONTRADICTION

@@ -84,15 +84,18 @@ def waiting(context: Context, wanted: Wanted) -> list[Ticket]:
 
 def decided(context: Context, wanted: Wanted, *, last: bool) -> list[Ticket]:
     """Approved and rejected candidates; with `last`, whatever the latest decision covered."""
-    times: dict[Ticket, int] = {}
+    found: dict[Ticket, review.Entry] = {}
     with context.database.read() as tx:
         for scope in wanted.scopes:
             if known := scopes.find(tx, scope):
                 entries = review.decided(tx, known.id, on_candidates=not last)
-                times |= {_ticket(scope, entry): entry.created_at for entry in entries}
-    tickets = _chosen(context, times, wanted)
-    latest = max((times[ticket] for ticket in tickets), default=0)
-    return [ticket for ticket in tickets if not last or times[ticket] == latest]
+                found |= {_ticket(scope, entry): entry for entry in entries}
+    tickets = _chosen(context, found, wanted)
+    if not (last and tickets):
+        return tickets
+    # Clocks step back, so the store's order finds the latest. Its time only marks its companions.
+    latest = max((found[ticket] for ticket in tickets), key=lambda entry: entry.document_id)
+    return [ticket for ticket in tickets if found[ticket].created_at == latest.created_at]
 
 
 def groups(tickets: Iterable[Ticket]) -> list[Group]:

@@ -79,7 +79,7 @@ def rebuild(tx: Transaction, found: Disagreements) -> None:
     for item in _derive(tx, sorted({*found.terms, *found.labels})):
         by_scope[item.stored.scope_id].append(item)
     for scope_id, items in by_scope.items():
-        scope = scopes.advance(tx, scopes.by_id(tx, scope_id))
+        scope = scopes.advance(tx, scopes.by_id(tx, scope_id), upkeep=True)
         for stored, its_terms, its_labels, is_current in items:
             columns = {"term_count": len(its_terms), "text_key": text_key(stored.text)}
             documents.update(tx, scope, [stored.id], is_current=int(is_current), **columns)

@@ -10,6 +10,7 @@ from capsa.core.progress import batched
 from capsa.core.scope import Scope
 from capsa.facts.storing import BATCH
 from capsa.retrieval.tidying import tidy_after
+from capsa.store.tables import scopes
 from capsa.transfer.archive import KINDS
 from capsa.transfer.checkpoint_records import CheckpointRecord
 from capsa.transfer.earlier import Notes
@@ -103,6 +104,8 @@ class _File:
             self.groups.setdefault((people[item.person or ""], dict), []).append(item)
         for scope, model in self.groups:
             self.context.authority.check_scope(scope)
+            with self.context.database.read() as tx:
+                scopes.require_on(tx, scope)
             if model not in (dict, CheckpointRecord):
                 self.context.authority.require_owner("restore records with their own states")
 

@@ -55,10 +55,8 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def serving():
-    with HTTPServer(("127.0.0.1", 0), _Handler) as server:
-        server.trouble, server.requests = None, 0
-        server.url = f"http://127.0.0.1:{server.server_port}"
+def running(server):
+    with server:
         thread = threading.Thread(target=server.serve_forever, args=(0.01,))
         thread.start()
         try:
@@ -66,3 +64,10 @@ def serving():
         finally:
             server.shutdown()
             thread.join()
+
+
+def serving():
+    server = HTTPServer(("127.0.0.1", 0), _Handler)
+    server.trouble, server.requests = None, 0
+    server.url = f"http://127.0.0.1:{server.server_port}"
+    return running(server)

@@ -2,9 +2,10 @@
 
 import select
 import socket
-import threading
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from socketserver import BaseRequestHandler, ThreadingTCPServer
+
+from tests.reliability.mock_hub import running
 
 
 class _Handler(BaseRequestHandler):
@@ -26,15 +27,8 @@ class _Handler(BaseRequestHandler):
                 other[ready].sendall(data)
 
 
-@contextmanager
 def serving(target):
-    with ThreadingTCPServer(("127.0.0.1", 0), _Handler) as server:
-        server.daemon_threads = True
-        server.target, server.connections = target, 0
-        thread = threading.Thread(target=server.serve_forever, args=(0.01,))
-        thread.start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
-            thread.join()
+    server = ThreadingTCPServer(("127.0.0.1", 0), _Handler)
+    server.daemon_threads = True
+    server.target, server.connections = target, 0
+    return running(server)

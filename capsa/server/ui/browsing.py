@@ -9,6 +9,7 @@ from capsa.core.scope import Scope
 from capsa.facts.records import LIFECYCLE_STATES, LIVE_STATES, Fact, FactResponse
 from capsa.memory import Memory
 from capsa.server.ui.wire import ScopeKey
+from capsa.store.tables import facts
 
 _CAPSULES_LISTED = 200
 # How many facts of a chain of replacements one timeline shows. Each links to its own.
@@ -92,7 +93,12 @@ class Browsing:
                 for other in filter(None, [*revision.supersedes, revision.replaced_by]):
                     if other not in chain and len(chain) < _CHAIN_SHOWN:
                         chain.append(other)
-        revisions.sort(key=lambda revision: revision.created_at, reverse=True)
+        # In the store's order, since clocks step back.
+        with self._memory.context.database.read() as tx:
+            place = {
+                row.record_id: row.document_id for m in chain for row in facts.revisions(tx, m)
+            }
+        revisions.sort(key=lambda revision: place.get(revision.record_id, 0), reverse=True)
         return {"fact": fact, "revisions": revisions}
 
     def decide(self, request: FactDecision) -> object:

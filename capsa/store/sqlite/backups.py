@@ -23,7 +23,7 @@ from capsa.store.sqlite import connections, erasure
 from capsa.store.sqlite.connections import LOG_SUFFIXES, beside, governed
 from capsa.store.sqlite.transaction import SqliteTransaction
 
-_ELSEWHERE = "elsewhere.jsonl"
+_LIST = "elsewhere.jsonl"
 
 
 def folder_of(store: Path) -> Path:
@@ -31,10 +31,12 @@ def folder_of(store: Path) -> Path:
 
 
 def new_path(store: Path, label: str = "backup") -> Path:
-    """An unused name in the store's backup folder. Names sort by age."""
+    """An unused name in the store's backup folder. It takes its place in the list now."""
     folder = folder_of(store)
     folder.mkdir(mode=0o700, exist_ok=True)
-    return folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{label}-{secrets.token_hex(2)}.db"
+    path = folder / f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{label}-{secrets.token_hex(2)}.db"
+    remember(store, path)
+    return path
 
 
 def take(store: Path, target: Path) -> None:
@@ -90,17 +92,19 @@ def scratch_file(store: Path, folder: Path) -> Iterator[Path]:
 
 
 def remember(store: Path, backup: Path) -> None:
-    folder = folder_of(store)
-    if backup.resolve().parent != folder:
-        try:
-            folder.mkdir(mode=0o700, exist_ok=True)
-            with (folder / _ELSEWHERE).open("a", encoding="ascii") as listing:
-                # Starting a new line keeps it apart from one that a crash cut short.
-                listing.write(f"\n{json.dumps(str(backup.resolve()))}")
-        except OSError as error:
-            # A store on a full or read-only disk must still be rescued.
-            if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES):
-                raise
+    """Add it to the list, whose order is that of the backups whatever the clock did."""
+    folder, backup = folder_of(store), backup.resolve()
+    # By name alone, so that a copy of the folder does not claim the original's backups.
+    name = backup.name if backup.parent == folder else str(backup)
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+        with (folder / _LIST).open("a", encoding="ascii") as listing:
+            # Starting a new line keeps it apart from one that a crash cut short.
+            listing.write(f"\n{json.dumps(name)}")
+    except OSError as error:
+        # A store on a full or read-only disk must still be rescued.
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES):
+            raise
 
 
 def known(store: Location) -> list[Path]:
@@ -108,18 +112,18 @@ def known(store: Location) -> list[Path]:
     if not isinstance(store, Path):
         return []
     folder = folder_of(store)
-    paths = [*folder.glob("*.db"), *folder.glob(".*.partial")]
+    places = dict.fromkeys([*folder.glob("*.db"), *folder.glob(".*.partial")], -1)
     with suppress(FileNotFoundError):
-        for line in (folder / _ELSEWHERE).read_bytes().splitlines():
+        for place, line in enumerate((folder / _LIST).read_bytes().splitlines()):
             with suppress(ValueError):
-                paths.append(Path(json.loads(line)))
+                places[folder / json.loads(line)] = place
     present = []
-    for path in set(paths) - {store.resolve()}:
+    for path in places.keys() - {store.resolve()}:
         # An unfinished copy can go at any moment.
         with suppress(OSError, ValueError):
             if path.is_file():
-                present.append((path.stat().st_mtime_ns, path))
-    return [path for _, path in sorted(present)]
+                present.append((places[path], path.stat().st_mtime_ns, path))
+    return [path for *_, path in sorted(present)]
 
 
 @contextmanager

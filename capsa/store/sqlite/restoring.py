@@ -13,7 +13,7 @@ from capsa.store.sqlite.connections import LOG_SUFFIXES, beside, governed
 from capsa.store.sqlite.database import SqliteDatabase
 from capsa.store.sqlite.pool import Pool
 from capsa.store.sqlite.transaction import SqliteTransaction
-from capsa.store.tables import tokens
+from capsa.store.tables import scopes, tokens
 
 _KEPT = "before-restore"
 
@@ -103,6 +103,7 @@ def _overwrite(store: Path, staged: Path) -> Path:
             put_in_place(scratch, kept)
         _carry_counters(kept, source)
         _carry_tokens(kept, source)
+        _carry_switches(kept, source)
         transfer.step()
     return kept
 
@@ -118,6 +119,12 @@ def _carry_counters(replaced: Path, restored: apsw.Connection) -> None:
         "WHERE NOT EXISTS (SELECT 1 FROM sqlite_sequence WHERE name = ?1)",
         (counter * 2 for counter in counters),
     )
+
+
+def _carry_switches(replaced: Path, restored: apsw.Connection) -> None:
+    """A restore does not switch a project's memory back on."""
+    with suppress(CapsaError), backups.reading(replaced) as tx, restored:
+        scopes.save_projects_off(SqliteTransaction(restored), scopes.projects_off(tx))
 
 
 def _carry_tokens(replaced: Path, restored: apsw.Connection) -> None:

@@ -81,6 +81,13 @@ def newest_unexpired(tx: Transaction, scope_id: int, label: str, now: int, limit
     return [document_id for (document_id,) in rows]
 
 
+def holds_any(tx: Transaction, scope_id: int, *, current: bool = False) -> bool:
+    condition = "AND is_current = 1" if current else ""
+    return bool(
+        tx.rows(f"SELECT 1 FROM documents WHERE scope_id = ? {condition} LIMIT 1", (scope_id,))
+    )
+
+
 def texts(tx: Transaction, ids: Iterable[int]) -> dict[int, str]:
     return dict(tx.rows_in("SELECT id, text FROM documents WHERE id {in_list}", ids))
 

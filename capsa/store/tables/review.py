@@ -19,6 +19,7 @@ class Entry(NamedTuple):
     contradiction_state: str
     subject_key: int
     created_at: int
+    document_id: int
 
 
 _COLUMNS = ", ".join(f"f.{column}" for column in Entry._fields)

@@ -1,10 +1,14 @@
 """Scope rows, their change counters, and store-wide settings."""
 
 import os
+from collections.abc import Iterable
 from typing import NamedTuple
 
+from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.store.backend import Transaction
+
+_PROJECTS_OFF = "projects_off"
 
 
 class ScopeRow(NamedTuple):
@@ -18,8 +22,13 @@ def find(tx: Transaction, scope: Scope) -> ScopeRow | None:
     return _scope_row(tx, *rows[0]) if rows else None
 
 
-def advance(tx: Transaction, scope: Scope) -> ScopeRow:
-    """Start a change to `scope`, creating it if needed. Call it before reading what to change."""
+def advance(tx: Transaction, scope: Scope, *, upkeep: bool = False) -> ScopeRow:
+    """Start a change to `scope`, creating it if needed. Call it before reading what to change.
+
+    Only `upkeep`, which adds no record, may change a project that is switched off.
+    """
+    if not upkeep:
+        require_on(tx, scope)
     rows = tx.rows(
         "INSERT INTO scopes (key, sequence, epoch) VALUES (?, 1, ?) "
         "ON CONFLICT (key) DO UPDATE SET sequence = scopes.sequence + 1 "
@@ -28,6 +37,23 @@ def advance(tx: Transaction, scope: Scope) -> ScopeRow:
         (scope.key, int.from_bytes(os.urandom(7))),
     )
     return _scope_row(tx, *rows[0])
+
+
+def require_on(tx: Transaction, scope: Scope) -> None:
+    if scope.project_id and scope.project_id in projects_off(tx):
+        raise CapsaError(
+            Code.PROJECT_OFF,
+            f"Nothing was stored: the owner has switched off the memory of project "
+            f"{scope.project_id}. The owner's `capsa project on` allows writes again.",
+        )
+
+
+def projects_off(tx: Transaction) -> list[str]:
+    return (setting(tx, _PROJECTS_OFF) or "").split()
+
+
+def save_projects_off(tx: Transaction, project_ids: Iterable[str]) -> None:
+    save_setting(tx, _PROJECTS_OFF, " ".join(sorted(project_ids)))
 
 
 def start_epoch(tx: Transaction, scope_id: int | None = None) -> None:
