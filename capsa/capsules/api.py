@@ -189,21 +189,21 @@ class Capsules:
     def confirm(
         self, capsule_id: str, reason: str | None = None, **options: Unpack[DecisionOptions]
     ) -> Capsule:
-        """Stand behind the successes that agents recorded, so a validated capsule is current."""
+        """Let the successes that agents recorded count, so a validated capsule is current."""
         self.context.authority.require_trusted("confirm successes")
         return self._decide(capsule_id, governing.confirm, asks.Decision, reason, options)
 
     def acknowledge(
         self, capsule_id: str, reason: str | None = None, **options: Unpack[DecisionOptions]
     ) -> Capsule:
-        """Let the counterexamples that others recorded stand."""
+        """Let the counterexamples and failures that others recorded count."""
         self.context.authority.require_owner("acknowledge a counterexample")
         return self._decide(capsule_id, governing.acknowledge, asks.Decision, reason, options)
 
     def dismiss(
         self, capsule_id: str, reason: str | None = None, **options: Unpack[DecisionOptions]
     ) -> Capsule:
-        """Set those counterexamples aside, which gives back the status and metrics they took."""
+        """Set those aside, and give back what they took; if there are none, reported successes."""
         self.context.authority.require_owner("dismiss a counterexample")
         return self._decide(capsule_id, governing.dismiss, asks.Decision, reason, options)
 

@@ -47,6 +47,10 @@ def create(
             (row,) = capsules.by_documents(tx, [replayed])
             return Created(**dict(book.present(row)) | {"idempotent_replay": True}, similar=[])
         _refuse_duplicate(tx, scope_id, row)
+        if not context.authority.is_trusted:
+            # The id and the name of any other are an agent's words, which nobody has reviewed.
+            others = ((item, capsules.find(tx, scope_id, item.id)) for item in similar)
+            similar = [item for item, other in others if other and lifecycle.is_current(other)]
         row = book.append(
             book.add(row, embedding),
             "capture",

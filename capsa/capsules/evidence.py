@@ -24,6 +24,11 @@ OUTCOME_EVENTS = {
     "neutral": NEUTRAL,
     "counterexample": COUNTEREXAMPLE,
 }
+# What an agent records on an active capsule is a report, which moves nothing. Accepting one
+# records its outcome.
+REPORTS = {f"reported_{outcome}": outcome for outcome in OUTCOME_EVENTS}
+REPORTS_FOR = ("reported_success", "reported_neutral")
+REPORTS_AGAINST = ("reported_failure", "reported_counterexample")
 STEPS: dict[str, dict[str, float]] = {
     SUCCESS: {"context_fit": 0.03, "utility_score": 0.05, "stability": 0.03},
     FAILURE: {"context_fit": -0.05, "utility_score": -0.08, "stability": -0.03},
@@ -35,7 +40,7 @@ IMPORTED = "LEGACY_UNKNOWN"
 DERIVED = tuple(CapsuleRow._field_defaults)
 
 _TRUSTED = ("OWNER", "AUTOMATION")
-# After any of these, the owner has seen every counterexample before it.
+# After any of these, the owner has seen everything before it that speaks against the capsule.
 _REVIEWS = ("acknowledgement", "dismissal", "activation", "deprecation", "archival")
 
 
@@ -87,7 +92,7 @@ def replay(row: CapsuleRow, events: Sequence[EventRow]) -> CapsuleRow:
 
 
 def dismissed(events: Sequence[EventRow]) -> set[int]:
-    """The counterexamples that the owner set aside."""
+    """The counterexamples and reports against it that the owner set aside."""
     void, is_dismissing = set(), False
     for event in reversed(events):
         if event.event_type in _REVIEWS:
@@ -97,8 +102,32 @@ def dismissed(events: Sequence[EventRow]) -> set[int]:
     return void
 
 
+def open_reports(events: Sequence[EventRow], types: Sequence[str]) -> list[EventRow]:
+    """Those of `REPORTS_FOR` or `REPORTS_AGAINST` that await a decision, oldest first."""
+    void, found = dismissed(events), []
+    for event in reversed(events):
+        if types == REPORTS_AGAINST:
+            is_decided = event.event_type in _REVIEWS
+        else:
+            # Recorded now, an older success would pass for one since the counterexample.
+            is_decided = event.event_type == COUNTEREXAMPLE and event.id not in void
+            is_decided |= event.event_type in ("confirmation", "activation")
+            is_decided |= _dismisses_successes(event)
+        if is_decided:
+            break
+        if event.event_type in types:
+            found.append(event)
+    return found[::-1]
+
+
 def needs_owner(event: EventRow) -> bool:
+    if event.event_type in REPORTS_AGAINST:
+        return True
     return event.event_type == COUNTEREXAMPLE and event.actor not in ("OWNER", IMPORTED)
+
+
+def _dismisses_successes(event: EventRow) -> bool:
+    return event.event_type == "dismissal" and "successes" in json.loads(event.detail or "{}")
 
 
 def _noted(row: CapsuleRow, event: EventRow, is_repeat: bool) -> CapsuleRow:
@@ -146,6 +175,12 @@ def _judged(row: CapsuleRow, event: EventRow) -> CapsuleRow:
 def _decided(row: CapsuleRow, event: EventRow) -> CapsuleRow:
     if event.event_type in _REVIEWS:
         row = row._replace(unseen_counterexamples=0)
+    if event.event_type in REPORTS_AGAINST:
+        return row._replace(unseen_counterexamples=row.unseen_counterexamples + 1)
+    if event.event_type in REPORTS_FOR:
+        return row._replace(unconfirmed_successes=row.unconfirmed_successes + 1)
+    if _dismisses_successes(event):
+        return row._replace(unconfirmed_successes=0)
     match event.event_type:
         case "confirmation":
             is_vouched = row.status in ("validated", "active")

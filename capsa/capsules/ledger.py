@@ -2,11 +2,12 @@
 
 import json
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from capsa import quota
 from capsa.capsules import evidence, lifecycle
 from capsa.capsules.records import TEXT_COLUMNS, Capsule, to_capsule
 from capsa.capsules.requests import Selector
@@ -145,6 +146,9 @@ class Ledger:
     def present(self, row: CapsuleRow) -> Capsule:
         return to_capsule(row, self.scope, self.now)
 
+    def charge(self, *rows: Iterable[object]) -> None:
+        quota.charge(self.context.authority, self.tx, "lessons", rows)
+
     def add(self, row: CapsuleRow, embedding: Embedding | None) -> CapsuleRow:
         document = Document(
             kind="capsule",
@@ -192,6 +196,8 @@ class Ledger:
         changed = row._replace(updated_at=self.now, **columns)
         changed = evidence.apply(changed, event, is_repeat=capsules.repeats(self.tx, event))
         capsules.append_events(self.tx, [event])
+        # A capsule counts as unreviewed by its first event, so it is charged with that.
+        self.charge(event, *([row] if event_type == "capture" else []))
         return self.save(row, changed)
 
     def save(self, old: CapsuleRow, new: CapsuleRow) -> CapsuleRow:

@@ -36,6 +36,7 @@ class Layer(Generic[Item]):
         columns = {name: stored(value) for name, value in item}
         columns["content_key"] = self._content_key(item)
         observations.insert(book.tx, self.table, book.scope_row.id, columns)
+        book.charge(columns.values())
 
     def capture(self, book: Ledger, draft: SporeDraft | CaseDraft) -> Item:
         if draft.id and self.select(book.tx, book.scope_row.id, id=draft.id):

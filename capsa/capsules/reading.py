@@ -1,7 +1,9 @@
 """Read capsules: one with its whole story, a list, the counts, or what awaits the owner."""
 
+import heapq
 from collections import Counter
 from collections.abc import Sequence
+from itertools import chain
 from typing import Literal
 
 from capsa.capsules import evidence, ledger, lifecycle, relations
@@ -54,7 +56,7 @@ class Card(Model):
     spores: list[Spore]
     cases: list[CaseCard]
     metrics: dict[str, Metric]
-    # The ids of counterexamples that the owner set aside.
+    # The ids of counterexamples and reported failures that the owner set aside.
     dismissed: list[int]
     next: NextStatus | None
 
@@ -62,8 +64,9 @@ class Card(Model):
 class Pending(Model):
     """A decision for the owner.
 
-    counterexample: `acknowledge` or `dismiss` it. successes: `confirm` them, or `reject` the
-    capsule. activation: `activate` the capsule, once nothing is `missing`.
+    counterexample: `acknowledge` or `dismiss` it, with any reported failures. successes: `confirm`
+    them, or `reject` the capsule; if it is active, `dismiss` them. activation: `activate` the
+    capsule, once nothing is `missing`.
     """
 
     needs: Literal["counterexample", "successes", "activation"]
@@ -135,13 +138,15 @@ def explain(row: CapsuleRow, events: Sequence[EventRow], now: int) -> dict[str, 
 def list_capsules(context: Context, searched: Sequence[Scope], selector: Selector) -> list[Capsule]:
     labels, limit = ledger.label_groups(selector), selector.limit or 2**62
     with context.database.read() as tx:
-        found = [
-            (row, scope)
+        lists = [
+            [
+                to_capsule(row, scope, context.now())
+                for row in capsules.in_scope(tx, ledger.scope_id(tx, scope), labels, limit)
+            ]
             for scope in searched
-            for row in capsules.in_scope(tx, ledger.scope_id(tx, scope), labels, limit)
         ]
-    found.sort(key=lambda item: -item[0].updated_at)
-    return [to_capsule(row, scope, context.now()) for row, scope in found[:limit]]
+    # Scopes share no order but their dates. A merge keeps each one's own.
+    return list(heapq.merge(*lists, key=lambda item: item.updated_at, reverse=True))[:limit]
 
 
 def pending(context: Context, scope: Scope) -> list[Pending]:
@@ -158,11 +163,22 @@ def pending_one(context: Context, scope: Scope, capsule_id: str) -> Pending | No
 
 
 def events_to_decide(tx: Transaction, row: CapsuleRow, limit: int) -> list[EventRow]:
-    """The latest of its unseen counterexamples, else of its successes."""
-    if not row.unseen_counterexamples:
-        return capsules.latest_events(tx, row.scope_id, row.id, evidence.SUCCESS, limit)
-    against = capsules.latest_events(tx, row.scope_id, row.id, evidence.COUNTEREXAMPLE)
-    return list(filter(evidence.needs_owner, against))[-min(row.unseen_counterexamples, limit) :]
+    """The latest of those that speak against it, else of its successes."""
+
+    def latest(types: Sequence[str], count: int) -> list[EventRow]:
+        found = (capsules.latest_events(tx, row.scope_id, row.id, name, count) for name in types)
+        return sorted(chain.from_iterable(found))[-count:]
+
+    if row.unseen_counterexamples:
+        limit = min(row.unseen_counterexamples, limit)
+        applied = capsules.latest_events(tx, row.scope_id, row.id, evidence.COUNTEREXAMPLE)
+        against = [*filter(evidence.needs_owner, applied), *latest(evidence.REPORTS_AGAINST, limit)]
+        return sorted(against)[-limit:]
+    if row.status == "active":
+        limit = min(row.unconfirmed_successes, limit)
+        # A store of an earlier release holds agents' successes in place of reports.
+        return latest(evidence.REPORTS_FOR, limit) or latest([evidence.SUCCESS], limit)
+    return latest([evidence.SUCCESS], limit)
 
 
 def count_statuses(tx: Transaction, scope: Scope) -> dict[str, int]:
@@ -194,7 +210,7 @@ def _next_status(tx: Transaction, row: CapsuleRow) -> NextStatus | None:
 def _pending(tx: Transaction, row: CapsuleRow, capsule: Capsule) -> Pending:
     needs: Literal["counterexample", "successes", "activation"] = "counterexample"
     if not row.unseen_counterexamples:
-        needs = "activation" if row.is_vouched else "successes"
+        needs = "activation" if row.is_vouched and row.status != "active" else "successes"
     upcoming = _next_status(tx, row)
     return Pending(
         needs=needs,

@@ -36,6 +36,10 @@ EventType = Literal[
     "application_failure",
     "application_neutral",
     "counterexample",
+    "reported_success",
+    "reported_failure",
+    "reported_neutral",
+    "reported_counterexample",
     "promotion",
     "demotion",
     "activation",
@@ -96,6 +100,8 @@ class Capsule(Model):
     is_policy: bool
     is_current: bool
     context_count: int
+    # What awaits a decision. On an active capsule the first also counts the neutral outcomes that
+    # agents reported, and the second the failures.
     unconfirmed_successes: int
     unseen_counterexamples: int
     revision: int
@@ -131,6 +137,8 @@ class CapsuleHit(Record):
     when_to_apply: str
     failure_conditions: str
     is_policy: bool
+    # Only their number: nobody has reviewed what they say.
+    unseen_counterexamples: int = Field(default=0, exclude_if=lambda count: not count)
     # With other hits of the same answer.
     clashes: list[Clash] = Field(default_factory=list, exclude_if=lambda clashes: not clashes)
     # The keys that a client reads from a fact.
@@ -156,6 +164,7 @@ class CapsuleHit(Record):
     def brief(self) -> Brief:
         cautions = [
             f"Capsule, {standing(self.status, self.is_policy)}.",
+            *(["Reports against it await review."] if self.unseen_counterexamples else []),
             *map(str, self.clashes),
             f"Fails when: {self.failure_conditions}",
         ]

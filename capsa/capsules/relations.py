@@ -23,6 +23,9 @@ def connect(
     relation = request.relation
     if relation == "supersedes":
         book.context.authority.require_owner("supersede a capsule")
+    if row.status == target.status == "active":
+        # Such a link changes searches, the brief and skill files at once.
+        book.context.authority.require_trusted("link two active capsules")
     if request.resolution:
         book.context.authority.require_owner("resolve a conflict")
         if relation != "conflict":

@@ -285,8 +285,8 @@ def _add_review(name: str, help: str) -> None:
 _add_retirement("deprecate", "Take a capsule out of use. `capsule search` still finds it.")
 _add_retirement("archive", "Put a capsule away. Compaction later takes its vectors.")
 _add_review("confirm", "Stand behind the successes that agents recorded.")
-_add_review("acknowledge", "Let an agent's counterexamples stand.")
-_add_review("dismiss", "Set an agent's counterexamples aside, and undo their effect.")
+_add_review("acknowledge", "Let the counterexamples and failures that others recorded count.")
+_add_review("dismiss", "Set aside what others recorded, and undo any effect of it.")
 
 
 def _arguments(parameters: dict[str, Any]) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Capsules in words."""
 
+import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
@@ -149,20 +150,21 @@ def _bar(value: float) -> str:
 
 
 def _evidence(card: "Card") -> list[tuple[str, str, str]]:
-    story = [
+    observed = [
         *((s.created_at, f"spore: {s.kind}", f"{s.statement} ({s.id})") for s in card.spores),
         *(
             (c.created_at, "case card", f"{c.change or c.inputs} → {c.output} ({c.id})")
             for c in card.cases
         ),
-        *((e.created_at, _event_name(e, card), _event_text(e)) for e in card.events),
     ]
-    story.sort(key=lambda entry: entry[0])
+    events = [(e.created_at, _event_name(e, card), _event_text(e)) for e in card.events]
+    # A merge keeps the events in the log's order, whatever their dates say.
+    story = heapq.merge(sorted(observed), events, key=lambda entry: entry[0])
     return [(f"{time:%Y-%m-%d}", name, text) for time, name, text in story]
 
 
 def _event_name(event: "Event", card: "Card") -> str:
-    name = event.event_type.removeprefix("application_")
+    name = event.event_type.removeprefix("application_").replace("_", " ")
     if event.id in card.dismissed:
         return f"{name} (dismissed)"
     return f"{name} (policy)" if (event.detail or {}).get("policy") else name
@@ -205,7 +207,10 @@ def _next_steps(card: "Card") -> Iterator[str]:
     else:
         yield f"It becomes {card.next.status} with the next outcome that is recorded."
     if capsule.unseen_counterexamples:
-        count = plural(capsule.unseen_counterexamples, "counterexample")
-        yield f"{count} to decide on: `capsa capsule acknowledge` or `dismiss`."
+        count = plural(capsule.unseen_counterexamples, "outcome")
+        yield f"{count} against it to decide on: `capsa capsule acknowledge` or `dismiss`."
+    if capsule.status == "active" and capsule.unconfirmed_successes:
+        count = plural(capsule.unconfirmed_successes, "reported outcome")
+        yield f"{count} to decide on: `capsa capsule confirm` or `dismiss`."
     if capsule.status == "validated" and not capsule.is_current:
         yield "It stays out of current search until `capsa capsule confirm`."

@@ -9,8 +9,10 @@ from pydantic.json_schema import SkipJsonSchema as Rare
 from capsa.capsules import authoring, finding, ledger, requests
 from capsa.capsules.api import Capsules
 from capsa.capsules.observing import CASES, SPORES, Item, Layer
+from capsa.capsules.records import LIST_COLUMNS, TEXT_COLUMNS, Capsule
 from capsa.capsules.vocabulary import CapsuleClass, KnowledgeKind, Outcome, SporeKind
 from capsa.context import Context
+from capsa.contract.budget import fit
 from capsa.contract.tool import Tool
 from capsa.core.envelope import Envelope
 from capsa.core.errors import CapsaError, Code
@@ -19,6 +21,7 @@ from capsa.core.scope import Scope
 from capsa.recall.request import ByteBudget, ResultCount, SearchRequest, TokenBudget
 
 _OWNER_ACTS = ("activate", "deprecate", "archive", "supersede", "narrow", "confirm")
+_CUT = (*TEXT_COLUMNS, *LIST_COLUMNS)
 
 
 class WriteBody(Model):
@@ -97,10 +100,10 @@ def capsule_write(context: Context, scope: Scope, body: dict[str, Any]) -> Envel
 def capsule_search(context: Context, scope: Scope, body: dict[str, Any]) -> Envelope:
     asked = SearchBody.parse(body)
     if asked.id:
-        results = [Capsules(context).get(asked.id, scope=scope)]
-        return CapsuleResponse(
-            scope=scope, results=results, audit=context.audit("capsule_search", scope)
-        )
+        capsule = Capsules(context).get(asked.id, scope=scope)
+        fitted = fit(context, [capsule], asked.max_bytes, asked.max_tokens, cut=_CUT)
+        audit = context.audit("capsule_search", scope)
+        return CapsuleResponse(scope=scope, audit=audit, **fitted)
     if not asked.query:
         raise CapsaError(Code.INVALID_ENVELOPE, "query: describe the task, or give a capsule's id.")
     filters = {"scenarios": asked.scenario, "tags": asked.tag, "skills": asked.skill}
@@ -137,6 +140,10 @@ def _capture_once(
     """The same observation again is a duplicate, so a retry needs no key."""
     with ledger.writing(context, scope) as book:
         if twin := layer.twin(book, draft):
+            if isinstance(draft, requests.SporeDraft):
+                # Its other tags may be another agent's words.
+                tags = [tag for tag in dict(twin)["tags"] if tag in draft.tags]
+                twin = twin.model_copy(update={"tags": tags})
             return {"status": "DUPLICATE", "results": [twin]}
         return {"results": [layer.capture(book, draft)]}
 
@@ -155,14 +162,20 @@ def _consume(api: Capsules, scope: Scope, fields: dict[str, Any]) -> dict[str, A
     if request.spore_id and not request.case_id:
         return {"results": [api.consume_spore(request.spore_id, request.id, scope=scope)]}
     if request.case_id and not request.spore_id:
-        return {"results": [api.consume_case(request.case_id, request.id, scope=scope)]}
+        return _recorded(api, api.consume_case(request.case_id, request.id, scope=scope))
     raise CapsaError(Code.INVALID_ENVELOPE, "Give one of spore_id and case_id, beside the id.")
 
 
 def _record(api: Capsules, scope: Scope, fields: dict[str, Any]) -> dict[str, Any]:
     request = _Record.parse(fields)
     capsule = api.record(request.id, scope=scope, **request.model_dump(exclude={"id"}))
-    return {"results": [capsule], "idempotent_replay": capsule.idempotent_replay}
+    return _recorded(api, capsule) | {"idempotent_replay": capsule.idempotent_replay}
+
+
+def _recorded(api: Capsules, capsule: Capsule) -> dict[str, Any]:
+    is_report = capsule.status == "active" and not api.context.authority.is_trusted
+    notes = ["The capsule is active, so this outcome counts once the owner has reviewed it."]
+    return {"results": [capsule], "notes": notes if is_report else []}
 
 
 _ACTIONS: dict[str, Callable[[Capsules, Scope, dict[str, Any]], dict[str, Any]]] = {

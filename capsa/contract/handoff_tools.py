@@ -1,4 +1,4 @@
-"""The handoff tool. Its callers reach only files inside the project's working tree."""
+"""The handoff tool. Its callers read inside the project, and write in the handoffs' folder."""
 
 import os
 from collections.abc import Callable
@@ -9,6 +9,7 @@ from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
 from capsa.context import Context
+from capsa.contract.budget import fit
 from capsa.contract.tool import Tool
 from capsa.core.envelope import Budget, Envelope
 from capsa.core.errors import CapsaError, Code
@@ -19,13 +20,14 @@ from capsa.handoff import files
 from capsa.handoff.api import Handoffs
 from capsa.handoff.briefing import briefing, briefing_blocks
 from capsa.handoff.building import ExportOptions
-from capsa.handoff.checkpoint import Artifacts, PortableState
+from capsa.handoff.checkpoint import Artifacts, CamelModel, Metrics, PortableState
 from capsa.handoff.validation import Issue
 from capsa.recall.request import ByteBudget, ResultCount, TokenBudget
 from capsa.retrieval.budget import allocate
 
 # Some clients refuse a result of over 25,000 tokens.
-_BRIEFING_TOKENS = 10_000
+_ANSWER_TOKENS = 10_000
+_BUDGET = {"max_tokens", "max_bytes"}
 
 Value = TypeVar("Value")
 # Accepted, but left out of the schema that every conversation pays for.
@@ -75,8 +77,18 @@ class Briefed(Envelope):
     warnings: list[Issue]
 
 
+class _Summary(CamelModel):
+    timestamp: str
+    checkpoint_id: str
+    trigger: str
+    strategy: str
+    quality: str
+    metrics: Metrics
+    goal: str
+
+
 class Listed(Envelope):
-    results: list[dict[str, Any]]
+    results: list[_Summary]
     total: int | None
     # Absent when the scope has no working tree here.
     capsule_files: list[files.StoredFile] | None = omitted_when_none()
@@ -87,8 +99,8 @@ def handoff(context: Context, scope: Scope, body: dict[str, Any]) -> Envelope:
     perform, keys = _ACTIONS[request.action]
     # Some clients fill every field that they were shown, with an empty value.
     given = {key: value for key, value in request.model_dump(exclude={"action"}).items() if value}
-    # A launcher's default budget is in every request, whatever its action.
-    if stray := given.keys() - keys - {"max_tokens", "max_bytes"}:
+    # Some callers send their budget with every request, whatever its action.
+    if stray := given.keys() - keys - _BUDGET:
         raise CapsaError(
             Code.INVALID_ENVELOPE, f"{min(stray)}: not used by the action {request.action}."
         )
@@ -114,11 +126,12 @@ def _create(
 ) -> Envelope:
     context.authority.require_writer()
     tree, handoffs = _tree(context, scope), Handoffs(context)
+    # Whatever the write profile, the caller of a tool is an agent.
     if path:
-        destination = _inside(tree, Path(directory or "", path))
+        destination = files.confined(tree.root, Path(directory or "", path))
         written = handoffs.export(checkpoint_id, destination, scope=scope, **options)
     else:
-        folder = _inside(tree, directory or files.DEFAULT_FOLDER)
+        folder = files.confined(tree.root, Path(directory or files.DEFAULT_FOLDER))
         written = handoffs.create(
             scope=scope, checkpoint_id=checkpoint_id, directory=folder, **options
         )
@@ -127,11 +140,17 @@ def _create(
 
 
 def _load(
-    context: Context, scope: Scope, path: str = "", max_tokens: int = _BRIEFING_TOKENS
+    context: Context,
+    scope: Scope,
+    path: str = "",
+    max_tokens: int = _ANSWER_TOKENS,
+    max_bytes: int | None = None,
 ) -> Envelope:
     loaded = _read(_tree(context, scope), path)
     blocks = briefing_blocks(loaded.capsule)
-    allocation = allocate(blocks, max_tokens=max_tokens, count_tokens=context.count_tokens)
+    allocation = allocate(
+        blocks, max_bytes=max_bytes, max_tokens=max_tokens, count_tokens=context.count_tokens
+    )
     kept = [blocks[index] for index in allocation.kept]
     dropped = len(blocks) - len(kept)
     return Briefed(
@@ -144,9 +163,10 @@ def _load(
             serialized_tokens=allocation.tokens,
             truncated=dropped > 0,
             dropped=dropped,
+            max_bytes=max_bytes,
             max_tokens=max_tokens,
         ),
-        notes=["The briefing was cut; raise max_tokens to read it all."] if dropped else [],
+        notes=["The briefing was cut; raise the budget to read it all."] if dropped else [],
         audit=context.audit("handoff_load", scope),
     )
 
@@ -156,11 +176,26 @@ def _propose(context: Context, scope: Scope, path: str = "") -> Envelope:
     return Handoffs(context).propose(_read(_tree(context, scope), path), scope=scope)
 
 
-def _show(context: Context, scope: Scope, checkpoint_id: str = "") -> Envelope:
-    return Handoffs(context).show(checkpoint_id, scope=scope)
+def _show(
+    context: Context,
+    scope: Scope,
+    checkpoint_id: str = "",
+    max_tokens: int = _ANSWER_TOKENS,
+    max_bytes: int | None = None,
+) -> Envelope:
+    shown = Handoffs(context).show(checkpoint_id, scope=scope)
+    cut = ("id", "parent_id", "portable_state", "artifacts", "activated_skills", "provenance")
+    return shown.model_copy(update=fit(context, shown.results, max_bytes, max_tokens, cut=cut))
 
 
-def _list(context: Context, scope: Scope, directory: str = "", limit: int = 5) -> Envelope:
+def _list(
+    context: Context,
+    scope: Scope,
+    directory: str = "",
+    limit: int = 5,
+    max_tokens: int = _ANSWER_TOKENS,
+    max_bytes: int | None = None,
+) -> Envelope:
     listing = Handoffs(context).list_checkpoints(scope=scope, limit=limit)
     stored = None
     if directory or context.tree_of(scope):
@@ -169,17 +204,17 @@ def _list(context: Context, scope: Scope, directory: str = "", limit: int = 5) -
         del stored[limit:]
         for file in stored:
             file.path = _relative(tree, file.path)
-    shown = {"checkpoint_id", "timestamp", "trigger", "strategy", "quality", "metrics"}
+    shown = set(_Summary.model_fields)
+    summaries = [
+        _Summary(**found.model_dump(mode="json", include=shown), goal=found.portable_state.goal)
+        for found in listing.results
+    ]
     return Listed(
         scope=scope,
-        results=[
-            found.model_dump(mode="json", include=shown) | {"goal": found.portable_state.goal}
-            for found in listing.results
-        ],
         total=listing.total,
         capsule_files=stored,
-        budget=listing.budget,
         audit=listing.audit,
+        **fit(context, summaries, max_bytes, max_tokens, cut=["goal"]),
     )
 
 
@@ -234,10 +269,10 @@ _ACTIONS: dict[str, tuple[Callable[..., Envelope], set[str]]] = {
         },
     ),
     "create": (_create, {*ExportOptions.model_fields, "path", "directory", "checkpoint_id"}),
-    "load": (_load, {"path", "max_tokens"}),
+    "load": (_load, {"path", *_BUDGET}),
     "propose": (_propose, {"path"}),
-    "list": (_list, {"directory", "limit"}),
-    "show": (_show, {"checkpoint_id"}),
+    "list": (_list, {"directory", "limit", *_BUDGET}),
+    "show": (_show, {"checkpoint_id", *_BUDGET}),
 }
 
 TOOLS = {

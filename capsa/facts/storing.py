@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from capsa import quota
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model
@@ -108,6 +109,7 @@ def store(
             outcomes = _decide(tx, row.id, batch)
         new = [outcome.row for outcome in outcomes if outcome.is_written]
         written = {row.record_id: row for row in revisions.append(tx, row, new, embeddings)}
+        quota.charge(context.authority, tx, "facts", new)
         outcomes = [o._replace(row=written.get(o.row.record_id, o.row)) for o in outcomes]
         for (_, key, payload), outcome in zip(batch, outcomes, strict=True):
             if outcome.is_written:

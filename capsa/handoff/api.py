@@ -2,12 +2,14 @@
 
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, TypedDict, Unpack
 
 from pydantic import Field
 
+from capsa import quota
 from capsa.context import Context
 from capsa.core.envelope import Budget, Envelope
 from capsa.core.errors import CapsaError, Code
@@ -22,6 +24,7 @@ from capsa.handoff.payload import MAX_CORE_ENTRIES, Payload, Sanitation
 from capsa.handoff.proposing import Proposal
 from capsa.handoff.saving import save_checkpoint
 from capsa.handoff.validation import Issue
+from capsa.store.tables.usage import Usage
 
 StrPath = str | os.PathLike[str]
 
@@ -68,7 +71,10 @@ class Proposed(Envelope):
 
 
 class Handoffs:
-    """Where a method takes an id, a unique start of it will do. Paths are used as given."""
+    """Where a method takes an id, a unique start of it will do.
+
+    Paths are used as given, but only the owner writes outside the handoffs' folder.
+    """
 
     def __init__(self, context: Context) -> None:
         self.context = context
@@ -87,7 +93,12 @@ class Handoffs:
         Lists in `fields` add to those in `data`. `from_git` adds the files that git sees changed.
         """
         scope = self.context.resolve(scope, writing=True)
-        given = with_items(nested({} if data is None else data), nested(fields))
+        whole = nested({} if data is None else data)
+        if whole.get("type") == "context_capsule":
+            # What is not JSON is left for validation to name.
+            with suppress(TypeError, ValueError, RecursionError):
+                whole = codec.repaired(whole)
+        given = with_items(whole, nested(fields))
         if from_git:
             changed = inputs.changed_files(self._root())
             given = with_items(given, {"artifacts": {"modifiedFiles": changed}})
@@ -192,7 +203,13 @@ class Handoffs:
             left_out=packed.dropped,
         )
         path = folder / (name or files.default_name(payload))
-        files.create(path, codec.encode(payload))
+        content = codec.encode(payload)
+        if not context.authority.is_owner:
+            path = files.confined(self._root(), path.absolute())
+        if not context.authority.is_trusted:
+            sizes = [len(content), *files.sizes(self._folder(None))]
+            quota.check("files", Usage(len(sizes), sum(sizes)))
+        files.create(path, content)
         return Exported(
             status="DEGRADED" if packed.degradation else "OK",
             degradation=packed.degradation,

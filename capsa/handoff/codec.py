@@ -65,6 +65,11 @@ def check_size(size: int, way_out: str) -> None:
         )
 
 
+def repaired(data: object) -> Any:
+    """Parsed JSON with U+FFFD for each half of an emoji, which is what JavaScript's cuts leave."""
+    return json.loads(_LONE_SURROGATE.sub("\ufffd", json.dumps(data, ensure_ascii=False)))
+
+
 def without_fence(text: str) -> str:
     """A reader takes the first fence text in the body for the payload, so prose must hold none."""
     return text.replace(FENCE, FENCE.replace("`", "'"))
@@ -94,14 +99,9 @@ def _split(text: str) -> tuple[dict[str, str], str]:
 
 def _scalar(value: str) -> str | None:
     try:
-        return _well_formed(json.loads(value)) if value.startswith('"') else value
+        return str(repaired(json.loads(value))) if value.startswith('"') else value
     except ValueError:
         return None
-
-
-def _well_formed(text: str) -> str:
-    # JavaScript can cut a title through the middle of an emoji, and writes the half as an escape.
-    return _LONE_SURROGATE.sub("\ufffd", text)
 
 
 def _parse(machine: str) -> dict[str, Any]:
@@ -119,8 +119,7 @@ def _parse(machine: str) -> dict[str, Any]:
         level = [item for items in members for item in items if isinstance(item, dict | list)]
     if level:
         raise _too_deep()
-    repaired: dict[str, Any] = json.loads(_well_formed(json.dumps(data, ensure_ascii=False)))
-    return repaired
+    return dict(repaired(data))
 
 
 def _too_deep() -> CapsaError:

@@ -3,6 +3,7 @@
 import os
 import re
 import uuid
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model
 from capsa.core.files import cause_of, read_start, write_new
 from capsa.core.text import printable
+from capsa.core.worktree import WorkTree
 from capsa.handoff import codec
 from capsa.handoff.briefing import briefing
 from capsa.handoff.checkpoint import CamelModel
@@ -54,21 +56,29 @@ def load(path: Path) -> Loaded:
 
 def stored(folder: Path) -> list[StoredFile]:
     """The plain files of `folder` that load, newest first."""
-    found = []
+    found: list[tuple[float, StoredFile]] = []
     for path in sorted(folder.glob(f"*{SUFFIX}")):
         if path.is_file() and not path.is_symlink():
-            with suppress(CapsaError):
+            with suppress(CapsaError, OSError):
                 payload = codec.decode(read_start(path, MAX_FILE_BYTES), "").payload
-                found.append(
-                    StoredFile(
-                        id=payload.id,
-                        title=payload.title,
-                        created_at=payload.created_at,
-                        path=str(path),
-                        provenance=payload.provenance,
-                    )
+                file = StoredFile(
+                    id=payload.id,
+                    title=payload.title,
+                    created_at=payload.created_at,
+                    path=str(path),
+                    provenance=payload.provenance,
                 )
-    return sorted(found, key=lambda file: instant(file.created_at), reverse=True)
+                # Whatever date it claims, a file is no newer than its last change.
+                found.append(
+                    (min(instant(file.created_at).timestamp(), path.stat().st_mtime), file)
+                )
+    return [file for _, file in sorted(found, key=lambda item: item[0], reverse=True)]
+
+
+def sizes(folder: Path) -> Iterator[int]:
+    for path in folder.rglob(f"*{SUFFIX}"):
+        with suppress(OSError):
+            yield path.lstat().st_size
 
 
 def default_name(payload: Payload) -> str:
@@ -79,6 +89,21 @@ def default_name(payload: Payload) -> str:
 def check_destination(path: Path) -> None:
     if not path.name.endswith(SUFFIX):
         raise CapsaError(Code.INVALID_DESTINATION, f"The file's name must end in {SUFFIX}.")
+
+
+def confined(root: Path, reference: Path) -> Path:
+    """Where an agent may write `reference`: a place in the handoffs' folder, links resolved."""
+    folder = root / DEFAULT_FOLDER
+    with suppress(ValueError):
+        path = WorkTree(root, "").locate(reference) or root
+        # Clients take their rules from hidden folders, such as .claude, at any depth.
+        if not any(part.startswith(".") for part in path.relative_to(folder).parts):
+            return path
+    raise CapsaError(
+        Code.INVALID_DESTINATION,
+        f"An agent writes handoffs only in {DEFAULT_FOLDER.as_posix()}/ of the project, under no "
+        "hidden name and through no link that leaves it. Name a path there, or none.",
+    )
 
 
 def create(path: Path, content: bytes) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.files import read_start
+from capsa.handoff.codec import repaired
 from capsa.handoff.files import SUFFIX
 from capsa.handoff.payload import MAX_FILE_BYTES
 
@@ -25,7 +26,7 @@ def read_json(path: Path) -> Any:
 
 def parse_json(content: bytes, name: str) -> Any:
     try:
-        return json.loads(_text(content, name).removeprefix("\ufeff"))
+        return repaired(json.loads(_text(content, name).removeprefix("\ufeff")))
     except json.JSONDecodeError as error:
         problem = f"is not one JSON value: line {error.lineno}: {error.msg}"
     except (ValueError, RecursionError):

@@ -4,6 +4,7 @@ import json
 import uuid
 from typing import Any, NamedTuple
 
+from capsa import quota
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
@@ -47,6 +48,7 @@ def save_checkpoint(
                     row.id, checkpoint.checkpoint_id, taken_at, row.sequence, body
                 ),
             )
+            quota.charge(context.authority, tx, "checkpoints", [[body]])
     return Saved(earlier or checkpoint, earlier is None, dict(masker.counts))
 
 

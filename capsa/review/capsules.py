@@ -10,12 +10,14 @@ from capsa.review.items import Action, Item
 from capsa.review.tickets import Ticket, capsule_origin
 
 _REQUESTS = {
-    "counterexample": "A counterexample was recorded against it.",
+    "counterexample": "A counterexample or a failure was recorded against it.",
+    "reports": "Agents reported outcomes. They count once you confirm them.",
     "successes": "Agents recorded successes. It comes into use once you confirm them.",
     "activation": "It is validated, and can become active.",
 }
 _ACTIONS: dict[str, dict[Action, str]] = {
     "counterexample": {"approve": "acknowledge", "reject": "dismiss"},
+    "reports": {"approve": "confirm", "reject": "dismiss"},
     "successes": {"approve": "confirm", "reject": "archive"},
     "activation": {"approve": "activate", "reject": "archive"},
 }
@@ -54,7 +56,10 @@ def decide(context: Context, item: Item, action: Action, skill: str | None) -> s
 def _item(pending: Pending) -> Item:
     capsule = pending.capsule
     source, proposed_by = capsule_origin(capsule.source_refs, pending.events)
-    request, actions = _REQUESTS[pending.needs], _ACTIONS[pending.needs]
+    needs = (
+        "reports" if (pending.needs, capsule.status) == ("successes", "active") else pending.needs
+    )
+    request, actions = _REQUESTS[needs], _ACTIONS[needs]
     if pending.needs == "activation" and pending.missing:
         request = f"It is validated. To become active it needs {'; '.join(pending.missing)}."
         actions = {"edit": _FOR_A_SKILL} if pending.missing == [HAS_USE.lack] else {}
@@ -65,8 +70,14 @@ def _item(pending: Pending) -> Item:
         "Why": capsule.why_it_works,
         "Fails when": capsule.failure_conditions,
     }
+    # Agents will read these too, so they are part of what is approved.
+    lists = {"Scenarios": capsule.bound_scenarios, "Tags": capsule.tags}
+    details |= {name: ", ".join(items) for name, items in lists.items() if items}
+    waiting = capsule.unseen_counterexamples or capsule.unconfirmed_successes
+    if waiting > len(pending.events):
+        request += f" These are the last {len(pending.events)} of {waiting:,}."
     for number, event in enumerate(pending.events, 1):
-        name = event.event_type.removeprefix("application_").capitalize()
+        name = event.event_type.rpartition("_")[2].capitalize()
         origin = ", ".join(filter(None, [event.context_key, event.source]))
         details[f"{name} {number}"] = f"{event.result} ({origin})" if origin else event.result
     return Item(

@@ -1,3 +1,4 @@
+from capsa.capsules.evidence import METRICS
 from tests.support import SHOP
 
 LESSON = {
@@ -33,6 +34,12 @@ def validated(capsules, name="one", **fields):
 def active(capsules, name="one", skill="deploy", **fields):
     validated(capsules, name, **fields)
     return capsules.activate(name, target_skills=[skill])
+
+
+def standing(capsule):
+    """Everything that evidence can move."""
+    moved = {"status", "success_count", "failure_count", "context_count", "last_applied_at"}
+    return capsule.model_dump(include={*METRICS, *moved})
 
 
 def ids(response):

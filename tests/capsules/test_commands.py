@@ -134,6 +134,8 @@ def test_the_card_tells_the_whole_story(quick, owner, agent):
     owner.consume_spore("s", "one")
     owner.activate("one", target_skills=["deploy"], policy_decision=True)
     agent.record("one", "counterexample", "It locked the table", source="run 9")
+    assert "1 outcome against it to decide on" in quick("show", "one").stdout
+    owner.acknowledge("one")
     card = quick("show", "one").stdout
     in_order = [
         "validated, once active by policy",
@@ -142,9 +144,10 @@ def test_the_card_tells_the_whole_story(quick, owner, agent):
         "started at 0.85, -0.15 from 1 counterexample",
         "spore: gotcha",
         "activation (policy)",
+        "reported counterexample",
         "It locked the table (agent, run 9)",
+        "acknowledgement",
         "a success since the last counterexample",
-        "1 counterexample to decide on",
     ]
     assert re.search(".*".join(map(re.escape, in_order)), card, re.DOTALL), card
     assert "\x1b" not in card

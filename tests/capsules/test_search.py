@@ -104,3 +104,15 @@ def test_a_query_with_no_word_or_meaning_in_common_finds_nothing(real_memory):
     assert ids(capsules.search("rollout ordering", scope=SHOP))[0] == "one"
     one_word = capsules.search("banana smoothie recipe in a newspaper column", scope=SHOP)
     assert (ids(one_word)[0], one_word.match) == ("one", "weak")
+
+
+@pytest.mark.both_stores
+def test_lists_follow_the_order_of_writing_when_the_clock_steps_back(owner, clock):
+    for name in "bca":
+        clock.advance(seconds=-30)
+        make(owner, name)
+    clock.advance(seconds=-30)
+    owner.record("b", "neutral", "seen")
+    listed = owner.list_capsules(scope=SHOP, with_user=True)
+    assert [item.id for item in listed] == ["b", "a", "c"]
+    assert [item.id for item in owner.list_capsules(scope=SHOP, limit=1)] == ["b"]

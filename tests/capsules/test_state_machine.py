@@ -6,7 +6,7 @@ from contextlib import suppress
 from itertools import pairwise
 
 import capsa
-from tests.capsules.support import POLICY, ids, make, sql
+from tests.capsules.support import POLICY, ids, make, sql, standing
 from tests.support import Clock, WordEncoder
 
 NAMES = ("a", "b", "c")
@@ -62,15 +62,22 @@ def walk(memory, seed, moves):
         statuses = {item.id: item.status for item in owner.list_capsules(scope=scope)}
         return sql(memory, "SELECT * FROM capsule_events ORDER BY rowid"), statuses, set(found)
 
+    def actives():
+        return {
+            item.id: standing(item) for item in owner.list_capsules(scope=scope, status="active")
+        }
+
     events, statuses, found = observe()
     for _ in range(80):
         (profile,) = dice.choices(list(callers), [4, 5, 1])
         (operation,) = dice.choices(list(OPERATIONS), list(OPERATIONS.values()))
         memory.context.clock.advance(days=dice.randrange(30))
-        is_done = False
+        is_done, was_active = False, actives()
         with suppress(capsa.CapsaError):
             perform(callers[profile], operation, dice.choice(NAMES), scope, dice)
             is_done = True
+        if profile == "delegated-candidate":
+            assert actives() == was_active
         earlier, was, was_found = events, statuses, found
         events, statuses, found = observe()
 

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 import capsa
@@ -34,11 +36,19 @@ def test_only_a_repeat_of_the_latest_is_a_duplicate(handoffs):
     assert goals(handoffs) == ["a", "b", "a"]
 
 
-def test_the_latest_goes_by_time_not_by_arrival(handoffs):
-    handoffs.checkpoint(scope=SHOP, goal="today")
-    handoffs.checkpoint(scope=SHOP, goal="imported", timestamp="2026-03-01T08:00:00+09:00")
-    assert goals(handoffs, limit=1) == ["today"]
-    assert handoffs.create(scope=SHOP).capsule.objective == "today"
+@pytest.mark.both_stores
+def test_the_latest_is_the_last_saved_whatever_its_date(memory, handoffs, clock):
+    agent = memory.acting_as(capsa.Authority(profile="delegated-candidate")).handoffs
+    agent.checkpoint(scope=SHOP, goal="2099", timestamp="2099-01-01T00:00:00Z")
+    handoffs.checkpoint(scope=SHOP, goal="owner")
+    assert handoffs.create(scope=SHOP).capsule.objective == "owner"
+    clock.advance(seconds=-30)
+    assert [handoffs.checkpoint(scope=SHOP, goal="last").status for _ in "ab"] == [
+        "OK",
+        "DUPLICATE",
+    ]
+    assert goals(handoffs) == ["last", "owner", "2099"]
+    assert goals(handoffs, limit=1) == ["last"]
 
 
 def test_secrets_and_continuations_never_reach_the_store(memory, handoffs, db):
@@ -101,3 +111,17 @@ def test_scopes_keep_their_checkpoints_apart(memory, handoffs):
         handoffs.show(saved, scope=SHOP)
     with refused("checkpoint_not_found"):
         memory.acting_as(capsa.Authority(project_id="shop")).handoffs.show(saved)
+
+
+def test_a_log_line_cut_inside_an_emoji_is_repaired(handoffs):
+    line = {"type": "context_capsule", "portableState": {"goal": "Ship 🎉 \ud83d"}}
+    saved = handoffs.checkpoint(line, scope=SHOP).checkpoint
+    assert saved.portable_state.goal == "Ship 🎉 \ufffd"
+
+
+def test_a_file_that_claims_a_future_date_is_not_the_newest(handoffs):
+    handoffs.checkpoint(scope=SHOP, goal="Ship")
+    early = handoffs.create("claimed", scope=SHOP, created_at="2099-01-01T00:00:00Z")
+    os.utime(early.path, (0, 0))
+    handoffs.create("later", scope=SHOP)
+    assert [file.title for file in handoffs.list_files()] == ["later", "claimed"]

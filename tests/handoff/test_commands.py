@@ -56,3 +56,13 @@ def test_refusals_and_usage_errors(cli):
     assert "line 2" in cli.json("handoff", "checkpoint", "bad.json", exit_code=1)["message"]
     outside = cli.json("handoff", "checkpoint", "--goal", "g", "--git", exit_code=1)
     assert "repository" in outside["message"]
+
+
+def test_json_that_was_cut_inside_an_emoji_is_repaired(cli, repository, monkeypatch):
+    monkeypatch.chdir(repository)
+    Path("line.jsonl").write_text(json.dumps({"goal": "Ship 🎉 \ud83d"}), "utf-8")
+    Path("plan.json").write_text(json.dumps(["Tag \ud83d"]), "utf-8")
+    saved = cli.json("handoff", "checkpoint", "line.jsonl")
+    assert saved["portableState"]["goal"] == "Ship 🎉 \ufffd"
+    path = cli.json("handoff", "create", "Go on", "--tier", "deep", "--plan", "plan.json")["path"]
+    assert "Tag \ufffd" in cli("handoff", "load", path).stdout

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 CURRENT, CANDIDATE = "VALIDATED_CURRENT", "CANDIDATE"
 LIVE = ("candidate", "provisional", "validated", "active")
+AGAINST = ("failure", "counterexample")
 BACKFILL_PER_WRITE = 32
 
 
@@ -74,7 +75,7 @@ class Standing:
         """The decisions that are allowed now, besides deprecating and archiving."""
         is_validated = self.status == "validated"
         allowed = {
-            "dismiss": self.unseen,
+            "dismiss": self.unseen or (self.status == "active" and self.unconfirmed),
             "acknowledge": self.unseen,
             "activate": is_validated and self.is_proven,
             "confirm": self.unconfirmed or (is_validated and not self.is_vouched),
@@ -82,6 +83,10 @@ class Standing:
         return [decision for decision in allowed if allowed[decision]]
 
     def observe(self, outcome, context, by_agent):
+        if outcome.startswith("reported"):
+            self.unconfirmed += outcome.split()[1] not in AGAINST
+            self.unseen += outcome.split()[1] in AGAINST
+            return
         if outcome == "success":
             if context not in self.contexts:
                 self.evidence = min(self.evidence + 10, 90)
@@ -102,6 +107,8 @@ class Standing:
     def decide(self, decision):
         if decision in ("confirm", "activate"):
             self.unconfirmed, self.is_vouched = 0, self.status in ("validated", "active")
+        if decision == "dismiss successes":
+            self.unconfirmed = 0
         if decision != "confirm":
             self.unseen = 0
         targets = {"activate": "active", "deprecate": "deprecated", "archive": "archived"}
@@ -115,6 +122,8 @@ class Capsule(Entry):
     number: int = 1
     # (outcome, context, by an agent) or (decision,), less the dismissed counterexamples.
     story: list = field(default_factory=list)
+    # (outcome, context) of what agents reported, by whether it speaks against the capsule.
+    reports: dict = field(default_factory=lambda: {True: [], False: []})
 
     @property
     def standing(self):
@@ -251,15 +260,27 @@ class Store:
         return "OK"
 
     def record(self, capsule, outcome, context, by_agent):
-        before = capsule.standing.status
+        before = capsule.standing
+        may_return = before.unseen and ("activate",) in capsule.story
+        if by_agent and (before.status == "active" or may_return):
+            capsule.reports[outcome in AGAINST].append((outcome, context))
+            outcome = f"reported {outcome}"
+        elif outcome == "counterexample" and not by_agent:
+            capsule.reports[False] = []
         capsule.story.append((outcome, context, by_agent))
         # A promotion or a demotion is an event of its own.
-        capsule.number += 1 + (capsule.standing.status != before)
+        capsule.number += 1 + (capsule.standing.status != before.status)
         return "OK"
 
     def decide(self, capsule, decision):
         if decision not in ("deprecate", "archive", *capsule.standing.awaited):
             return "ACTIVATION_REFUSED" if decision == "activate" else "ILLEGAL_TRANSITION"
+        if decision == "dismiss" and not capsule.standing.unseen:
+            decision = "dismiss successes"
+        is_against = decision not in ("confirm", "dismiss successes")
+        reports, capsule.reports[is_against] = capsule.reports[is_against], []
+        if decision == "activate":
+            capsule.reports[False] = []
         if decision == "dismiss":
             reviews = [i for i, s in enumerate(capsule.story) if len(s) == 1 and s != ("confirm",)]
             start = max(reviews, default=0)
@@ -272,6 +293,8 @@ class Store:
             capsule.retired, capsule.is_historical = None, False
         elif capsule.retired is None:
             capsule.retired = self.today
+        for report in reports if decision in ("confirm", "acknowledge") else ():
+            self.record(capsule, *report, by_agent=False)
         return "OK"
 
     def narrow(self, capsule, text):

@@ -186,6 +186,6 @@ def test_a_capsule_is_confirmed_activated_and_defended(memory, agent, proven_cap
     with refused("ILLEGAL_TRANSITION"):
         sitting.undo()
     agent.capsules.record(proven_capsule, "counterexample", "It broke a library")
-    assert status() == "validated"
+    assert (status(), memory.inbox().total) == ("active", 1)
     memory.review().decide("reject")
     assert (status(), memory.inbox().total) == ("active", 0)

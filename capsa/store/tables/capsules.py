@@ -89,7 +89,16 @@ _CAPSULES, _EVENTS, _LINKS = (
     )
 )
 _LINK_ORDER = "created_at, from_capsule, to_capsule, relation"
-_AWAITING_OWNER = "scope_id = ? AND (status = 'validated' OR unseen_counterexamples > 0)"
+_AWAITING_OWNER = (
+    "scope_id = ? AND (status = 'validated' OR unseen_counterexamples > 0 "
+    "OR (status = 'active' AND unconfirmed_successes > 0))"
+)
+# Every change is an event, so this orders updates without a clock. With `max(id)`, SQLite would
+# walk the events of the whole scope for each capsule.
+_LAST_EVENT = (
+    "(SELECT coalesce(max(e.id + 0), 0) FROM capsule_events e "
+    "WHERE e.scope_id = c.scope_id AND e.capsule_id = c.id)"
+)
 _TABLES = ("capsules", "capsule_events", "capsule_links", "capsule_spores", "capsule_cases")
 _LABELLED = (
     " AND EXISTS (SELECT 1 FROM labels l WHERE l.scope_id = c.scope_id "
@@ -134,12 +143,12 @@ def in_scope(
 ) -> list[CapsuleRow]:
     """Capsules with one label from each group, latest update first."""
     filters = _LABELLED.format(tx.in_list) * len(labels)
-    condition = f"scope_id = ?{filters} ORDER BY updated_at DESC, document_id DESC LIMIT ?"
+    condition = f"scope_id = ?{filters} ORDER BY {_LAST_EVENT} DESC, document_id DESC LIMIT ?"
     return _select(tx, condition, scope_id, *map(tx.as_list, labels), limit)
 
 
 def awaiting_owner(tx: Transaction, scope_id: int) -> list[CapsuleRow]:
-    return _select(tx, f"{_AWAITING_OWNER} ORDER BY updated_at, document_id", scope_id)
+    return _select(tx, f"{_AWAITING_OWNER} ORDER BY document_id", scope_id)
 
 
 def find_awaiting_owner(tx: Transaction, scope_id: int, capsule_id: str) -> CapsuleRow | None:
@@ -168,7 +177,7 @@ def containing(tx: Transaction, scope_id: int, text: str) -> list[tuple[int, str
     matches = " OR ".join(f"lower({column}) LIKE ? ESCAPE '!'" for column in columns)
     return tx.rows(
         f"SELECT document_id, status FROM capsules WHERE scope_id = ? AND ({matches}) "
-        "ORDER BY utility_score DESC, updated_at DESC, document_id",
+        "ORDER BY utility_score DESC, document_id DESC",
         (scope_id, *[pattern] * len(columns)),
     )
 

@@ -21,7 +21,8 @@ def insert(tx: Transaction, row: CheckpointRow) -> None:
 
 
 def newest(tx: Transaction, scope_id: int, limit: int = 2**62) -> list[CheckpointRow]:
-    sql = _SELECT + " ORDER BY taken_at DESC, sequence DESC LIMIT ?"
+    """The last saved first: `taken_at` is whatever the caller said."""
+    sql = _SELECT + " ORDER BY sequence DESC LIMIT ?"
     return [CheckpointRow(*row) for row in tx.rows(sql, (scope_id, limit))]
 
 

@@ -52,7 +52,7 @@ export function story({ events, spores, cases, dismissed }) {
 
 function eventEntry(event, isDismissed) {
   const type = event.event_type;
-  const name = capital(type.replace("application_", ""));
+  const name = capital(type.replace("application_", "").replace("_", " "));
   const words = {
     link: `${event.context.replaceAll("_", " ")} ${event.result}`,
     narrowing: `${event.context}\n${event.result}`,

@@ -48,7 +48,7 @@ function lesson({ capsule: record, next }) {
       Sources: record.source_refs.join(", "),
     }),
     unseen > 0 &&
-      banner("bad", "Challenged", `${plural(unseen, "counterexample")} to decide on.`, toReview()),
+      banner("bad", "Challenged", `${plural(unseen, "outcome")} against it to review.`, toReview()),
     record.status === "validated" &&
       !record.is_current &&
       banner(

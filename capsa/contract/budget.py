@@ -1,0 +1,73 @@
+"""Keep records that a tool reads by id or lists within the caller's budget."""
+
+from bisect import bisect_left
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from capsa.context import Context
+from capsa.core.envelope import Budget
+from capsa.core.fields import Model
+from capsa.retrieval.budget import Allocation, allocate
+
+# A text is cut to no fewer characters than this; a record that still does not fit is dropped.
+_SHORTEST = 40
+# A list keeps one item for this many characters that a text may keep.
+_CHARACTERS_AN_ITEM = 10
+
+
+def fit(
+    context: Context,
+    records: Sequence[Model],
+    max_bytes: int | None,
+    max_tokens: int | None,
+    *,
+    cut: Collection[str],
+) -> dict[str, Any]:
+    """An envelope's keys for `records`, with the longest of their fields in `cut` shortened."""
+
+    def shortened(length: int) -> list[Model]:
+        return [_shortened(record, length, cut) for record in records]
+
+    def room_for(wanted: Sequence[Model]) -> Allocation:
+        items = [record.model_dump_json() for record in wanted]
+        return allocate(
+            items, max_bytes=max_bytes, max_tokens=max_tokens, count_tokens=context.count_tokens
+        )
+
+    def overflows(wanted: Sequence[Model]) -> bool:
+        return len(room_for(wanted).kept) < len(wanted)
+
+    results, is_cut = records, overflows(records)
+    if is_cut:
+        lengths = range(_SHORTEST, _CHARACTERS_AN_ITEM * max(max_bytes or 0, max_tokens or 0))
+        too_long = bisect_left(lengths, True, key=lambda length: overflows(shortened(length)))
+        results = shortened(_SHORTEST + max(too_long - 1, 0))
+    room = room_for(results)
+    is_starved = is_cut and not room.kept
+    note = "Cut to fit the budget; a shortened text ends in …. Raise max_bytes or max_tokens."
+    return {
+        "status": "DEGRADED" if is_starved else "OK",
+        "degradation": "BUDGET_EXCEEDED" if is_starved else None,
+        "results": [results[index] for index in room.kept],
+        "notes": [note] if is_cut else [],
+        "budget": Budget(
+            returned=len(room.kept),
+            serialized_bytes=room.bytes,
+            serialized_tokens=room.tokens,
+            truncated=is_cut,
+            dropped=len(records) - len(room.kept),
+            max_bytes=max_bytes,
+            max_tokens=max_tokens,
+        ),
+    }
+
+
+def _shortened(value: Any, length: int, fields: Collection[str] | None = None) -> Any:
+    if isinstance(value, Model):
+        names = type(value).model_fields if fields is None else fields
+        return value.model_copy(
+            update={name: _shortened(getattr(value, name), length) for name in names}
+        )
+    if isinstance(value, list):
+        return [_shortened(item, length) for item in value[: length // _CHARACTERS_AN_ITEM]]
+    return f"{value[:length]}…" if isinstance(value, str) and len(value) > length else value
