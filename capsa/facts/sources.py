@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from capsa.core.files import is_open_database
+from capsa.core.files import expanded, is_open_database
 from capsa.core.text import collapse
 from capsa.core.worktree import WorkTree
 
@@ -74,6 +74,15 @@ _versions: dict[tuple[str, str], tuple[tuple[int, ...], SourceFile]] = {}
 def without_line(reference: str) -> str:
     """`docs/a.md:12` and `docs/a.md#setup` both come from `docs/a.md`."""
     return _LINE_SUFFIX.sub("", reference) or reference
+
+
+def file_name(tree: WorkTree | None, path: Path) -> str:
+    """An absolute path as it is stored: from the root of `tree`, else from home, else in full."""
+    if tree and (located := tree.locate(path)):
+        path = (path if path.is_relative_to(tree.root) else located).relative_to(tree.root)
+    elif path.is_relative_to(home := expanded("~")):
+        path = "~" / path.relative_to(home)
+    return path.as_posix().encode(errors="replace").decode()
 
 
 def unseen_file(tree: WorkTree | None, reference: str) -> str | None:

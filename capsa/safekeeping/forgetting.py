@@ -60,14 +60,14 @@ def forget(
         selector = selector.model_copy(update={"scope": context.resolve(selector.scope)})
     database = context.database
     with database.read() if dry_run else database.write() as tx:
-        selected = select(context, tx, selector)
+        selected, notes = select(context, tx, selector)
         records = [_describe(key, entry) for key, entry in selected.items()]
         if expected is not None and records != expected.records:
             raise CapsaError(
                 Code.VERSION_CONFLICT,
                 "The records have changed since the preview, so nothing was erased. Run it again.",
             )
-        notes = [
+        notes += [
             *_left_in_project(context, tx, selector),
             *_twins(context, tx, selected),
             *_successors(tx, selected),

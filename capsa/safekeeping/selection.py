@@ -1,9 +1,7 @@
 """Decide which records a request to forget covers."""
 
-import os
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from pathlib import Path
 from typing import Literal, NamedTuple, Self
 
 from pydantic import model_validator
@@ -12,10 +10,10 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model, Since, Until
 from capsa.core.scope import Scope
-from capsa.core.text import UNSTORABLE, collapse
+from capsa.core.text import UNSTORABLE
 from capsa.core.time import to_micros
 from capsa.facts.reading import MIN_ID_PREFIX
-from capsa.facts.sources import without_line
+from capsa.safekeeping.sources import from_source
 from capsa.store.backend import Transaction
 from capsa.store.tables import erasure, scopes
 from capsa.store.tables.erasure import Key, Version
@@ -57,8 +55,10 @@ class Selected(NamedTuple):
     versions: list[Version]
 
 
-def select(context: Context, tx: Transaction, selector: Selector) -> dict[Key, Selected]:
-    """Each record with all its revisions. Without ids, `selector` must name its scope."""
+def select(
+    context: Context, tx: Transaction, selector: Selector
+) -> tuple[dict[Key, Selected], list[str]]:
+    """Each record with all its revisions, and notes. Without ids, `selector` must have a scope."""
     visible = {
         scope_id: scope
         for scope_id, scope in scopes.all_scopes(tx).items()
@@ -68,8 +68,12 @@ def select(context: Context, tx: Transaction, selector: Selector) -> dict[Key, S
         found = [version for scope_id in visible for version in erasure.in_scope(tx, scope_id)]
     else:
         found = _named(tx, selector.ids, visible)
-    reasons: dict[Key, Reason] = dict.fromkeys(_matching(context, selector, found), "selected")
-    _add_related(tx, reasons, selector.with_replacements)
+    matching = _in_range(selector, found)
+    keys, notes = {version.key for version in matching}, list[str]()
+    if selector.source:
+        keys, notes = from_source(context, tx, selector.scope, selector.source, matching)
+    reasons: dict[Key, Reason] = dict.fromkeys(keys, "selected")
+    _add_related(tx, reasons, selector)
     known = {version.key for version in found}
     related = erasure.with_ids(tx, {key.id for key in reasons.keys() - known})
     selected: dict[Key, Selected] = {}
@@ -77,7 +81,7 @@ def select(context: Context, tx: Transaction, selector: Selector) -> dict[Key, S
         if (key := version.key) in reasons:
             entry = selected.setdefault(key, Selected(visible[key.scope_id], reasons[key], []))
             entry.versions.append(version)
-    return selected
+    return selected, notes
 
 
 def _named(tx: Transaction, ids: Sequence[str], visible: dict[int, Scope]) -> list[Version]:
@@ -111,41 +115,24 @@ def _named(tx: Transaction, ids: Sequence[str], visible: dict[int, Scope]) -> li
     return [version for versions in found.values() for version in versions]
 
 
-def _matching(context: Context, selector: Selector, versions: Iterable[Version]) -> set[Key]:
-    """The records of which any revision meets the conditions."""
+def _in_range(selector: Selector, versions: Iterable[Version]) -> list[Version]:
     if selector.since:
         since = to_micros(selector.since)
         versions = (version for version in versions if version.dated_at >= since)
     if selector.until:
         until = to_micros(selector.until)
         versions = (version for version in versions if version.dated_at <= until)
-    if selector.source:
-        names = _spellings(context, selector.scope, selector.source)
-        versions = (
-            version
-            for version in versions
-            if any(source in names or without_line(source) in names for source in version.sources)
-        )
-    return {version.key for version in versions}
+    return list(versions)
 
 
-def _spellings(context: Context, scope: Scope | None, source: str) -> set[str]:
-    """A file is stored by its path from the project's root, or in full. It may be gone by now."""
-    full = Path(os.path.abspath(source))  # noqa: PTH100
-    paths = {full, Path(os.path.realpath(source))}
-    names = {collapse(source), *map(str, paths), *(p.as_posix() for p in (Path(source), *paths))}
-    if scope and (tree := context.tree_of(scope)):
-        inside = (path for path in paths if path.is_relative_to(tree.root))
-        names |= {path.relative_to(tree.root).as_posix() for path in inside}
-    return names | {f"./{name}" for name in names}
-
-
-def _add_related(tx: Transaction, reasons: dict[Key, Reason], with_replacements: bool) -> None:
+def _add_related(tx: Transaction, reasons: dict[Key, Reason], selector: Selector) -> None:
     scope_ids = {key.scope_id for key in reasons}
     replaced = [pair for scope_id in scope_ids for pair in erasure.replacements(tx, scope_id)]
-    if with_replacements:
+    if selector.with_replacements:
         _follow(reasons, replaced, "later")
-    _follow(reasons, ((new, old) for old, new in replaced), "earlier")
+    # What a file's fact replaced goes only if it is from that file too.
+    if not selector.source:
+        _follow(reasons, ((new, old) for old, new in replaced), "earlier")
     for scope_id in scope_ids:
         for item, capsule in erasure.consumed(tx, scope_id):
             if capsule in reasons:

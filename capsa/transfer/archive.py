@@ -19,6 +19,7 @@ from capsa.transfer.items import Item, Reading, Verdict, Whole, attempt, invalid
 from capsa.transfer.readers.json_values import Value
 
 FORMAT_NAME = "capsa-export"
+EXPORT = "Capsa export"
 HEADER = {"format": FORMAT_NAME, "version": 1}
 END = {"record": "end"}
 _ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=datetime.isoformat)
@@ -74,7 +75,7 @@ def read_archive(values: Iterable[Value]) -> Reading:
             items.append(Item(line, attempt(_record, data)))
     if last.data != END:
         items.append(Item(last.line, invalid("the export is cut off here; export it again.")))
-    return Reading("Capsa export", items)
+    return Reading(EXPORT, items)
 
 
 @stored_before()

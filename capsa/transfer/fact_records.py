@@ -48,6 +48,7 @@ _PLAIN = (
         "verified_by",
         "confidence",
         "text",
+        "origin",
     ),
 )
 
@@ -89,6 +90,8 @@ class FactRecord(Whole):
     freshness: _Policy
     watched_path: Annotated[str, stored_text(4096, normalise=str)] | None = None
     recorded_stale: bool = False
+    # The file that it was imported from. A folder's random name must not be refused as a secret.
+    origin: Annotated[str, Field(max_length=4096, pattern=r"^[^\x00]+$")] | None = None
     source_timestamp: Timestamp | None = None
     created_at: Timestamp
     last_verified_at: Timestamp | None = None

@@ -11,15 +11,16 @@ from capsa.core.scope import Scope
 from capsa.facts.storing import BATCH
 from capsa.retrieval.tidying import tidy_after
 from capsa.store.tables import scopes
-from capsa.transfer.archive import KINDS
+from capsa.transfer.archive import EXPORT, KINDS
 from capsa.transfer.checkpoint_records import CheckpointRecord
 from capsa.transfer.earlier import Notes
+from capsa.transfer.fact_records import FactRecord
 from capsa.transfer.items import Hints, Item, Reading, Whole
 from capsa.transfer.people import scopes_of
 from capsa.transfer.recognition import read_file
 from capsa.transfer.report import FileSummary
 from capsa.transfer.report import ImportReport as ImportReport
-from capsa.transfer.statements import Run, StatementImport, passages_of
+from capsa.transfer.statements import Run, StatementImport, origin_of, passages_of
 
 
 def import_files(
@@ -119,6 +120,11 @@ class _File:
                 yield from job.store(list(self._batches(items)))
                 job.finish()
                 continue
+            # The facts of a Capsa export keep the origins that they had.
+            origin = origin_of(context, scope, self.path)
+            for item in items:
+                if self.reading.format != EXPORT and isinstance(item.content, FactRecord):
+                    item.content.origin = origin
             kind = next(kind for kind in KINDS if kind.model is model)
             restore = kind.restorer(context, [item.content for item in items], report.approved)
             for batch in self._batches(items) if kind.is_batched else [items]:

@@ -13,6 +13,7 @@ from capsa.facts import bulk, drafts, updating
 from capsa.facts.drafts import Draft, submit_draft
 from capsa.facts.freshness import freshness_of
 from capsa.facts.records import CANDIDATE, CURRENT, Outcome
+from capsa.facts.sources import file_name
 from capsa.facts.storing import Embeddings, Submission, new_texts, store
 from capsa.store.tables.facts import FactRow
 from capsa.transfer import earlier
@@ -49,6 +50,11 @@ def passages_of(reading: Reading) -> list[str]:
     return [fold(fields["text"]) for fields in contents if isinstance(fields, dict)]
 
 
+def origin_of(context: Context, scope: Scope, path: Path) -> str:
+    """What `forget` knows the file by, however its path was spelt."""
+    return file_name(context.tree_of(scope), Path(os.path.realpath(path)))
+
+
 class StatementImport:
     def __init__(
         self,
@@ -62,6 +68,7 @@ class StatementImport:
         self.context, self.report, self.path, self.seen = context, report, path, run.previewed
         self.scope = scope
         self.label, in_tree = self._name(reading.is_notes)
+        self.origin = origin_of(context, scope, path)
         self.is_watched = in_tree and reading.is_notes
         self.method = earlier.FROM_NOTES if reading.is_notes else "import"
         self.passages = run.passages if reading.is_notes else None
@@ -104,7 +111,7 @@ class StatementImport:
         for item, error in checked.refused:
             report.count(self.path, item, error)
         report.duplicates += len(checked.entries) - len(wanted)
-        submissions = [entry.submission for entry in wanted]
+        submissions = [s._replace(row=s.row._replace(origin=self.origin)) for _, _, s in wanted]
         outcomes = store(self.context, self.scope, submissions, embedded, dry_run=report.dry_run)
         for (item, draft, _), outcome in zip(wanted, outcomes, strict=True):
             report.count(self.path, item, self._settle(item, draft, outcome), self.scope)
@@ -119,16 +126,11 @@ class StatementImport:
         """How sources name the file, and whether it is in the working tree of the scope."""
         path = Path(os.path.abspath(self.path))  # noqa: PTH100
         tree = self.context.tree_of(self.scope)
-        located = tree and tree.locate(path)
-        if tree and located:
-            name = (path if path.is_relative_to(tree.root) else located).relative_to(tree.root)
-        elif not is_notes:
-            name = Path(path.name)
-        else:
-            # Many files are called CLAUDE.md, and an edit of one must not retire another's facts.
-            name = "~" / path.relative_to(Path.home()) if path.is_relative_to(Path.home()) else path
-        label = name.as_posix().encode(errors="replace")[-_MAX_LABEL_BYTES:].decode(errors="ignore")
-        return label, bool(located) and label == name.as_posix()
+        in_tree = bool(tree and tree.locate(path))
+        # Many files are called CLAUDE.md, and an edit of one must not retire another's facts.
+        name = file_name(tree, path) if in_tree or is_notes else file_name(None, Path(path.name))
+        label = name.encode()[-_MAX_LABEL_BYTES:].decode(errors="ignore")
+        return label, in_tree and label == name
 
     def _compare(self, texts: list[str], run: Run) -> None:
         rows = run.notes.imported_from(self.label)

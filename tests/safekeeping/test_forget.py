@@ -122,6 +122,70 @@ def test_a_source_is_found_however_its_path_is_spelt(repository, memory, monkeyp
     assert set(erased(memory.forget(source=source))) == {"we use npm", "we use git"}
 
 
+@pytest.fixture
+def namesakes(memory, tmp_path):
+    """Two files of one name, outside any repository. One row of each cites a source of its own."""
+    for name in "ab":
+        (tmp_path / name).mkdir()
+        rows = f"text,source\nplain of {name},\ncited of {name},wiki\nlast of {name},\n"
+        (tmp_path / name / "notes.csv").write_text(rows)
+        memory.import_files(f"{name}/notes.csv", scope=SHOP)
+    memory.import_files("a/notes.csv", scope=SHOP, approve=True)
+    return tmp_path / "a" / "notes.csv"
+
+
+OF_A = {"plain of a", "cited of a", "last of a"}
+
+
+def test_a_source_is_exactly_what_came_from_that_file(memory, namesakes, encoder, monkeypatch):
+    namesakes.unlink()
+    by_name = memory.forget(scope=SHOP, source="notes.csv")
+    assert by_name.records == [] and "b/notes.csv" in by_name.notes[0]
+    cited = memory.forget(scope=SHOP, source="wiki", dry_run=True)
+    assert set(erased(cited)) == {"cited of a", "cited of b"}
+
+    memory.export("all.jsonl")
+    assert memory.forget(scope=SHOP, source="all.jsonl").records == []
+    with capsa.open("second.db", model=encoder) as second:
+        second.import_files("all.jsonl")
+        assert set(erased(second.forget(scope=SHOP, source="a/notes.csv"))) == OF_A
+    monkeypatch.chdir(namesakes.parent)
+    report = memory.forget(scope=SHOP, source="notes.csv")
+    assert {record.text: record.revisions for record in report.records} == dict.fromkeys(OF_A, 2)
+    assert len(memory.list_facts(scope=SHOP).results) == 3
+
+
+def test_imports_of_format_1_are_told_apart_by_what_the_file_holds(memory, db, namesakes):
+    sql(db, "UPDATE facts SET origin = NULL")
+    assert memory.forget(scope=SHOP, source="notes.csv").records == []
+
+    report = memory.forget(scope=SHOP, source=namesakes)
+    assert set(erased(report)) == OF_A and "earlier release" in report.notes[0]
+    (namesakes.parent.parent / "b" / "notes.csv").unlink()
+    assert set(erased(memory.forget(scope=SHOP, source="notes.csv"))) == {"plain of b", "last of b"}
+
+
+@pytest.mark.parametrize("name", ["notes.md", "notes.txt"])
+def test_namesakes_in_and_outside_a_repository(repository, memory, monkeypatch, name):
+    folders = {"root": repository, "docs": repository / "docs", "home": Path.home()}
+    for label, folder in folders.items():
+        folder.mkdir(exist_ok=True)
+        (folder / name).write_text(f"we use {label}\n")
+        memory.import_files(folder / name)
+    assert list(erased(memory.forget(source=name, dry_run=True))) == ["we use root"]
+    monkeypatch.chdir(folders["docs"])
+    assert list(erased(memory.forget(source=name))) == ["we use docs"]
+    assert memory.forget(source=name).records == []
+    assert list(erased(memory.forget(source=f"~/{name}"))) == ["we use home"]
+
+
+def test_a_source_leaves_what_its_fact_replaced(memory):
+    old = add(memory, "we use npm")
+    memory.replace(old, "we use pnpm", source="wiki")
+    assert list(erased(memory.forget(scope=SHOP, source="wiki"))) == ["we use pnpm"]
+    assert history(memory) == {"we use npm"} and memory.doctor().faults == []
+
+
 def test_a_date_range_is_inclusive_and_in_utc(memory):
     for time in ("03-01T23:30", "03-02T00:00", "03-02T23:59", "03-03T00:00"):
         add(memory, f"seen at {time}", source_time=f"2025-{time}Z")

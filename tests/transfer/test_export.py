@@ -16,7 +16,10 @@ from tests.support import CAPSA, SHOP, refused, texts
 
 OTHER = capsa.Scope.project("other")
 # What is particular to one file, as its tokens are, or is made again from the records.
-DERIVED = ("settings", "scopes", "tokens", "compaction_runs", "terms", "postings", "vec", "sqlite_")
+DERIVED = (
+    *("settings", "scopes", "tokens", "compaction_runs", "terms", "postings"),
+    *("vec", "staged_vectors", "sqlite_"),
+)
 
 
 @pytest.fixture

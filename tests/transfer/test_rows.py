@@ -152,6 +152,7 @@ def test_a_column_can_be_named_and_commas_in_a_lone_column_are_text(take, stored
     [
         ("a.csv", "name,age\nAda,36\n"),
         ("a.csv", 'text,tags\n"Never closed,ops\nNext,db\n'),
+        ("a.csv", "kind,date,tags,source\nfact,2025-03-25,a,b\nfact,2025-03-25,c,d\n"),
         ("a.json", '[{"text": "Cut'),
         ("a.json", "[" * 100_000),
         ("a.txt", "Привет".encode("cp1251")),
@@ -160,7 +161,7 @@ def test_a_column_can_be_named_and_commas_in_a_lone_column_are_text(take, stored
         ("a.db", b"SQLite format 3\0" + b"x" * 200),
         ("big.txt", "x" * 300_000),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_an_unreadable_file_stops_the_import_first(
     memory, stored, tmp_path, monkeypatch, name, content
@@ -340,7 +341,7 @@ def test_the_mcp_memory_graph(take, stored):
     ]
 
 
-def test_a_soba_log_gives_its_checkpoints_and_not_its_messages(take, stored):
+def test_a_soba_log_gives_its_checkpoints_and_not_its_messages(take, stored, memory):
     checkpoint = {
         "type": "context_capsule",
         "id": "e2",
@@ -356,6 +357,7 @@ def test_a_soba_log_gives_its_checkpoints_and_not_its_messages(take, stored):
     assert first.restored == {"project shop": {"checkpoint": 1}}
     assert [line for line, _ in refusals(first)] == [3]
     assert (second.stored, second.duplicates, stored()) == (0, 1, [])
+    assert memory.forget(scope=SHOP, source="log.jsonl").records[0].id == "ck_0123456789ab"
 
 
 def test_an_agent_imports_only_candidates(db, encoder, tmp_path):

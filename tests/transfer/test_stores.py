@@ -107,6 +107,8 @@ def test_factlane_keeps_ids_states_and_lineage(memory, tmp_path):
     assert memory.find(identifier(102)).contradiction_state == "UNRESOLVED"
     assert texts(memory.search("we use", scope=SHOP)) == ["We use pnpm"]
     assert memory.import_files(path).duplicates == 5
+    path.unlink()
+    assert len(memory.forget(scope=SHOP, source=path).records) == 3
 
 
 def test_a_later_import_catches_up(memory, tmp_path):
@@ -259,3 +261,6 @@ def test_capsule_engine_keeps_ids_statuses_and_events(memory, engine, approve):
     assert {hit.id for hit in found} == ({"retry", "cache"} if approve else {"retry"})
     again = memory.import_files(engine, scope=SHOP)
     assert (again.stored, again.duplicates) == (0, 4)
+    memory.capsules.spore(kind="gotcha", statement="Of our own", scope=SHOP)
+    forgotten = memory.forget(scope=SHOP, source=engine).records
+    assert sorted(entry.id for entry in forgotten) == ["cache", "retry", "s"]

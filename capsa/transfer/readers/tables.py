@@ -33,10 +33,13 @@ class Header(NamedTuple):
 def find_header(text: str, hints: Hints) -> Header | None:
     headers = []
     for separator in _SEPARATORS:
+        most = 0
         with suppress(_Malformed):
             for line, names in islice(_rows(text[:_HEADER_CHARACTERS], separator), _HEADER_ROWS):
                 fields = {found[0] for name in names if (found := field_of(name, hints.column))}
-                if "text" in fields:
+                # Below a header without a text column, a cell that says "fact" is only a value.
+                most = max(most, len(fields))
+                if "text" in fields and (len(fields) == most or most < 3):
                     width = sum(bool(name.strip()) for name in names)
                     own = separator if len(names) > 1 else _NO_SEPARATOR
                     headers.append(Header(len(fields), width, -line, own, names))
