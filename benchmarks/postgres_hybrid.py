@@ -30,7 +30,7 @@ from capsa.eval.beir import read_beir
 from capsa.eval.cached_encoder import CachedEncoder
 from capsa.eval.labelled import Passage
 from capsa.eval.scratch import Scratch, scope_named, scratch_store
-from capsa.retrieval.encoder.catalog import GRANITE, load_encoder
+from capsa.retrieval.encoder.models import GRANITE, load_encoder
 
 STORE, RECIPE, AGREEMENT = (f"capsa_bench_{name}" for name in ("store", "recipe", "agreement"))
 SCOPE = "speed"

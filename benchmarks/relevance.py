@@ -15,7 +15,6 @@ from capsa.eval import metrics
 from capsa.eval.runner import read_set
 from capsa.eval.scratch import scratch_store
 from capsa.eval.trust import spread
-from capsa.retrieval.fusion import Weights
 
 LANGUAGES = ("zh", "ru", "ar")
 SETS = (
@@ -70,7 +69,7 @@ def headline(scratch, labelled, name, data):
 def ablation(scratch, labelled, name, data):
     row = {}
     for label, changes in ABLATIONS.items():
-        scratch.memory.context.index.weights = Weights(**changes)
+        scratch.memory.context.searcher.weights = changes
         row[label] = mean(quality(scratch, labelled, name, labelled.questions[1::2]))
     return row
 

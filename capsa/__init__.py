@@ -9,7 +9,7 @@ if TYPE_CHECKING:
     from capsa.core.scope import Scope
     from capsa.facts.records import Fact
     from capsa.memory import Memory, open
-    from capsa.retrieval.encoder.base import Encoder
+    from capsa.retrieval.encoder.models import Encoder
 
 __all__ = ["Authority", "CapsaError", "Encoder", "Fact", "Memory", "Scope", "open"]
 
@@ -17,7 +17,7 @@ __all__ = ["Authority", "CapsaError", "Encoder", "Fact", "Memory", "Scope", "ope
 _HOMES = {
     "Authority": "capsa.core.authority",
     "CapsaError": "capsa.core.errors",
-    "Encoder": "capsa.retrieval.encoder.base",
+    "Encoder": "capsa.retrieval.encoder.models",
     "Fact": "capsa.facts.records",
     "Memory": "capsa.memory",
     "Scope": "capsa.core.scope",

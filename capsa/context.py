@@ -13,13 +13,12 @@ from capsa.core.progress import Progress
 from capsa.core.scope import Scope
 from capsa.core.time import Clock, to_micros
 from capsa.core.worktree import WorkTree
-from capsa.retrieval.budget import TokenCounter
-from capsa.retrieval.engine import Engine
+from capsa.retrieval.ranking.budget import TokenCounter
+from capsa.retrieval.searcher import Searcher
 from capsa.store.backend import Database
 
 if TYPE_CHECKING:
-    from capsa.retrieval.embedder import Embedder
-    from capsa.retrieval.index import Index
+    from capsa.retrieval.encoder.embedder import Embedder
 
 # How many missing vectors one write makes up for, so that no write waits long for others' work.
 _BACKFILL_PER_WRITE = 32
@@ -28,7 +27,7 @@ _BACKFILL_PER_WRITE = 32
 @dataclass(frozen=True)
 class Context:
     database: Database
-    engine: Engine
+    searcher: Searcher
     authority: Authority
     clock: Clock
     progress: Progress
@@ -38,11 +37,7 @@ class Context:
 
     @property
     def embedder(self) -> "Embedder":
-        return self.engine.embedder
-
-    @property
-    def index(self) -> "Index":
-        return self.engine.index
+        return self.searcher.embedder
 
     def now(self) -> int:
         return to_micros(self.clock())
@@ -81,7 +76,7 @@ class Context:
 
     def backfill(self) -> None:
         """After a write, encode a few records that were stored while the model was missing."""
-        from capsa.retrieval.reindex import fill_vectors
+        from capsa.retrieval.index.writer import fill_vectors
 
         if self.embedder.is_loaded and not self.embedder.failure:
             # The write has committed, and must not be reported as failed.
@@ -90,7 +85,9 @@ class Context:
 
     def audit(self, operation: str, scope: Scope) -> dict[str, Any]:
         # The count is the whole process's, so it would tell a guest what other callers do.
-        calls = {} if self.authority.is_guest else {"local_embedding_calls": self.engine.calls}
+        calls = (
+            {} if self.authority.is_guest else {"local_embedding_calls": self.searcher.model_calls}
+        )
         return {
             "request_id": str(uuid.uuid4()),
             "operation": operation,

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import capsa
-from capsa.retrieval.budget import estimate_tokens
+from capsa.retrieval.ranking.budget import estimate_tokens
 from tests.support import SHOP, refused, texts
 
 USER = capsa.Scope.user()

@@ -6,7 +6,6 @@ import threading
 import pytest
 
 from capsa.facts import bulk, storing
-from capsa.retrieval import tidying
 from capsa.transfer import importing
 from tests.safekeeping.support import on_disk
 from tests.support import SHOP, refused, texts
@@ -89,7 +88,8 @@ def test_a_large_write_leaves_the_keyword_index_in_one_segment(memory, store_lin
         with memory.context.database.read() as tx:
             return tx.value("SELECT count(DISTINCT segid) FROM terms_idx")
 
-    monkeypatch.setattr(tidying, "_FEWEST_WRITTEN", 30)
+    monkeypatch.setattr("capsa.retrieval.index.writer._FEWEST_WRITTEN", 30)
+    monkeypatch.setattr("capsa.store.sqlite.indexes._MERGED_PAGES", 1)
     monkeypatch.setattr("capsa.store.sqlite.indexes._MERGED_PAGES", 1)
     store_lines([f"Short note {number}" for number in range(25)])
     assert segments() == 3

@@ -14,7 +14,7 @@ import numpy as np
 
 import capsa
 from capsa.core.secrets import find_secrets
-from capsa.retrieval.encoder.base import Floats, unit_rows
+from capsa.retrieval.encoder.models import Floats, unit_rows
 
 DIMENSIONS = 384
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 from huggingface_hub.constants import HF_HOME
 
 from benchmarks.speed.workspace import ROOT, Unavailable, Workspace
-from capsa.retrieval.encoder.catalog import GRANITE
+from capsa.retrieval.encoder.models import GRANITE
 
 _NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",

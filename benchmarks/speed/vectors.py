@@ -12,7 +12,7 @@ from benchmarks.speed.workspace import COPIES, Workspace
 from capsa.core.locations import cache_directory
 from capsa.core.progress import batched
 from capsa.core.text import digest
-from capsa.retrieval.encoder.base import unit_rows
+from capsa.retrieval.encoder.models import unit_rows
 
 # A copy's vector moves by this share of its distance from the centre: a cosine of about 0.9.
 _NOISE = 0.5

@@ -16,7 +16,7 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.core.text import canonical_json, digest, fold
-from capsa.retrieval.indexing import rewrite_text
+from capsa.retrieval.index.writer import rewrite_text
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, idempotency
 from capsa.store.tables.capsules import CapsuleRow

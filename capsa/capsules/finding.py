@@ -12,9 +12,8 @@ from capsa.core.fields import Model
 from capsa.core.scope import Scope
 from capsa.recall import search as shared
 from capsa.recall.request import SearchRequest, SearchResponse
-from capsa.retrieval.analyzer import document_terms
-from capsa.retrieval.catalog import Filter
-from capsa.retrieval.query import Query
+from capsa.retrieval.query import Filter, Query
+from capsa.retrieval.text.analyzer import document_terms
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules
 from capsa.store.tables.capsules import CapsuleRow
@@ -77,15 +76,13 @@ def similar(context: Context, scope: Scope, row: CapsuleRow) -> list[Similar]:
     with context.database.read() as tx:
         if not capsules.count_by_status(tx, ledger.scope_id(tx, scope)):
             return []
-    with context.index.searching(query) as (tx, _):
-        if (ranker := context.index.ranker(tx, scope)) is None:
+    with context.searcher.read(scope, query) as reader:
+        if reader is None:
             return []
         wanted = Filter(history=True, kinds=("capsule",))
-        selection, _ = ranker.catalog.select(tx, wanted, context.now())
-        ranked = ranker.rank(tx, query, selection, _MAX_SIMILAR)
-        rows = {
-            r.document_id: r for r in capsules.by_documents(tx, [h.document_id for h in ranked])
-        }
+        ranked = reader.search(query, wanted, _MAX_SIMILAR, context.now()).hits
+        ids = [hit.document_id for hit in ranked]
+        rows = {other.document_id: other for other in capsules.by_documents(reader.tx, ids)}
     own, found = words(row), []
     for hit in ranked:
         other = rows[hit.document_id]

@@ -16,8 +16,8 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.core.text import UNSTORABLE, canonical_json, fold, lookup_key, slug
 from capsa.facts.records import tag_label
-from capsa.retrieval.embedder import Embedding
-from capsa.retrieval.indexing import Document, add_documents
+from capsa.retrieval.encoder.embedder import Embedding
+from capsa.retrieval.index.writer import Document, add_documents
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, documents, observations, scopes
 from capsa.store.tables.capsules import CapsuleRow, EventRow

@@ -7,8 +7,8 @@ from capsa.context import Context
 from capsa.core.fields import Model
 from capsa.core.progress import Progress, batched, no_progress
 from capsa.core.scope import Scope
-from capsa.retrieval.indexing import drop_vectors
-from capsa.retrieval.space import stored_space
+from capsa.retrieval.encoder.space import stored_space
+from capsa.retrieval.index.writer import drop_vectors
 from capsa.store.backend import Database, let_writers_pass
 from capsa.store.tables import documents, scopes
 

@@ -4,8 +4,8 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model
 from capsa.core.scope import Scope
-from capsa.retrieval.encoder.base import Encoder
-from capsa.retrieval.reindex import fill_vectors, switch_model
+from capsa.retrieval.encoder.models import Encoder
+from capsa.retrieval.index.writer import fill_vectors, switch_model
 from capsa.store.tables import scopes
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from capsa.context import Context
 from capsa.core.envelope import Budget
 from capsa.core.fields import Model
-from capsa.retrieval.budget import Allocation, allocate
+from capsa.retrieval.ranking.budget import Allocation, allocate
 
 # A text is cut to no fewer characters than this; a record that still does not fit is dropped.
 _SHORTEST = 40

@@ -23,7 +23,7 @@ from capsa.handoff.building import ExportOptions
 from capsa.handoff.checkpoint import Artifacts, CamelModel, Metrics, PortableState
 from capsa.handoff.validation import Issue
 from capsa.recall.request import ByteBudget, ResultCount, TokenBudget
-from capsa.retrieval.budget import allocate
+from capsa.retrieval.ranking.budget import allocate
 
 # Some clients refuse a result of over 25,000 tokens.
 _ANSWER_TOKENS = 10_000

@@ -9,7 +9,7 @@ from rank_bm25 import BM25Okapi
 from capsa.eval.labelled import LabelledSet
 from capsa.eval.metrics import summarise
 from capsa.eval.report import Run
-from capsa.retrieval.analyzer import document_terms, query_terms
+from capsa.retrieval.text.analyzer import document_terms, query_terms
 
 
 def run_baseline(labelled: LabelledSet, depth: int) -> Run:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from capsa.core.text import sha256
-from capsa.retrieval.encoder.base import Encoder, Floats
+from capsa.retrieval.encoder.models import Encoder, Floats
 
 _KEY_BYTES = 16
 

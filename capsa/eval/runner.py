@@ -21,7 +21,7 @@ from capsa.eval.trust import everyday_questions, measure_trust, spread
 from capsa.memory import Memory
 from capsa.memory.base import StrPath
 from capsa.recall.request import SearchResponse
-from capsa.retrieval.encoder.base import Encoder
+from capsa.retrieval.encoder.models import Encoder
 
 MODES = ("hybrid", "keyword", "semantic")
 DEPTH = 10

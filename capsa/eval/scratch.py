@@ -20,8 +20,7 @@ from capsa.facts.drafts import Draft, submit_draft
 from capsa.facts.storing import BATCH
 from capsa.memory import Memory
 from capsa.recall.request import SearchResponse
-from capsa.retrieval.encoder.base import Encoder
-from capsa.retrieval.encoder.catalog import DEFAULT_MODEL
+from capsa.retrieval.encoder.models import DEFAULT_MODEL, Encoder
 from capsa.store.tables import scopes
 
 

@@ -10,7 +10,7 @@ from capsa.core.progress import batched
 from capsa.core.scope import Scope
 from capsa.facts.records import Outcome
 from capsa.facts.storing import BATCH, Embeddings, Submission, embed, new_texts, store
-from capsa.retrieval.tidying import tidy_after
+from capsa.retrieval.index.writer import merge_after_bulk_write
 
 Batch = TypeVar("Batch")
 Checked = TypeVar("Checked")
@@ -27,7 +27,7 @@ def store_all(
         lambda batch: (batch, new_texts(context, scope, batch)),
         partial(store, context, scope),
     )
-    tidy_after(context.database, len(submissions))
+    merge_after_bulk_write(context.database, len(submissions))
 
 
 def in_batches(

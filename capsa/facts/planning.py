@@ -26,7 +26,7 @@ from capsa.facts.records import (
     tags_of,
 )
 from capsa.facts.requests import FreshnessInput, ProvenanceInput, UpdateRequest, Verification
-from capsa.retrieval.indexing import text_key
+from capsa.retrieval.index.writer import text_key
 from capsa.store.backend import Transaction
 from capsa.store.tables import facts
 from capsa.store.tables.facts import FactRow

@@ -25,7 +25,7 @@ from capsa.facts.records import (
     to_fact,
 )
 from capsa.facts.watch_list import stale_by_file
-from capsa.retrieval.budget import allocate
+from capsa.retrieval.ranking.budget import allocate
 from capsa.store.backend import Transaction
 from capsa.store.tables import facts, lifecycle, scopes
 from capsa.store.tables.documents import NEVER

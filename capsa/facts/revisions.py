@@ -21,8 +21,8 @@ from capsa.facts.records import (
     type_label,
 )
 from capsa.facts.sources import without_line
-from capsa.retrieval.embedder import Embedding
-from capsa.retrieval.indexing import Document, add_documents
+from capsa.retrieval.encoder.embedder import Embedding
+from capsa.retrieval.index.writer import Document, add_documents
 from capsa.store.backend import Transaction
 from capsa.store.tables import documents, facts
 from capsa.store.tables.facts import FactRow

@@ -15,8 +15,8 @@ from capsa.facts import revisions, rules
 from capsa.facts.grounds import complete_grounds
 from capsa.facts.records import CANDIDATE, CURRENT, Outcome
 from capsa.facts.requests import StoreRequest
-from capsa.retrieval.embedder import Embedding
-from capsa.retrieval.indexing import text_key
+from capsa.retrieval.encoder.embedder import Embedding
+from capsa.retrieval.index.writer import text_key
 from capsa.store.backend import Transaction
 from capsa.store.tables import facts, idempotency, scopes
 from capsa.store.tables.facts import FactRow

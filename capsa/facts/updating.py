@@ -11,7 +11,7 @@ from capsa.facts.planning import Plan, Planner
 from capsa.facts.records import CANDIDATE, CURRENT, Outcome
 from capsa.facts.requests import UpdateRequest
 from capsa.facts.storing import Embeddings, embed
-from capsa.retrieval.indexing import stored_embeddings
+from capsa.retrieval.index.writer import stored_embeddings
 from capsa.store.backend import Transaction
 from capsa.store.tables import facts, idempotency, scopes
 from capsa.store.tables.facts import FactRow

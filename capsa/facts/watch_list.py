@@ -3,16 +3,13 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from itertools import chain
-from typing import Self
-from weakref import WeakKeyDictionary
 
 from capsa.context import Context
 from capsa.core.scope import Scope
-from capsa.core.worktree import WorkTree
 from capsa.facts.freshness import has_changed
 from capsa.facts.records import parse_policy
 from capsa.facts.sources import SourceFile, read_source
-from capsa.store.backend import Database, Transaction
+from capsa.store.backend import Transaction
 from capsa.store.tables import facts, lifecycle
 from capsa.store.tables.documents import NEVER
 from capsa.store.tables.facts import Watch
@@ -36,50 +33,38 @@ class _WatchedFile:
 
 
 class _WatchList:
-    """As of one state of the scope. Threads on older snapshots may go on using it."""
+    """A scope's watched files. A state is never changed, since older snapshots may be using it."""
 
-    def __init__(self, scope: ScopeRow, files: Mapping[str, _WatchedFile]) -> None:
-        self.scope = scope
-        self.files = files
+    def __init__(self) -> None:
+        self._state: tuple[ScopeRow, Mapping[str, _WatchedFile]] | None = None
 
-    @classmethod
-    def read(cls, tx: Transaction, scope: ScopeRow) -> Self:
-        by_path = _by_path(facts.watched(tx, scope.id))
-        return cls(scope, {path: _WatchedFile(watches) for path, watches in by_path.items()})
-
-    def at(self, tx: Transaction, scope: ScopeRow) -> "_WatchList":
-        if scope == self.scope:
-            return self
-        if scope.epoch != self.scope.epoch or scope.sequence < self.scope.sequence:
-            return self.read(tx, scope)
-        changed = facts.watches_changed_since(tx, scope.id, self.scope.sequence)
-        files = dict(self.files)
-        for path, watches in _by_path(changed).items():
-            earlier = files.pop(path).watches if path in files else []
-            latest = {watch.document_id: watch for watch in (*earlier, *watches)}
-            if kept := [watch for watch in latest.values() if changed.get(watch, True)]:
-                files[path] = _WatchedFile(kept)
-        return _WatchList(scope, files)
-
-    def stale(self, tree: WorkTree | None) -> frozenset[int]:
-        """Without a tree, as the last recheck recorded."""
-        return frozenset(
-            chain.from_iterable(
-                file.outdated_by(read_source(tree, path)) if tree else file.recorded
-                for path, file in self.files.items()
-            )
-        )
-
-
-_watch_lists: WeakKeyDictionary[Database, dict[int, _WatchList]] = WeakKeyDictionary()
+    def files(self, tx: Transaction, scope: ScopeRow) -> Mapping[str, _WatchedFile]:
+        known, files = self._state or (None, {})
+        if known is None or known.epoch != scope.epoch or known.sequence > scope.sequence:
+            by_path = _by_path(facts.watched(tx, scope.id))
+            files = {path: _WatchedFile(watches) for path, watches in by_path.items()}
+        elif known != scope:
+            changed = facts.watches_changed_since(tx, scope.id, known.sequence)
+            files = dict(files)
+            for path, watches in _by_path(changed).items():
+                earlier = files.pop(path).watches if path in files else []
+                latest = {watch.document_id: watch for watch in (*earlier, *watches)}
+                if kept := [watch for watch in latest.values() if changed.get(watch, True)]:
+                    files[path] = _WatchedFile(kept)
+        self._state = scope, files
+        return files
 
 
 def stale_by_file(context: Context, tx: Transaction, scope: Scope, row: ScopeRow) -> frozenset[int]:
-    """The documents of current facts whose files have changed."""
-    known = _watch_lists.setdefault(context.database, {})
-    earlier = known.get(row.id)
-    watches = known[row.id] = earlier.at(tx, row) if earlier else _WatchList.read(tx, row)
-    return watches.stale(context.tree_of(scope)) if watches.files else frozenset()
+    """The documents of current facts whose files have changed; without a tree, as last recorded."""
+    files = context.searcher.cache(row.id, _WatchList).files(tx, row)
+    tree = context.tree_of(scope) if files else None
+    return frozenset(
+        chain.from_iterable(
+            file.outdated_by(read_source(tree, path)) if tree else file.recorded
+            for path, file in files.items()
+        )
+    )
 
 
 def stale_documents(

@@ -9,7 +9,7 @@ from capsa.core.scope import Scope
 from capsa.handoff.building import Entry, ExportOptions
 from capsa.recall.request import MAX_RESULTS, SearchRequest
 from capsa.recall.search import search
-from capsa.retrieval.budget import allocate
+from capsa.retrieval.ranking.budget import allocate
 
 # A search ranks everything, and a handoff leaves the machine. So a record that shares no word with
 # the query goes only when the search is a strong match, and it is this near to the nearest record.

@@ -21,14 +21,14 @@ from capsa.memory.safekeeping import SafekeepingMethods
 from capsa.memory.tokens import TokenMethods
 from capsa.memory.transfer import TransferMethods
 from capsa.memory.upkeep import UpkeepMethods
-from capsa.retrieval.budget import TokenCounter, estimate_tokens
-from capsa.retrieval.engine import Engine
+from capsa.retrieval.ranking.budget import TokenCounter, estimate_tokens
+from capsa.retrieval.searcher import Searcher
 from capsa.store import open_database
 
 if TYPE_CHECKING:
     from capsa.capsules.api import Capsules
     from capsa.handoff.api import Handoffs
-    from capsa.retrieval.encoder.base import Encoder
+    from capsa.retrieval.encoder.models import Encoder
 
 
 class Memory(
@@ -103,7 +103,7 @@ def open(
     return Memory(
         Context(
             database=database,
-            engine=Engine(database, model, progress),
+            searcher=Searcher(database, model, progress),
             authority=authority,
             clock=clock,
             progress=progress,

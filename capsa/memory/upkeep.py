@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from capsa.compaction.job import CompactionReport
     from capsa.compaction.reindexing import ReindexReport
     from capsa.compaction.schedule import Schedule
-    from capsa.retrieval.encoder.base import Encoder
+    from capsa.retrieval.encoder.models import Encoder
 
 
 class UpkeepMethods(Methods):

@@ -31,7 +31,7 @@ from capsa.facts.records import (
 )
 from capsa.facts.watch_list import stale_by_file
 from capsa.recall.projects import link_advice
-from capsa.retrieval.budget import allocate
+from capsa.retrieval.ranking.budget import allocate
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, documents, facts, scopes
 from capsa.store.tables.facts import FactRow

@@ -3,26 +3,19 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
-from weakref import WeakKeyDictionary
-
-import numpy as np
 
 from capsa.context import Context
 from capsa.core.envelope import Budget, Contradiction, Degradation, Hit, Record, RecordKind, Status
-from capsa.core.errors import CapsaError
 from capsa.core.scope import Scope
 from capsa.core.time import to_micros
 from capsa.facts import reading
 from capsa.facts.records import tag_label, type_label
 from capsa.facts.watch_list import stale_by_file
 from capsa.recall.request import Coverage, SearchRequest, SearchResponse
-from capsa.retrieval.budget import allocate
-from capsa.retrieval.catalog import Catalog, Filter, Selection
-from capsa.retrieval.query import Query, Ranked
-from capsa.retrieval.ranker import Ranker
+from capsa.retrieval.query import Filter, Query, Ranked
+from capsa.retrieval.ranking.budget import allocate
+from capsa.retrieval.searcher import ScopeReader
 from capsa.store.backend import Transaction
-from capsa.store.tables import facts
-from capsa.store.tables.scopes import ScopeRow
 
 Loader = Callable[[Context, Transaction, Scope, Sequence[int]], Mapping[int, Record]]
 # Given a scope's id, the documents of capsules that come first, whatever their score.
@@ -37,8 +30,6 @@ _NOTES: dict[Degradation, str] = {
     "CONTRADICTION_UNRESOLVED": "Only a candidate that contradicts a current fact matches.",
     "BUDGET_EXCEEDED": "No result fits the budget; raise it, or ask for brief results.",
 }
-# The candidates in contradiction, as of one state of each scope.
-_clashing: WeakKeyDictionary[Catalog, tuple[ScopeRow, frozenset[int]]] = WeakKeyDictionary()
 
 
 @dataclass
@@ -73,13 +64,13 @@ def search(
     )
     wanted = _filter(request, labels)
     found = _Findings()
-    with context.index.searching(query) as (tx, failure):
-        for scope in scopes:
-            if ranker := context.index.ranker(tx, scope):
-                _ScopeSearch(context, tx, scope, ranker, query, request.max_memories).add_to(
-                    found, wanted, leading
+    for scope in scopes:
+        with context.searcher.read(scope, query) as reader:
+            if reader:
+                _search_scope(
+                    context, scope, reader, query, wanted, request.max_memories, leading, found
                 )
-    return _respond(context, scopes[0], request, query, found, failure)
+    return _respond(context, scopes[0], request, query, found)
 
 
 def _loader(kind: RecordKind) -> Loader:
@@ -101,76 +92,40 @@ def _filter(request: SearchRequest, labels: tuple[tuple[str, ...], ...]) -> Filt
         labels=(*labels, *((label,) for label in required)),
         since=to_micros(request.since) if request.since else None,
         until=to_micros(request.until) if request.until else None,
+        reports_withheld=True,
     )
 
 
-@dataclass
-class _ScopeSearch:
-    context: Context
-    tx: Transaction
-    scope: Scope
-    ranker: Ranker
-    query: Query
-    limit: int
-
-    def add_to(self, found: _Findings, wanted: Filter, leading: Leading | None) -> None:
-        catalog = self.ranker.catalog
-        if not wanted.history:
-            wanted = wanted._replace(
-                stale=stale_by_file(self.context, self.tx, self.scope, catalog.scope)
-            )
-        selection, stale = catalog.select(self.tx, wanted, self.context.now())
-        ranked = self.ranker.rank(self.tx, self.query, selection, self.limit)
-        if leading:
-            ranked = self._with_leading(found, ranked, selection, leading)
-        records: dict[int, Record] = {}
-        for kind in {hit.kind for hit in ranked}:
-            ids = [hit.document_id for hit in ranked if hit.kind == kind]
-            records |= _loader(kind)(self.context, self.tx, self.scope, ids)
-        found.hits += [(hit, records[hit.document_id]) for hit in ranked]
-        found.stale_matches += len(self._bearing(stale, ranked[0].score if ranked else 0.0))
-        found.contradictions += self._contradictions(ranked, wanted)
-        found.records += selection.size
-        if self.query.is_semantic:
-            compacted = int(catalog["is_historical"][selection.without_vectors].sum())
-            found.compacted += compacted
-            found.awaiting_vectors += len(selection.without_vectors) - compacted
-
-    def _with_leading(
-        self, found: _Findings, ranked: list[Ranked], selection: Selection, leading: Leading
-    ) -> list[Ranked]:
-        catalog = self.ranker.catalog
-        ids = np.array(leading(self.tx, catalog.scope.id), np.int64)
-        admitted = ids[selection.mask[catalog.positions_of(ids)]][: self.limit].tolist()
-        hits = {hit.document_id: hit for hit in ranked}
-        for place, document_id in enumerate(admitted):
-            found.leading[document_id] = place
-            hit = hits.get(document_id) or Ranked(document_id, "capsule", 0.0, True, None)
-            hits[document_id] = hit._replace(is_close=True)
-        return list(hits.values())
-
-    def _bearing(self, withheld: Selection, to_beat: float) -> list[int]:
-        """Withheld documents that match the query well, or better than anything returned."""
-        ranked = self.ranker.rank(self.tx, self.query, withheld, self.limit)
-        return [hit.document_id for hit in ranked if hit.is_close or hit.score >= to_beat]
-
-    def _contradictions(self, ranked: list[Ranked], wanted: Filter) -> list[Contradiction]:
-        catalog = self.ranker.catalog
-        if (clashing := _clashing.get(catalog)) is None or clashing[0] != catalog.scope:
-            ids = frozenset(facts.in_contradiction(self.tx, catalog.scope.id))
-            clashing = _clashing[catalog] = catalog.scope, ids
-        if not clashing[1]:
-            return []
-        among_them = wanted._replace(history=True, stale=frozenset(), only=clashing[1])
-        candidates, _ = catalog.select(self.tx, among_them, self.context.now())
-        # A vector search always returns something; a keyword hit is a match in itself.
-        floor = 1.0 if self.query.is_semantic else 0.0
-        returned = [hit.document_id for hit in ranked if hit.is_close]
-        bearing = {
-            *self._bearing(candidates, ranked[0].score if ranked else floor),
-            *facts.clashing_with(self.tx, catalog.scope.id, returned),
-        }
-        return reading.contradictions(self.tx, self.scope, bearing)
+def _search_scope(
+    context: Context,
+    scope: Scope,
+    reader: ScopeReader,
+    query: Query,
+    wanted: Filter,
+    limit: int,
+    leading: Leading | None,
+    found: _Findings,
+) -> None:
+    tx, now = reader.tx, context.now()
+    if not wanted.history:
+        wanted = wanted._replace(stale=stale_by_file(context, tx, scope, reader.row))
+    ranking = reader.search(query, wanted, limit, now)
+    hits = {hit.document_id: hit for hit in ranking.hits}
+    first = reader.admitted(leading(tx, reader.row.id), wanted, now) if leading else []
+    for place, document_id in enumerate(first[:limit]):
+        found.leading[document_id] = place
+        hit = hits.get(document_id) or Ranked(document_id, "capsule", 0.0, True)
+        hits[document_id] = hit._replace(is_close=True)
+    for kind in {hit.kind for hit in hits.values()}:
+        ids = [document_id for document_id, hit in hits.items() if hit.kind == kind]
+        records = _loader(kind)(context, tx, scope, ids)
+        found.hits += [(hits[document_id], records[document_id]) for document_id in ids]
+    if ranking.disputed:
+        found.contradictions += reading.contradictions(tx, scope, ranking.disputed)
+    found.stale_matches += len(ranking.stale)
+    found.records += ranking.searched
+    found.compacted += ranking.compacted
+    found.awaiting_vectors += ranking.awaiting_vectors
 
 
 def _respond(
@@ -179,7 +134,6 @@ def _respond(
     request: SearchRequest,
     query: Query,
     found: _Findings,
-    failure: CapsaError | None,
 ) -> "SearchResponse[Any]":
     page = sorted(found.hits, key=lambda hit: found.order(hit[0]))[: request.max_memories]
     for _, record in page:
@@ -203,8 +157,8 @@ def _respond(
     }
     degradations = [name for name, applies in conditions.items() if applies]
     notes = {name: _NOTES[name] for name in degradations}
-    if failure and unencoded:
-        notes["SEMANTIC_PARTIAL"] = f"Meaning was not searched. {failure.message}"
+    if query.failure and unencoded:
+        notes["SEMANTIC_PARTIAL"] = f"Meaning was not searched. {query.failure.message}"
     with_vectors = found.records - found.compacted - found.awaiting_vectors
     is_partial = with_vectors < found.records or unencoded
     # Its parts are checked already, so a command need not build a validator for it.

@@ -13,10 +13,10 @@ from capsa.core.fields import Model, omitted_when_none
 from capsa.core.scope import Scope
 from capsa.core.time import from_micros
 from capsa.facts.reading import count_states
-from capsa.retrieval.budget import estimate_tokens
 from capsa.retrieval.encoder import cache
-from capsa.retrieval.encoder.catalog import DEFAULT_MODEL, GRANITE
-from capsa.retrieval.space import VectorSpace, stored_space
+from capsa.retrieval.encoder.models import DEFAULT_MODEL, GRANITE
+from capsa.retrieval.encoder.space import VectorSpace, stored_space
+from capsa.retrieval.ranking.budget import estimate_tokens
 from capsa.store.backend import Transaction
 from capsa.store.tables import documents, review, runs, scopes
 

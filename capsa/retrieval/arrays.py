@@ -1,12 +1,14 @@
-"""Array helpers for the resident index."""
+"""Array helpers. Dot products of int8 vectors are whole numbers, so every machine gets the same."""
 
 from typing import Any, Literal
 
 import numpy as np
+import simsimd
 from numpy.typing import DTypeLike, NDArray
 
 Positions = NDArray[np.intp]
 Scores = NDArray[np.float64]
+Bytes = NDArray[np.int8]
 
 
 class GrowingArray:
@@ -84,3 +86,17 @@ def all_are_one(counts: NDArray[Any]) -> bool:
 def clamped(values: Scores) -> Scores:
     """Held between 0 and 1, in a third of the time that np.clip takes on a short array."""
     return np.minimum(np.maximum(values, 0), 1)
+
+
+def dot_products(rows: Bytes, columns: Bytes) -> Scores:
+    return np.asarray(simsimd.cdist(rows, columns, metric="dot"))
+
+
+def row_dots(left: Bytes, right: Bytes) -> Scores:
+    # simsimd refuses an empty matrix.
+    return np.asarray(simsimd.dot(left, right)) if len(left) else np.empty(0)
+
+
+def norms(matrix: Bytes) -> Scores:
+    # Only damage leaves a vector of zeros, which must not make a score NaN.
+    return np.sqrt(np.maximum(row_dots(matrix, matrix), 1))

@@ -1,13 +1,15 @@
-"""A query as the ranking sees it, and what the ranking gives back."""
+"""What a searcher is asked, and what it answers."""
 
+import math
 from dataclasses import dataclass
-from functools import cached_property
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from capsa.core.envelope import Explanation, RecordKind
-from capsa.retrieval.analyzer import query_terms
-from capsa.retrieval.embedder import EncodedQuery
-from capsa.retrieval.rerank import Reranker
+from capsa.core.errors import CapsaError
+
+if TYPE_CHECKING:
+    from capsa.retrieval.encoder.cross_encoder import CrossEncoder
+    from capsa.retrieval.encoder.embedder import EncodedQuery
 
 Mode = Literal["EXACT", "KEYWORD", "SEMANTIC", "HYBRID"]
 
@@ -16,19 +18,36 @@ Mode = Literal["EXACT", "KEYWORD", "SEMANTIC", "HYBRID"]
 class Query:
     text: str
     mode: Mode
-    # None in the modes that need no vector, and when the model is missing.
-    encoded: EncodedQuery | None = None
     explain: bool = False
     rerank: bool = False
-    reranker: Reranker | None = None
-
-    @cached_property
-    def terms(self) -> list[str]:
-        return query_terms(self.text)
+    # The searcher fills in the rest. `failure` says why a query by meaning has no vector.
+    encoded: "EncodedQuery | None" = None
+    failure: CapsaError | None = None
+    reranker: "CrossEncoder | None" = None
 
     @property
     def is_semantic(self) -> bool:
         return self.mode in ("SEMANTIC", "HYBRID")
+
+    @property
+    def is_by_words(self) -> bool:
+        return self.mode in ("KEYWORD", "HYBRID")
+
+
+class Filter(NamedTuple):
+    history: bool = False
+    kinds: tuple[RecordKind, ...] | None = None
+    # A document needs one label from each group.
+    labels: tuple[tuple[str, ...], ...] = ()
+    since: int | None = None
+    until: int | None = None
+    excluded: int | None = None
+    only_without_vectors: bool = False
+    # Documents that the caller knows to be out of date, besides those whose time has run out.
+    stale: frozenset[int] = frozenset()
+    admits_stale: bool = False
+    # Whether to find out which stale and disputed documents bear on the query.
+    reports_withheld: bool = False
 
 
 class Ranked(NamedTuple):
@@ -37,4 +56,17 @@ class Ranked(NamedTuple):
     score: float
     # Whether the document is close enough to the query to call the match strong.
     is_close: bool
-    explanation: Explanation | None
+    # NaN where the document or the query has no vector.
+    cosine: float = math.nan
+    explanation: Explanation | None = None
+
+
+class Ranking(NamedTuple):
+    hits: list[Ranked]
+    # Withheld documents that match the query well, or better than any hit.
+    stale: list[int]
+    disputed: list[int]
+    # How many documents were searched, and how many of them a query by meaning could not reach.
+    searched: int = 0
+    compacted: int = 0
+    awaiting_vectors: int = 0

@@ -6,7 +6,7 @@ from capsa.core.scope import Scope
 from capsa.facts import drafts, reading, updating
 from capsa.facts.drafts import Draft
 from capsa.facts.records import CANDIDATE, Outcome, UpdateMode
-from capsa.retrieval.indexing import text_key
+from capsa.retrieval.index.writer import text_key
 from capsa.review.inbox import passage_to_watch
 from capsa.review.items import Action
 from capsa.review.tickets import Ticket

@@ -54,11 +54,13 @@ def load(context: Context, ticket: Ticket) -> Item | None:
         return capsules.load(context, ticket)
     if ticket.kind == "stale" and ticket.change is None:
         return None
-    with context.index.reading() as tx:
-        row = next(iter(facts.revisions(tx, ticket.id, limit=1)), None)
+    with context.searcher.read(ticket.scope) as reader:
+        if reader is None:
+            return None
+        row = next(iter(facts.revisions(reader.tx, ticket.id, limit=1)), None)
         if row is None or not _is_waiting(context, ticket, row):
             return None
-        similar = similar_facts(context, tx, ticket.scope, row)
+        similar = similar_facts(context, reader, ticket.scope, row)
     fact = to_fact(row, ticket.scope, None)
     item = Item(
         kind=ticket.kind,

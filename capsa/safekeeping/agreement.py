@@ -9,9 +9,9 @@ from capsa.capsules import lifecycle
 from capsa.capsules.ledger import labels_of
 from capsa.core.progress import Progress, batched
 from capsa.facts.revisions import document_of
-from capsa.retrieval.analyzer import document_terms
-from capsa.retrieval.indexing import text_key
-from capsa.retrieval.space import stored_space
+from capsa.retrieval.encoder.space import stored_space
+from capsa.retrieval.index.writer import text_key
+from capsa.retrieval.text.analyzer import document_terms
 from capsa.store.backend import MAX_LIST, Transaction, vector_checksum, vector_ids
 from capsa.store.tables import capsules, checks, documents, facts, scopes
 from capsa.store.tables.checks import Indexed

@@ -15,8 +15,8 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.locations import Location
 from capsa.retrieval.encoder import cache
-from capsa.retrieval.encoder.catalog import GRANITE
-from capsa.retrieval.reindex import fill_vectors
+from capsa.retrieval.encoder.models import GRANITE
+from capsa.retrieval.index.writer import fill_vectors
 from capsa.safekeeping import agreement
 from capsa.safekeeping.forgetting import ForgetReport, clear_bytes
 from capsa.store.backend import Transaction

@@ -15,8 +15,8 @@ from capsa.core.progress import batched
 from capsa.core.scope import Scope
 from capsa.core.time import from_micros
 from capsa.facts.revisions import settle_contradictions
-from capsa.retrieval.analyzer import document_terms
-from capsa.retrieval.indexing import text_key
+from capsa.retrieval.index.writer import text_key
+from capsa.retrieval.text.analyzer import document_terms
 from capsa.safekeeping.selection import Reason, Selected, Selector, select
 from capsa.store.backend import MAX_LIST, Database, Transaction
 from capsa.store.sqlite import backups

@@ -109,11 +109,11 @@ class Backend:
             # The facade would import these at their first use, on whichever threads get there.
             import_module("capsa.contract.tools")
             from capsa.memory import open
-            from capsa.retrieval.budget import estimate_tokens
+            from capsa.retrieval.ranking.budget import estimate_tokens
         path = self._settings.tokenizer_path
         count_tokens = _token_counter(path) if path else estimate_tokens
         memory = self._resources.enter_context(open(self._settings.db, count_tokens=count_tokens))
-        memory.context.embedder.patience = PATIENCE_SECONDS
+        memory.context.embedder.load_timeout = PATIENCE_SECONDS
         if self._settings.compact_every:
             self._resources.enter_context(memory.compacting_every(self._settings.compact_every))
         return memory
@@ -133,8 +133,8 @@ class Backend:
 
 
 def _load_and_fill(context: "Context") -> None:
-    from capsa.retrieval.embedder import StillLoading
-    from capsa.retrieval.reindex import fill_vectors
+    from capsa.retrieval.encoder.embedder import StillLoading
+    from capsa.retrieval.index.writer import fill_vectors
 
     embedder = context.embedder
     try:
@@ -143,10 +143,10 @@ def _load_and_fill(context: "Context") -> None:
                 embedder.encoder(embedder.space())
                 break
             except StillLoading:
-                embedder.patience = 0.0
+                embedder.load_timeout = 0.0
                 time.sleep(_LOADING_POLL_SECONDS)
     finally:
-        embedder.patience = PATIENCE_SECONDS
+        embedder.load_timeout = PATIENCE_SECONDS
     fill_vectors(context.database, embedder)
 
 

@@ -13,7 +13,7 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Identifier, Model, refuse_secrets
 from capsa.core.scope import Scope
-from capsa.retrieval.indexing import drop_vectors
+from capsa.retrieval.index.writer import drop_vectors
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, documents, transfer
 from capsa.transfer.items import Verdict, Whole, invalid

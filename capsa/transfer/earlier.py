@@ -12,7 +12,7 @@ from capsa.core.text import fold
 from capsa.facts import revisions
 from capsa.facts.drafts import ImportMethod
 from capsa.facts.records import CANDIDATE, CURRENT, Decision
-from capsa.retrieval.indexing import stored_embeddings, text_key
+from capsa.retrieval.index.writer import stored_embeddings, text_key
 from capsa.store.tables import facts, review, scopes, transfer
 from capsa.store.tables.facts import FactRow
 

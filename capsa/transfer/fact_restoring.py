@@ -12,7 +12,7 @@ from capsa.core.text import fold
 from capsa.facts import revisions, rules
 from capsa.facts.records import CANDIDATE, CURRENT, is_current
 from capsa.facts.storing import demoted, embed
-from capsa.retrieval.indexing import text_key
+from capsa.retrieval.index.writer import text_key
 from capsa.store.backend import Transaction
 from capsa.store.tables import documents, facts, scopes, transfer
 from capsa.store.tables.facts import FactRow

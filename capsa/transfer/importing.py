@@ -9,7 +9,7 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.progress import batched
 from capsa.core.scope import Scope
 from capsa.facts.storing import BATCH
-from capsa.retrieval.tidying import tidy_after
+from capsa.retrieval.index.writer import merge_after_bulk_write
 from capsa.store.tables import scopes
 from capsa.transfer.archive import EXPORT, KINDS
 from capsa.transfer.checkpoint_records import CheckpointRecord
@@ -55,7 +55,7 @@ def import_files(
         for count in file.store(run):
             done += count
             context.progress("Importing", done, total)
-    tidy_after(context.database, 0 if dry_run else report.stored)
+    merge_after_bulk_write(context.database, 0 if dry_run else report.stored)
     context.progress("Importing", total, total)
     order = {summary.file: position for position, summary in enumerate(report.files)}
     report.refused.sort(

@@ -6,7 +6,7 @@ import pytest
 import capsa
 from capsa.eval import evaluate, evaluate_store
 from capsa.eval.runner import read_set
-from capsa.retrieval.catalog import Catalog
+from capsa.retrieval.index.columns import Columns
 from tests.support import ROOT, SHARED, SHOP, WordEncoder, needs_shared
 
 CORPUS = [
@@ -60,9 +60,9 @@ def test_history_recall_falls_with_compaction_only_where_meaning_was_needed(fold
 
 
 def test_a_broken_state_filter_is_counted(folder, own_cache, monkeypatch):
-    select = Catalog.select
+    select = Columns.select
     monkeypatch.setattr(
-        Catalog, "select", lambda c, tx, f, now: select(c, tx, f._replace(history=True), now)
+        Columns, "select", lambda c, tx, f, now: select(c, tx, f._replace(history=True), now)
     )
     assert evaluate(folder, modes=["keyword"], model=WordEncoder()).trust.wrong_state_results > 0
 

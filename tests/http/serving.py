@@ -11,7 +11,7 @@ from anyio.from_thread import start_blocking_portal
 from mcp import Client
 from mcp.client.streamable_http import streamable_http_client
 
-from capsa.retrieval import embedder
+from capsa.retrieval.encoder import embedder
 from capsa.server import web
 from capsa.server.backend import Backend, Settings
 from capsa.server.http.app import build_app

@@ -5,4 +5,6 @@ from tests.support import WordEncoder
 
 @pytest.fixture(autouse=True)
 def quick_commands(monkeypatch):
-    monkeypatch.setattr("capsa.retrieval.embedder.load_encoder", lambda name, *_: WordEncoder(name))
+    monkeypatch.setattr(
+        "capsa.retrieval.encoder.embedder.load_encoder", lambda name, *_: WordEncoder(name)
+    )

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import pytest
 
-from capsa.retrieval.keyword_arm import K1, B
+from capsa.retrieval.index.keyword import K1, B
 
 # How far int8 vectors of a few dimensions may move a score.
 _QUANTISATION = 0.01

@@ -123,7 +123,7 @@ def _fill(path, tree):
         memory.context.embedder.encoder(space=None).is_broken = True
         memory.add("This one has no vector yet", scope=SHOP)
         with (
-            patch("capsa.retrieval.reindex._put_in_use", side_effect=KeyboardInterrupt),
+            patch("capsa.retrieval.index.writer._put_in_use", side_effect=KeyboardInterrupt),
             suppress(KeyboardInterrupt),
         ):
             memory.reindex(model=WordEncoder("unfinished"))

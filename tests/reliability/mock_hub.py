@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from capsa.retrieval.encoder import cache
-from capsa.retrieval.encoder.catalog import GRANITE
+from capsa.retrieval.encoder.models import GRANITE
 from tests.support import WordEncoder
 
 FILES = {"config.json": b"{}", "model.safetensors": b"weights " * 1000}

@@ -31,10 +31,10 @@ def opened(path):
 def small_batches():
     """Stand-in models, and batches so small that a small store takes several of them."""
     with (
-        patch("capsa.retrieval.embedder.load_encoder", lambda name, *_: WordEncoder(name)),
-        patch("capsa.retrieval.embedder.DEFAULT_MODEL", "words"),
+        patch("capsa.retrieval.encoder.embedder.load_encoder", lambda name, *_: WordEncoder(name)),
+        patch("capsa.retrieval.encoder.embedder.DEFAULT_MODEL", "words"),
         patch("capsa.transfer.importing.BATCH", 4),
-        patch("capsa.retrieval.reindex.BATCH", 8),
+        patch("capsa.retrieval.index.writer.BATCH", 8),
         patch("capsa.compaction.job._BATCH", 3),
     ):
         yield

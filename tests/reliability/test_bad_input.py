@@ -21,10 +21,10 @@ import capsa
 from capsa.contract.tools import TOOLS
 from capsa.core.text import fold, printable
 from capsa.core.worktree import WorkTree
-from capsa.retrieval.analyzer import document_terms, query_terms
-from capsa.retrieval.budget import estimate_tokens
-from capsa.retrieval.passages import split_passages
-from capsa.retrieval.periods import named_period
+from capsa.retrieval.ranking.budget import estimate_tokens
+from capsa.retrieval.text.analyzer import document_terms, query_terms
+from capsa.retrieval.text.passages import split_passages
+from capsa.retrieval.text.periods import named_period
 from capsa.transfer.items import Hints
 from capsa.transfer.recognition import MAX_FILE_BYTES, read_file
 from tests.capsules.support import LESSON, active, make

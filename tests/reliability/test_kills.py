@@ -12,7 +12,7 @@ import pytest
 
 from capsa.core.progress import no_progress
 from capsa.retrieval.encoder import cache
-from capsa.retrieval.encoder.catalog import GRANITE
+from capsa.retrieval.encoder.models import GRANITE
 from tests.reliability import STRESS
 from tests.reliability.operations import (
     OPERATIONS,

@@ -16,10 +16,10 @@ CONSTANTS = {
     "Byte budget": "recall.request:MAX_BYTES",
     "Token budget": "recall.request:MAX_TOKENS",
     "Contradictions": "facts.reading:MAX_CONTRADICTIONS",
-    "Keyword term": "retrieval.analyzer:MAX_TERM_LENGTH",
+    "Keyword term": "retrieval.text.analyzer:MAX_TERM_LENGTH",
     "Query or passage": "retrieval.encoder.fast:MAX_TOKENS",
-    "Records in a scope": "retrieval.resident:EXACT_SCAN_LIMIT",
-    "Scopes that": "retrieval.index:MAX_RESIDENT_SCOPES",
+    "Records in a scope": "retrieval.index.vector:EXACT_SCAN_LIMIT",
+    "Scopes that": "retrieval.searcher:MAX_RESIDENT_SCOPES",
     "Each text": "capsules.requests:MAX_TEXT_BYTES",
     "Checkpoint": "handoff.saving:MAX_CHECKPOINT_BYTES",
     "Handoff file": "handoff.payload:MAX_FILE_BYTES",
@@ -36,7 +36,7 @@ CONSTANTS = {
     "For the write lock": "store.backend:BUSY_SECONDS",
     "By `forget`": "safekeeping.forgetting:PATIENCE_SECONDS",
     "By a server": "server.backend:PATIENCE_SECONDS",
-    "Before a failed load": "retrieval.embedder:RETRY_SECONDS",
+    "Before a failed load": "retrieval.encoder.embedder:RETRY_SECONDS",
 }
 
 

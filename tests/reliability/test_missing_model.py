@@ -13,10 +13,9 @@ from huggingface_hub import close_session, constants, file_download
 
 import capsa
 from capsa.core.progress import no_progress
-from capsa.retrieval.encoder import cache, catalog
-from capsa.retrieval.encoder.base import Encoder
-from capsa.retrieval.encoder.catalog import GRANITE
+from capsa.retrieval.encoder import cache, models
 from capsa.retrieval.encoder.fast import FastEncoder
+from capsa.retrieval.encoder.models import GRANITE, Encoder
 from tests.reliability import mock_hub, mock_proxy
 from tests.support import SHOP, WordEncoder, refused, texts
 
@@ -35,8 +34,10 @@ def hub(tmp_path, monkeypatch):
         no_waiting = SimpleNamespace(**vars(time) | {"sleep": lambda seconds: None})
         monkeypatch.setattr(file_download, "time", no_waiting)
         monkeypatch.setenv("CAPSA_CACHE", str(tmp_path / "cache"))
-        monkeypatch.setitem(catalog.SOURCE_FILES, GRANITE, mock_hub.CHECKSUMS)
-        monkeypatch.setattr("capsa.retrieval.embedder.load_encoder", mock_hub.load_tiny_model)
+        monkeypatch.setitem(models.SOURCE_FILES, GRANITE, mock_hub.CHECKSUMS)
+        monkeypatch.setattr(
+            "capsa.retrieval.encoder.embedder.load_encoder", mock_hub.load_tiny_model
+        )
         yield server
 
 
@@ -175,9 +176,9 @@ def test_a_write_that_does_not_wait_for_the_model_says_so(monkeypatch):
         arrived.wait()
         return WordEncoder(name)
 
-    monkeypatch.setattr("capsa.retrieval.embedder.load_encoder", load)
+    monkeypatch.setattr("capsa.retrieval.encoder.embedder.load_encoder", load)
     with capsa.open() as memory:
-        memory.context.embedder.patience = 0
+        memory.context.embedder.load_timeout = 0
         notes = memory.add("kept", scope=SHOP).notes
         arrived.set()
     assert "still loading" in notes[0]

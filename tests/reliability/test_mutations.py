@@ -4,8 +4,8 @@ import pytest
 
 from capsa.capsules.ledger import Ledger
 from capsa.facts.planning import Planner
-from capsa.retrieval.catalog import Catalog
-from capsa.retrieval.index import Index
+from capsa.retrieval.index.columns import Columns
+from capsa.retrieval.searcher import Searcher
 from capsa.store.sqlite.indexes import SqliteKeywords
 from capsa.store.tables import facts
 from tests.reliability import interleaving
@@ -30,12 +30,12 @@ class EveryScope:
 
 
 def test_a_search_that_ignores_part_of_the_scope_is_caught(db, monkeypatch):
-    ranker = Index.ranker
+    read = Searcher.read
 
-    def whatever_the_worktree(index, tx, scope):
-        return ranker(index, tx, SHOP if scope.worktree_id else scope)
+    def whatever_the_worktree(searcher, scope, query):
+        return read(searcher, SHOP if scope.worktree_id else scope, query)
 
-    monkeypatch.setattr(Index, "ranker", whatever_the_worktree)
+    monkeypatch.setattr(Searcher, "read", whatever_the_worktree)
     expect_the_model_to_object(db, "another scope")
 
 
@@ -46,12 +46,12 @@ def test_a_duplicate_check_that_ignores_the_scope_is_caught(db, monkeypatch):
 
 
 def test_a_warm_index_that_overlooks_the_clock_is_caught(db, monkeypatch):
-    select = Catalog._select
+    select = Columns._select
 
-    def for_ever(catalog, tx, wanted, now):
-        return range(2**62), *select(catalog, tx, wanted, now)[1:]
+    def for_ever(columns, tx, wanted, now):
+        return range(2**62), select(columns, tx, wanted, now)[1]
 
-    monkeypatch.setattr(Catalog, "_select", for_ever)
+    monkeypatch.setattr(Columns, "_select", for_ever)
     expect_the_model_to_object(db, "filtered out|missing")
 
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capsa.retrieval.analyzer import document_terms, query_terms
-from capsa.retrieval.passages import split_passages
+from capsa.retrieval.text.analyzer import document_terms, query_terms
+from capsa.retrieval.text.passages import split_passages
 from tests.support import WordEncoder
 
 

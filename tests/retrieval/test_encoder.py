@@ -14,15 +14,15 @@ from tokenizers import Tokenizer
 
 import capsa
 from capsa.core.progress import no_progress
-from capsa.retrieval.budget import estimate_tokens
-from capsa.retrieval.encoder import base, cache
-from capsa.retrieval.encoder.catalog import GRANITE, RERANKER
+from capsa.retrieval.encoder import cache, models
+from capsa.retrieval.encoder.builders import quantise_weights
 from capsa.retrieval.encoder.cross_encoder import CrossEncoder
 from capsa.retrieval.encoder.fast import FastEncoder
-from capsa.retrieval.encoder.graph import quantise_weights
+from capsa.retrieval.encoder.models import GRANITE, RERANKER
+from capsa.retrieval.ranking.budget import estimate_tokens
 from tests.support import SHOP, run_capsa, texts
 
-SENTENCES = Path(base.__file__).with_name("centre_sentences.txt").read_text("utf-8").splitlines()
+SENTENCES = Path(models.__file__).with_name("centre_sentences.txt").read_text("utf-8").splitlines()
 BY_LANGUAGE = {
     "en": [
         "which db",

@@ -7,7 +7,7 @@ import time
 import pytest
 
 import capsa
-from capsa.retrieval.budget import allocate, estimate_tokens
+from capsa.retrieval.ranking.budget import allocate, estimate_tokens
 from tests.support import SHOP, refused, texts
 
 MODES = ["keyword", "semantic", "hybrid"]

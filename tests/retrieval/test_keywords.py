@@ -6,9 +6,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from rank_bm25 import BM25Okapi
 
-from capsa.retrieval.analyzer import document_terms, query_terms
-from capsa.retrieval.code import looks_like_code
-from capsa.retrieval.keyword_arm import K1, B
+from capsa.retrieval.index.keyword import K1, B
+from capsa.retrieval.text.analyzer import document_terms, query_terms
+from capsa.retrieval.text.languages import looks_like_code
 from tests.support import SHOP, refused, texts
 
 CORPUS = [

@@ -24,7 +24,7 @@ class Failing(WordEncoder):
 
 @pytest.fixture
 def half_switched(memory, monkeypatch):
-    monkeypatch.setattr("capsa.retrieval.reindex.BATCH", 5)
+    monkeypatch.setattr("capsa.retrieval.index.writer.BATCH", 5)
     memory.add_many(NOTES, scope=SHOP)
     with refused("EMBEDDING_UNAVAILABLE"):
         memory.reindex(model=Failing(lasts=10))

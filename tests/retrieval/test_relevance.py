@@ -8,8 +8,8 @@ import pytest
 import capsa
 from capsa.core.time import to_micros
 from capsa.eval.runner import read_set
-from capsa.retrieval.periods import named_period
-from capsa.retrieval.rerank import is_english
+from capsa.retrieval.text.languages import is_english
+from capsa.retrieval.text.periods import named_period
 from tests.support import ROOT, SHOP, texts
 
 TERSE = read_set(ROOT / "benchmarks" / "terse")

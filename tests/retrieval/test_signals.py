@@ -3,7 +3,7 @@
 import pytest
 
 import capsa
-from capsa.retrieval.fusion import Weights
+from capsa.retrieval.ranking.signals import WEIGHTS
 from tests.support import SHOP, texts
 
 CHAT = [
@@ -61,14 +61,7 @@ QUERIES = {
     "reverse the characters of a string": "flip",
     "credit payments": "Stripe",
 }
-SWITCHED_OFF = {
-    "keyword": 0,
-    "tokens": 0,
-    "period": 0,
-    "context": 0,
-    "in_code": 1,
-    "partial_match": 0,
-}
+SWITCHED_OFF = dict.fromkeys(WEIGHTS, 0) | {"in_code": 1}
 
 
 @pytest.fixture(scope="module")
@@ -97,5 +90,5 @@ def test_every_answer_comes_first(stocked):
 
 @pytest.mark.parametrize("name", SWITCHED_OFF)
 def test_an_answer_is_lost_without_any_one_signal_or_rule(stocked, monkeypatch, name):
-    monkeypatch.setattr(stocked.context.index, "weights", Weights(**{name: SWITCHED_OFF[name]}))
+    monkeypatch.setattr(stocked.context.searcher, "weights", {name: SWITCHED_OFF[name]})
     assert missed(stocked)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import capsa
-from capsa.retrieval import resident, signs
+from capsa.retrieval.index import signs, vector
 from tests.retrieval.test_vectors import CORPUS, QUERIES, answer
 from tests.support import SHOP, texts
 
@@ -36,7 +36,7 @@ def test_the_shortlist_is_the_visible_rows_that_differ_least(monkeypatch, cores,
 def test_a_large_scope_answers_alike_cold_and_warm_and_sees_each_write(
     memory, db, encoder, monkeypatch
 ):
-    monkeypatch.setattr(resident, "EXACT_SCAN_LIMIT", 100)
+    monkeypatch.setattr(vector, "EXACT_SCAN_LIMIT", 100)
     added = memory.add_many(CORPUS[:600], scope=SHOP)
     for number, query in enumerate(QUERIES[:4]):
         memory.retire(added[number].memory_id)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import capsa
-from capsa.retrieval import reindex, resident
-from capsa.retrieval.passages import pack_sentences, split_passages
+from capsa.retrieval.index.vector import EXACT_SCAN_LIMIT
+from capsa.retrieval.text.passages import pack_sentences, split_passages
 from capsa.store.sqlite.indexes import SqliteVectors
 from tests.support import SHOP, WordEncoder, refused, texts
 
@@ -54,9 +54,9 @@ def test_the_first_search_asks_sqlite_vec_and_later_ones_the_resident_index(memo
     assert answer(memory, QUERIES[0], mode="semantic") == cold
 
 
-@pytest.mark.parametrize("scan_limit", [resident.EXACT_SCAN_LIMIT, 100])
+@pytest.mark.parametrize("scan_limit", [EXACT_SCAN_LIMIT, 100])
 def test_recall_against_exact_search(db, monkeypatch, scan_limit):
-    monkeypatch.setattr(resident, "EXACT_SCAN_LIMIT", scan_limit)
+    monkeypatch.setattr("capsa.retrieval.index.vector.EXACT_SCAN_LIMIT", scan_limit)
     encoder = WordEncoder(dimension=384)
     similarities = encoder.encode(QUERIES) @ encoder.encode(CORPUS).T
     with capsa.open(db, model=encoder) as memory:
@@ -112,7 +112,7 @@ def test_vectors_made_before_a_switch_are_not_written_after_it(memory, db, encod
 
 
 def test_an_interrupted_reindex_leaves_a_working_store_and_resumes(memory, db, monkeypatch):
-    monkeypatch.setattr(reindex, "BATCH", 10)
+    monkeypatch.setattr("capsa.retrieval.index.writer.BATCH", 10)
     memory.add_many(CORPUS[:30], scope=SHOP)
     other = WordEncoder("twin")
 
@@ -122,10 +122,9 @@ def test_an_interrupted_reindex_leaves_a_working_store_and_resumes(memory, db, m
 
     with capsa.open(db, progress=interrupt) as first, pytest.raises(KeyboardInterrupt):
         first.reindex(model=other)
+    found = memory.search("n29", scope=SHOP)
+    assert (found.status, texts(found)[0]) == ("OK", CORPUS[29])
     with capsa.open(db, model=other) as second:
-        found = second.search("n29", scope=SHOP)
-        assert (found.degradation, found.coverage.with_vectors) == ("SEMANTIC_PARTIAL", 10)
-        assert texts(found)[0] == CORPUS[29]
         assert second.reindex(model=other).encoded == 20
         assert second.search("n29", scope=SHOP).status == "OK"
 

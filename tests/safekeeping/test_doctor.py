@@ -9,7 +9,7 @@ import pytest
 
 import capsa
 from capsa.retrieval.encoder import cache
-from capsa.retrieval.encoder.catalog import GRANITE
+from capsa.retrieval.encoder.models import GRANITE
 from tests.safekeeping.support import contents, each_damage, overwrite, sql
 from tests.support import SHOP, WordEncoder, texts
 
@@ -125,7 +125,7 @@ def test_the_model_cache_is_checked_and_rebuilt(db, tmp_path, monkeypatch):
 
     monkeypatch.setenv("CAPSA_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(cache, "_download", lambda *_: tmp_path)
-    monkeypatch.setattr("capsa.retrieval.embedder.load_encoder", load)
+    monkeypatch.setattr("capsa.retrieval.encoder.embedder.load_encoder", load)
     with capsa.open(db) as memory:
         report = memory.doctor()
         assert (report.faults, "not cached" in report.notes[0]) == ([], True)

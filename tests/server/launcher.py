@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 from capsa.cli import main
-from capsa.retrieval import embedder
+from capsa.retrieval.encoder import embedder
 from capsa.server import backend
 from capsa.store import backend as store
 from tests.support import WordEncoder

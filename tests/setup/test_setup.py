@@ -11,7 +11,7 @@ import pytest
 import capsa
 from capsa.cli.setup import ClientName
 from capsa.core.errors import Code
-from capsa.retrieval.embedder import Embedder
+from capsa.retrieval.encoder.embedder import Embedder
 from capsa.server.setup import check_registrations, clients, jsonc, launch, set_up
 from capsa.server.setup.guide import GUIDE
 from tests.support import make_repository, refused

@@ -12,7 +12,7 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.files import write_new
 from capsa.core.locations import cache_directory
 from capsa.core.progress import Progress
-from capsa.retrieval.encoder.catalog import PinnedModel
+from capsa.retrieval.encoder.models import PinnedModel
 
 # Raise it whenever files that an earlier builder made would no longer do.
 _LAYOUT = 1

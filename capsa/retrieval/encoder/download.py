@@ -15,7 +15,7 @@ from huggingface_hub.utils.tqdm import tqdm
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.progress import Progress
-from capsa.retrieval.encoder.catalog import SOURCE_FILES, PinnedModel
+from capsa.retrieval.encoder.models import SOURCE_FILES, PinnedModel
 
 # The client reports the network's failures as OSError too.
 _OF_THE_DISK = (errno.EACCES, errno.EPERM, errno.EROFS, errno.ENOSPC, errno.EDQUOT, errno.ENOTDIR)

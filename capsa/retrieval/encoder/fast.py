@@ -11,12 +11,9 @@ from numpy.typing import DTypeLike, NDArray
 
 from capsa.core.progress import Progress, no_progress
 from capsa.retrieval.encoder import cache
-from capsa.retrieval.encoder.accelerator import Accelerator, Tokens
-from capsa.retrieval.encoder.base import Encoder, Floats, unit_rows
-from capsa.retrieval.encoder.bpe import BytePairTokenizer
-from capsa.retrieval.encoder.catalog import GRANITE
+from capsa.retrieval.encoder.models import GRANITE, Encoder, Floats, unit_rows
 from capsa.retrieval.encoder.runner import Runner
-from capsa.retrieval.encoder.token_table import MappedTokenTable
+from capsa.retrieval.encoder.tokens import BytePairTokenizer, MappedTokenTable
 
 # Attention is quadratic, and longer texts reach the encoder as several passages.
 MAX_TOKENS = 1024
@@ -39,14 +36,20 @@ class FastEncoder(Encoder):
             self.tokenizer, self._mapped("directions.int8", np.int8)
         )
         self._runner = Runner(self._folder / "graph.onnx")
-        self._accelerator = Accelerator(progress)
 
     def encode(self, texts: Sequence[str]) -> Floats:
         first, last = self._settings["first_token"], self._settings["last_token"]
         sequences = [
             [first, *self.tokenizer.encode(text)[: MAX_TOKENS - 2], last] for text in texts
         ]
-        return self._accelerator.run(sequences, self._run_graph)
+
+        def feed(positions: list[int]) -> dict[str, Floats]:
+            ids = np.array([sequences[position] for position in positions])
+            # A bfloat16 is the top half of a float32.
+            tokens = (self._token_vectors[ids].astype(np.uint32) << 16).view(np.float32)
+            return {"tokens": tokens, "band": self._band(ids.shape[1])}
+
+        return unit_rows(self._runner.run([len(sequence) for sequence in sequences], feed))
 
     def encode_query(self, query: str) -> Floats:
         # Left bare, a few English words are taken for a title and matched by spelling. Put as a
@@ -66,15 +69,6 @@ class FastEncoder(Encoder):
         with suppress(OSError):
             path.write_text(json.dumps(centre.tolist()))
         return centre
-
-    def _run_graph(self, sequences: Tokens) -> Floats:
-        def feed(positions: list[int]) -> dict[str, Floats]:
-            ids = np.array([sequences[position] for position in positions])
-            # A bfloat16 is the top half of a float32.
-            tokens = (self._token_vectors[ids].astype(np.uint32) << 16).view(np.float32)
-            return {"tokens": tokens, "band": self._band(ids.shape[1])}
-
-        return unit_rows(self._runner.run([len(sequence) for sequence in sequences], feed))
 
     def _band(self, length: int) -> Floats:
         """Added to a local layer's attention, so that it sees only the tokens nearby."""

@@ -8,7 +8,7 @@ import numpy as np
 from huggingface_hub import try_to_load_from_cache
 from sentence_transformers import SentenceTransformer
 
-from capsa.retrieval.encoder.base import Encoder, Floats, unit_rows
+from capsa.retrieval.encoder.models import Encoder, Floats, unit_rows
 
 
 class TransformersEncoder(Encoder):

@@ -8,7 +8,7 @@ from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode
 
 from capsa.core.text import collapse
-from capsa.retrieval.passages import pack_sentences
+from capsa.retrieval.text.passages import pack_sentences
 from capsa.transfer.items import MAX_CONTEXT_BYTES, Item, Reading, invalid, statements
 
 MAX_NESTING = 60

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from capsa.retrieval.arrays import GrowingArray, Positions
-from capsa.retrieval.encoder.crowding import usable_cores
+from capsa.retrieval.encoder.runner import usable_cores
 
 # A query's weak components add more noise than signal, so only this share of them is compared.
 _COMPARED_SHARE = 0.55
@@ -80,7 +80,7 @@ class SignIndex:
         self._latest = None
 
     def scan(self, query: NDArray[np.int8]) -> Scan:
-        """One scan serves a search's current, stale and disputed records."""
+        """The query's scan, which may have been started already."""
         if self._latest is None or self._latest.query is not query:
             self._latest = Scan(self._words.values.T, query, self._helper)
         return self._latest

@@ -7,19 +7,20 @@ import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from itertools import islice
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 import numpy as np
 
 from capsa.core import forks
 from capsa.core.errors import CapsaError, Code
 from capsa.core.progress import Progress
-from capsa.retrieval.encoder.base import Encoder, Floats, TokenTable
-from capsa.retrieval.encoder.catalog import DEFAULT_MODEL, load_encoder
-from capsa.retrieval.passages import split_passages
-from capsa.retrieval.rerank import Reranker
-from capsa.retrieval.space import QueryVector, VectorSpace, start_space, stored_space
+from capsa.retrieval.encoder.models import DEFAULT_MODEL, GRANITE, Encoder, Floats, TokenTable
+from capsa.retrieval.encoder.space import QueryVector, VectorSpace, start_space, stored_space
+from capsa.retrieval.text.passages import split_passages
 from capsa.store.backend import PASSAGE_BITS, Database
+
+if TYPE_CHECKING:
+    from capsa.retrieval.encoder.cross_encoder import CrossEncoder
 
 T = TypeVar("T")
 
@@ -31,6 +32,9 @@ class Embedding(NamedTuple):
     space: tuple[str, str]
     vectors: list[bytes]
     tokens: bytes | None
+
+    def as_query(self) -> "EncodedQuery":
+        return EncodedQuery(self.space, QueryVector.of_stored(self.vectors[0]), None)
 
 
 class EncodedQuery(NamedTuple):
@@ -54,7 +58,7 @@ class Embedder(forks.Aware):
         self._failure: tuple[float, CapsaError] | None = None
         self.calls = 0
         # How long a call waits for the model to load. None waits for as long as it takes.
-        self.patience: float | None = None
+        self.load_timeout: float | None = None
         self.choose(model)
 
     def after_fork(self) -> None:
@@ -151,7 +155,7 @@ class Embedder(forks.Aware):
         return _guarded(lambda: load_encoder(model_name(model), revision, self._progress), "loaded")
 
     @cached_property
-    def reranker(self) -> Reranker:
+    def reranker(self) -> "CrossEncoder":
         from capsa.retrieval.encoder.cross_encoder import CrossEncoder
 
         return _guarded(lambda: CrossEncoder(self._progress), "loaded")
@@ -187,7 +191,7 @@ class Embedder(forks.Aware):
                 self._loader = threading.Thread(target=load, name="capsa-model", daemon=True)
                 self._loader.start()
             loader = self._loader
-        loader.join(self.patience)
+        loader.join(self.load_timeout)
 
     def _claim_store(self, encoder: Encoder) -> VectorSpace:
         space = self._recorded(lambda: self.new_space(encoder))
@@ -212,6 +216,22 @@ class Embedder(forks.Aware):
             raise
         self._failure = None
         return result
+
+
+def load_encoder(name: str, revision: str | None, progress: Progress) -> Encoder:
+    if name == GRANITE.name:
+        from capsa.retrieval.encoder.fast import FastEncoder
+
+        return FastEncoder(progress)
+    try:
+        from capsa.retrieval.encoder.transformers import TransformersEncoder
+    except ImportError as error:
+        raise CapsaError(
+            Code.EMBEDDING_UNAVAILABLE,
+            "Models other than the default run on sentence-transformers. "
+            "Install it with: pip install 'capsa[transformers]'",
+        ) from error
+    return TransformersEncoder(name, revision)
 
 
 def model_name(model: str | Encoder) -> str:

@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from capsa.retrieval import products
-from capsa.retrieval.encoder.base import Encoder, Floats
+from capsa.retrieval.arrays import dot_products, norms
+from capsa.retrieval.encoder.models import Encoder, Floats
 from capsa.store.backend import Transaction
 from capsa.store.tables import scopes
 
@@ -70,8 +70,8 @@ class QueryVector:
         return cls(np.frombuffer(vector + bytes(len(vector)), np.int8).reshape(2, -1))
 
     def cosines(self, stored: NDArray[np.int8]) -> NDArray[np.float64]:
-        dots = _joined(products.all_pairs(self._parts, stored))
-        cosines: NDArray[np.float64] = dots / (products.lengths(stored) * self._length)
+        dots = _joined(dot_products(self._parts, stored))
+        cosines: NDArray[np.float64] = dots / (norms(stored) * self._length)
         return cosines
 
 

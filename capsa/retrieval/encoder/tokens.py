@@ -1,4 +1,4 @@
-"""Byte-pair tokenising from a vocabulary that stays on disk.
+"""The default model's word pieces and their likeness, from tables that stay on disk.
 
 Loading the model's tokenizer.json takes longer, and more memory, than the model itself. In this
 vocabulary a token's id is also its merge rank, so a memory-mapped hash table is all that is needed.
@@ -12,11 +12,18 @@ from zlib import crc32
 
 import numpy as np
 import regex
+from numpy.typing import ArrayLike, NDArray
+
+from capsa.retrieval.arrays import dot_products
+from capsa.retrieval.encoder.models import Floats, unit_rows
+from capsa.retrieval.text.analyzer import is_unspaced
 
 _SLOTS = 1 << 19
 _MISSING = 2**31 - 1
 # Merging is quadratic in a piece's length; only junk has pieces this long.
 _MAX_PIECE_BYTES = 512
+# The length of every stored direction. At 384 dimensions, few components reach a quarter of it.
+_LENGTH = 500
 
 
 class BytePairTokenizer:
@@ -34,10 +41,16 @@ class BytePairTokenizer:
         """Special tokens are never produced: in a user's text their names are only text."""
         return [token for piece in self._pieces(text) for token in self._piece_ids(piece)]
 
-    def pieces(self, text: str) -> list[tuple[str, tuple[int, ...]]]:
-        return [(piece, self._piece_ids(piece)) for piece in self._pieces(text)]
+    def words(self, text: str) -> list[tuple[str, tuple[int, ...]]]:
+        words: list[tuple[str, tuple[int, ...]]] = []
+        for piece in self._pieces(text):
+            # Without spaces a piece is a whole clause, and its tokens are the best guess at words.
+            words += (
+                self._spellings(piece) if is_unspaced(piece) else [(piece, self._piece_ids(piece))]
+            )
+        return words
 
-    def spellings(self, piece: str) -> list[tuple[str, tuple[int, ...]]]:
+    def _spellings(self, piece: str) -> list[tuple[str, tuple[int, ...]]]:
         """A piece's tokens with their text; those that share one character come together."""
         spelt: list[tuple[bytes, tuple[int, ...]]] = []
         for part in self._parts(piece):
@@ -78,6 +91,28 @@ class BytePairTokenizer:
             if at < len(pairs):
                 pairs[at] = rank(parts[at] + parts[at + 1])
         return parts
+
+
+class MappedTokenTable:
+    def __init__(self, tokenizer: BytePairTokenizer, directions: NDArray[np.int8]) -> None:
+        self._tokenizer = tokenizer
+        self._directions = directions
+
+    # With the leading space, a first word gets the same tokens as it would further on.
+    def token_ids(self, text: str) -> list[int]:
+        return self._tokenizer.encode(f" {text}")
+
+    def words(self, text: str) -> list[tuple[str, tuple[int, ...]]]:
+        return self._tokenizer.words(f" {text}")
+
+    def similarities(self, rows: ArrayLike, columns: ArrayLike) -> NDArray[np.float64]:
+        left, right = (self._directions.take(np.asarray(ids), axis=0) for ids in (rows, columns))
+        return dot_products(left, right) / _LENGTH**2
+
+
+def token_directions(vectors: Floats) -> NDArray[np.int8]:
+    directions = unit_rows(vectors - vectors.mean(axis=0))
+    return np.clip(np.rint(directions * _LENGTH), -127, 127).astype(np.int8)
 
 
 def vocabulary_table(tokenizer: dict[str, Any]) -> bytes:

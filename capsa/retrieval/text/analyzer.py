@@ -9,7 +9,7 @@ import regex
 import Stemmer
 
 from capsa.core.text import normalised
-from capsa.retrieval.stopwords import QUESTION_WORDS, STOP_CHARACTERS, STOP_WORDS
+from capsa.retrieval.text.languages import QUESTION_WORDS, STOP_CHARACTERS, STOP_WORDS
 
 MAX_TERM_LENGTH = 100
 

@@ -3,7 +3,7 @@
 A document's position in the columns is its place in insertion order.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from capsa.core.envelope import RecordKind
 from capsa.retrieval.arrays import GrowingArray, Positions
+from capsa.retrieval.query import Filter
 from capsa.store.backend import Transaction
-from capsa.store.tables import columns
+from capsa.store.tables import columns, facts
 from capsa.store.tables.documents import KIND_CODES, NEVER
 from capsa.store.tables.scopes import ScopeRow
 
@@ -32,32 +32,25 @@ _CACHED_LABELS = 16
 _PATCH_LIMIT = 1000
 
 
-class Filter(NamedTuple):
-    history: bool = False
-    kinds: tuple[RecordKind, ...] | None = None
-    # A document needs one label from each group.
-    labels: tuple[tuple[str, ...], ...] = ()
-    since: int | None = None
-    until: int | None = None
-    # Documents that the caller knows to be out of date, besides those whose time has run out.
-    stale: frozenset[int] = frozenset()
-    only: frozenset[int] | None = None
+class Selections(NamedTuple):
+    visible: "Selection"
+    # Empty unless the filter asks for them: those left out only for being stale, and the
+    # candidates that contradict a current fact.
+    stale: "Selection"
+    disputed: "Selection"
 
 
-class Change(NamedTuple):
-    added: Positions
-    vectors_changed: Positions
-
-
-class Catalog:
+class Columns:
     def __init__(self, scope: ScopeRow) -> None:
         self.scope = scope._replace(sequence=0)
         self.vector_count = 0
+        # The ids of the candidates in contradiction, once a search has asked for them.
+        self.disputed: list[int] | None = None
         self._columns = {
             name: GrowingArray(_NARROW_TYPES.get(name, np.int64))
             for name in columns.CATALOG_COLUMNS
         }
-        self._selections: dict[Filter, tuple[range, Selection, Selection]] = {}
+        self._selections: dict[Filter, tuple[range, Selections]] = {}
         self._labelled: dict[tuple[str, ...], NDArray[np.bool_]] = {}
 
     def __len__(self) -> int:
@@ -66,10 +59,11 @@ class Catalog:
     def __getitem__(self, column: str) -> NDArray[Any]:
         return self._columns[column].values
 
-    def positions_of(self, ids: NDArray[np.int64]) -> Positions:
+    def positions_of(self, ids: Sequence[int] | NDArray[np.int64]) -> Positions:
         return self["id"].searchsorted(ids)
 
-    def catch_up(self, tx: Transaction, scope: ScopeRow) -> Change:
+    def catch_up(self, tx: Transaction, scope: ScopeRow) -> tuple[Positions, Positions]:
+        """Gives the documents that were added, and those whose vectors are new or gone."""
         changed = columns.changed_since(tx, scope.id, self.scope.sequence)
         size = len(self)
         positions = self.positions_of(changed["id"])
@@ -78,33 +72,31 @@ class Catalog:
         for name, column in self._columns.items():
             column.values[known] = changed[name][: len(known)]
             column.append(changed[name][len(known) :])
-        self.scope = scope
+        self.scope, self.disputed = scope, None
         self.vector_count = int(self["vector_count"].sum())
         self._selections.clear()
         self._patch_labels(tx, changed["id"])
         added = np.arange(size, len(self))
-        return Change(added, np.concatenate([revectored, added]))
+        return added, np.concatenate([revectored, added])
 
-    def select(self, tx: Transaction, wanted: Filter, now: int) -> tuple["Selection", "Selection"]:
-        """What `wanted` admits, and what it leaves out only for being stale."""
+    def select(self, tx: Transaction, wanted: Filter, now: int) -> Selections:
         cached = self._selections.get(wanted)
         if cached is None or now not in cached[0]:
             if len(self._selections) >= _CACHED_SELECTIONS:
                 self._selections.clear()
             cached = self._selections[wanted] = self._select(tx, wanted, now)
-        return cached[1:]
+        return cached[1]
 
-    def mask_of(self, ids: Iterable[int] | NDArray[np.int64]) -> NDArray[np.bool_]:
-        wanted = ids if isinstance(ids, np.ndarray) else np.fromiter(ids, np.int64)
+    def _mask_of(self, ids: Sequence[int] | NDArray[np.int64]) -> NDArray[np.bool_]:
         mask = np.zeros(len(self), bool)
-        mask[self.positions_of(wanted)] = True
+        mask[self.positions_of(ids)] = True
         return mask
 
     def _with_any(self, tx: Transaction, labels: tuple[str, ...]) -> NDArray[np.bool_]:
         if labels not in self._labelled:
             if len(self._labelled) >= _CACHED_LABELS:
                 self._labelled.clear()
-            self._labelled[labels] = self.mask_of(columns.labelled(tx, self.scope.id, labels))
+            self._labelled[labels] = self._mask_of(columns.labelled(tx, self.scope.id, labels))
         return self._labelled[labels]
 
     def _patch_labels(self, tx: Transaction, changed: NDArray[np.int64]) -> None:
@@ -114,12 +106,10 @@ class Catalog:
             mask = np.append(earlier, np.zeros(len(self) - len(earlier), bool))
             mask[self.positions_of(changed)] = False
             held = columns.labelled_among(tx, self.scope.id, labels, changed.tolist())
-            self._labelled[labels] = mask | self.mask_of(held)
+            self._labelled[labels] = mask | self._mask_of(held)
 
-    def _select(
-        self, tx: Transaction, wanted: Filter, now: int
-    ) -> tuple[range, "Selection", "Selection"]:
-        mask = np.ones(len(self), bool) if wanted.history else self["is_current"].copy()
+    def _select(self, tx: Transaction, wanted: Filter, now: int) -> tuple[range, Selections]:
+        mask = np.ones(len(self), bool)
         if wanted.kinds is not None:
             mask &= np.isin(self["kind"], [KIND_CODES[kind] for kind in wanted.kinds])
         if wanted.since is not None:
@@ -128,20 +118,32 @@ class Catalog:
             mask &= self["dated_at"] <= wanted.until
         for group in wanted.labels:
             mask &= self._with_any(tx, group)
-        if wanted.only is not None:
-            mask &= self.mask_of(wanted.only)
+        if wanted.excluded is not None:
+            mask &= self["id"] != wanted.excluded
+        if wanted.only_without_vectors:
+            mask &= self["vector_count"] == 0
         expiry = self["expires_at"]
-        stale = mask & ((expiry < now) | self.mask_of(wanted.stale)) & (not wanted.history)
+        visible = mask if wanted.history else mask & self["is_current"]
+        stale = disputed = np.zeros(len(self), bool)
+        if not (wanted.history or wanted.admits_stale):
+            outdated = visible & ((expiry < now) | self._mask_of(list(wanted.stale)))
+            visible = visible & ~outdated
+            stale = outdated if wanted.reports_withheld else stale
+        if wanted.reports_withheld:
+            if self.disputed is None:
+                self.disputed = facts.in_contradiction(tx, self.scope.id)
+            disputed = mask & self._mask_of(self.disputed)
         # The answer holds until the next expiry, unless the clock goes back.
         next_expiry = int(expiry.min(where=expiry >= now, initial=NEVER))
-        return range(now, next_expiry), Selection(self, mask & ~stale), Selection(self, stale)
+        groups = (Selection(self, group) for group in (visible, stale, disputed))
+        return range(now, next_expiry), Selections(*groups)
 
 
 @dataclass(eq=False)
 class Selection:
-    """The documents that a search may see. Every statistic comes from these alone."""
+    """Some of a scope's documents, with the statistics of those alone."""
 
-    catalog: Catalog
+    columns: Columns
     mask: NDArray[np.bool_]
 
     @cached_property
@@ -154,15 +156,19 @@ class Selection:
 
     @cached_property
     def mean_length(self) -> float:
-        return max(self._total("term_count"), 1) / self.size
+        return max(self._total("term_count"), 1) / max(self.size, 1)
 
     @cached_property
     def vector_count(self) -> int:
         return self._total("vector_count")
 
     @cached_property
+    def with_vectors(self) -> Positions:
+        return np.flatnonzero(self.mask & (self.columns["vector_count"] > 0))
+
+    @cached_property
     def without_vectors(self) -> Positions:
-        return np.flatnonzero(self.mask & (self.catalog["vector_count"] == 0))
+        return np.flatnonzero(self.mask & (self.columns["vector_count"] == 0))
 
     def _total(self, column: str) -> int:
-        return int(self.catalog[column].sum(where=self.mask, dtype=np.int64))
+        return int(self.columns[column].sum(where=self.mask, dtype=np.int64))

@@ -1,4 +1,12 @@
-"""Words too common to say what a query is about. They are indexed, and dropped from queries."""
+"""The commonest words of some languages, and whether a text is English or source code.
+
+Stop words are too common to say what a query is about. They are indexed, and dropped from queries.
+"""
+
+import re
+from collections.abc import Callable
+
+import regex
 
 _ENGLISH = """
 a about after again all also am an and any are aren't as at be because been before being between
@@ -41,4 +49,31 @@ on os ou où para pas per por pour qual quand quando que quel quelle qui quién 
 su sur to um uma un una und une van ve von waar wann warum was wat welche wer wie wird wo y yang zu
 è é är
 """
-OTHER_LATIN_WORDS = frozenset(_OTHER_LATIN.split())
+_OTHER_LATIN_WORDS = frozenset(_OTHER_LATIN.split())
+
+_WORD = regex.compile(r"\p{L}[\p{L}']*")
+_LATIN = regex.compile(r"\p{Latin}")
+_SYNTAX = re.compile(r'(?a)\w[(\[]|\)[:;)]| [-+=!<>]?= |[{}]|"""')
+_IDENTIFIER = re.compile(r"(?a)\w_\w|[a-z]{2}[A-Z][a-z]|\w/\w+[/.]\w")
+
+
+def is_english(text: str, knows_word: Callable[[str], bool]) -> bool:
+    words = _WORD.findall(text.lower())
+    letters = sum(map(len, words))
+    if not words or len(_LATIN.findall(text)) * 10 < letters * 8:
+        return False
+    english = sum(word in STOP_WORDS and word not in _OTHER_LATIN_WORDS for word in words)
+    other = sum(word in _OTHER_LATIN_WORDS and word not in STOP_WORDS for word in words)
+    if english != other:
+        return english > other
+    return other == 0 and sum(map(knows_word, words)) * 3 >= len(words) * 2
+
+
+def looks_like_code(text: str) -> bool:
+    """Whether `text` is source code, and not prose that mentions some."""
+    marks = len(_SYNTAX.findall(text))
+    return marks >= 3 and marks * 150 >= len(text)
+
+
+def names_identifier(query: str) -> bool:
+    return _IDENTIFIER.search(query) is not None

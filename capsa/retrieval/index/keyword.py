@@ -3,14 +3,14 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from capsa.retrieval.arrays import Positions, Scores, among_highest, best_first, counted, distinct
-from capsa.retrieval.catalog import Catalog, Selection
+from capsa.retrieval.index.columns import Columns, Selection
 from capsa.store.backend import Transaction
 
 # Lower than the usual 1.2 and 0.75: in a short record, repeats and length say little.
@@ -31,26 +31,31 @@ class Postings(NamedTuple):
 class KeywordScores:
     terms: Sequence[str]
     idf: Scores
-    # By catalog position; 0 for a document outside the selection.
+    # By position; 0 for a document outside the groups.
     bm25: Scores
     _postings: Sequence[Postings]
-    # Each visible posting's document, and the idf of its term.
-    _matches: NDArray[np.int32]
-    _match_idf: Scores
+    # By position, the idf of the terms that the document holds.
+    _matched_idf: Scores
+    _total_idf: float
+    # A document appears once for each term that it matches.
+    _matches_by_group: list[NDArray[np.int32]]
 
     def strength(self, positions: Positions) -> Scores:
         """BM25 against that of an average document with each term once, so about 0 to 1.
 
         A query whose words the scope lacks gives every document a low strength, which is what
-        leaves such a query to the vector arm.
+        leaves such a query to its meaning.
         """
         return self.bm25[positions] / self._total_idf
 
-    def best(self, count: int) -> Positions:
-        # A document appears once for each term that it matches.
-        near_top = among_highest(self.bm25[self._matches], count * len(self.terms))
-        positions = distinct(self._matches[near_top])
-        return positions[best_first(self.bm25[positions], positions, count)]
+    def best(self, count: int) -> list[Positions]:
+        """The best `count` of each group, best first."""
+        found = []
+        for matches in self._matches_by_group:
+            near_top = among_highest(self.bm25[matches], count * len(self.terms))
+            positions = distinct(matches[near_top])
+            found.append(positions[best_first(self.bm25[positions], positions, count)])
+        return found
 
     def coverage(self, positions: Positions) -> Scores:
         """The share of the query that each document holds, counting rare terms for more."""
@@ -63,22 +68,14 @@ class KeywordScores:
             if position in present[present.searchsorted(position) :][:1]
         ]
 
-    @cached_property
-    def _total_idf(self) -> float:
-        return max(float(self.idf.sum()), 1e-9)
-
-    @cached_property
-    def _matched_idf(self) -> Scores:
-        return _sum_by_position(self._matches, self._match_idf, len(self.bm25))
-
 
 def _sum_by_position(positions: NDArray[np.int32], values: Scores, size: int) -> Scores:
     return np.bincount(positions, values, size).astype(float, copy=False)
 
 
-class KeywordArm:
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
+class KeywordIndex:
+    def __init__(self, columns: Columns) -> None:
+        self._columns = columns
         self._postings: dict[str, Postings] = {}
 
     def catch_up(self, tx: Transaction, added: Positions) -> None:
@@ -86,8 +83,8 @@ class KeywordArm:
             self._postings.clear()
         if not self._postings:
             return
-        ids = self._catalog["id"][added].tolist()
-        stored = tx.keywords.of_documents(self._catalog.scope.id, ids)
+        ids = self._columns["id"][added].tolist()
+        stored = tx.keywords.of_documents(self._columns.scope.id, ids)
         additions = defaultdict(list)
         for position, document_id in zip(added.tolist(), ids, strict=True):
             for term, count in Counter(stored.get(document_id, ())).items():
@@ -97,32 +94,43 @@ class KeywordArm:
             pairs = zip(self._postings[term], np.array(entries, np.int32).T, strict=True)
             self._postings[term] = Postings(*map(np.concatenate, pairs))
 
-    def score(self, tx: Transaction, terms: Sequence[str], selection: Selection) -> KeywordScores:
+    def score(
+        self, tx: Transaction, terms: Sequence[str], groups: list[Selection]
+    ) -> KeywordScores:
+        """Score the documents of all `groups` by the statistics of the first."""
+        selection = groups[0]
         postings = self._read(tx, terms)
         empty = np.empty(0, np.int32)
         positions = np.concatenate([empty, *(entry.positions for entry in postings)])
         counts = np.concatenate([empty, *(entry.counts for entry in postings)])
         frequency = np.array([len(entry.positions) for entry in postings], np.intp)
-        if selection.size < len(self._catalog):
-            visible = selection.mask[positions]
-            term_of = np.repeat(np.arange(len(terms)), frequency)
-            frequency = np.bincount(term_of[visible], minlength=len(terms))
-            positions, counts = positions[visible], counts[visible]
+        scored, by_group = frequency, [positions]
+        if selection.size < len(self._columns) or len(groups) > 1:
+            term_of = np.arange(len(terms)).repeat(frequency)
+            held = [group.mask[positions] for group in groups]
+            by_group = [positions[is_held] for is_held in held]
+            scored = frequency = np.bincount(term_of[held[0]], minlength=len(terms))
+            kept = reduce(np.logical_or, held)
+            if len(groups) > 1:
+                scored = np.bincount(term_of[kept], minlength=len(terms))
+            positions, counts = positions[kept], counts[kept]
         idf = np.log1p((selection.size - frequency + 0.5) / (frequency + 0.5))
-        lengths = self._catalog["term_count"][positions]
+        lengths = self._columns["term_count"][positions]
         damping = K1 * (1 - B) + lengths * (K1 * B / selection.mean_length)
-        match_idf = idf.repeat(frequency)
+        match_idf = idf.repeat(scored)
         gains = match_idf * (K1 + 1) * counts / (counts + damping)
-        bm25 = _sum_by_position(positions, gains, len(self._catalog))
-        return KeywordScores(terms, idf, bm25, postings, positions, match_idf)
+        bm25 = _sum_by_position(positions, gains, len(self._columns))
+        matched_idf = _sum_by_position(positions, match_idf, len(bm25))
+        total_idf = max(float(idf.sum()), 1e-9)
+        return KeywordScores(terms, idf, bm25, postings, matched_idf, total_idf, by_group)
 
     def _read(self, tx: Transaction, terms: Sequence[str]) -> list[Postings]:
         if len(self._postings) >= _CACHED_TERMS:
             self._postings.clear()
         if unread := [term for term in terms if term not in self._postings]:
-            found = tx.keywords.occurrences(self._catalog.scope.id, unread)
+            found = tx.keywords.occurrences(self._columns.scope.id, unread)
             for term, occurrences in zip(unread, found, strict=True):
                 ids, counts = counted(occurrences)
-                positions = self._catalog.positions_of(ids).astype(np.int32)
+                positions = self._columns.positions_of(ids).astype(np.int32)
                 self._postings[term] = Postings(positions, counts)
         return [self._postings[term] for term in terms]

@@ -1,0 +1,1 @@
+"""What is read from a text without a model: terms, passages, dates and its language."""
