@@ -128,7 +128,7 @@ def _sort_vectors(tx: Transaction) -> tuple[dict[int, set[int]], list[int], int]
         in_scope = held.get(document.scope_id, {})
         unclaimed.difference_update(ids)
         is_whole = all(i in listed and i in in_scope for i in ids)
-        if is_whole and sum(in_scope[i] for i in ids) == checksums[document.id]:
+        if is_whole and (not ids or sum(in_scope[i] for i in ids) == checksums[document.id]):
             sound[document.scope_id].update(ids)
         else:
             lacking.append(document.id)

@@ -182,9 +182,10 @@ def test_a_dropped_table_is_damage(memory, ids, db, table):
 
 def test_one_changed_byte_of_a_vector_is_found_and_repaired(memory, db):
     fact = memory.add("deploy from main", scope=SHOP).record.id
-    ((vector_id, vector),) = sql(db, "SELECT rowid, embedding FROM vectors")
-    changed = bytes([vector[0] ^ 1]) + vector[1:]
-    sql(db, "UPDATE vectors SET embedding = vec_int8(?) WHERE rowid = ?", changed, vector_id)
+    ((vector, chunk),) = sql(
+        db, "SELECT embedding, c.vectors FROM vectors, vectors_vector_chunks00 c"
+    )
+    sql(db, "UPDATE vectors_vector_chunks00 SET vectors = ?", bytes([chunk[0] ^ 1]) + chunk[1:])
     assert [(fault.check, fault.id) for fault in memory.doctor().faults] == [("vectors", fact)]
     assert memory.doctor(repair=True).faults == []
     assert sql(db, "SELECT embedding FROM vectors") == [(vector,)]

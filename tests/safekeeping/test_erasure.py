@@ -12,7 +12,6 @@ from capsa.core.errors import CapsaError, Code
 from capsa.handoff.saving import save_checkpoint
 from capsa.store.sqlite.database import SqliteDatabase
 from capsa.store.sqlite.indexes import SqliteKeywords
-from capsa.store.tables import erasure
 from tests.safekeeping.support import on_disk, sql
 from tests.support import SHOP, texts
 
@@ -109,7 +108,7 @@ def test_a_small_erasure_makes_up_for_an_unfinished_large_one(memory, db, monkey
     added = memory.add_many(words(30), scope=SHOP)
     memory.add("something else", scope=SHOP)
     with monkeypatch.context() as patch:
-        patch.setattr(erasure, "finish", lambda *_: False)
+        patch.setattr(SqliteDatabase, "finish_erasure", lambda *_: False)
         assert memory.forget(item.memory_id for item in added[1:]).status == "INCOMPLETE"
     assert memory.forget(added[0].memory_id).status == "OK"
     assert [word for word in words(30) if word[-12:].encode() in on_disk(db)] == []
@@ -167,6 +166,7 @@ def test_an_interrupted_erasure_is_finished_later(memory, db, monkeypatch, next_
         assert memory.doctor(repair=True).repaired == {"erasure": 1}
     else:
         assert b"canary" not in memory.backup().path.read_bytes()
+        assert memory.finish_forgetting().status == "OK"
     assert b"canary" not in on_disk(db)
 
 

@@ -1,13 +1,14 @@
 """Safekeeping covers every kind of record."""
 
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
 from capsa import Scope
 from capsa.handoff.saving import save_checkpoint
 from tests.safekeeping.support import on_disk, sql
-from tests.support import SHOP, refused
+from tests.support import SHOP, WordEncoder, refused
 
 # Tables that hold nothing of any scope.
 STORE_WIDE = {"settings", "compaction_runs", "tokens"}
@@ -48,6 +49,11 @@ def populate(memory, scope):
     capsules.case(inputs="in", output="out", result="a loose card", spore_id=pending)
     save_checkpoint(memory.context, scope, {"goal": "a goal"})
     memory.add("a fact", scope=scope, idempotency_key="fact")
+    with (
+        patch("capsa.retrieval.reindex._put_in_use", side_effect=KeyboardInterrupt),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        memory.reindex(model=WordEncoder("unfinished"))
     return SimpleNamespace(first=first, second=second, spore=spore, case=case, pending=pending)
 
 

@@ -89,8 +89,8 @@ class OpenFiles:
                 if self.status.mode & ~(mode := log_file.stat().st_mode) & stat.S_IWUSR:
                     log_file.chmod(stat.S_IMODE(mode) | stat.S_IWUSR)
 
-    def hold(self) -> None:
-        """Call it once a connection has the log open."""
+    def hold(self, connection: apsw.Connection) -> None:
+        """Call it once `connection` has the log open."""
         self.uses_log = True
         self.status = self.status._replace(shm_inode=_inode(f"{self._path}-shm"))
         # Windows lets nobody replace an open file, and its locks belong to a descriptor already.
@@ -99,9 +99,11 @@ class OpenFiles:
             shm = self._open(beside(self._path, "-shm"))
             for file, span in ((self._file, _SHARED), (self._file, _HELD_BY_CAPSA), (shm, _IN_USE)):
                 self._locks.enter_context(_shared(file, span))
-        # Another process may have done so, or the disk may be read-only.
-        with suppress(apsw.Error):
-            self._record(self._seen, self._seen, flags=os.O_EXCL)
+        # A writer that has the lock does this itself, and a read-only disk has no need of it.
+        with suppress(CapsaError, apsw.Error), _exclusively(self._log, wait=False):
+            if not self._recorded():
+                self._seen = _stamp_of(self._file)
+                self._record(self._seen, _stamp_in_log(connection))
 
     def is_in_place(self) -> bool:
         """Whether the store's name still leads to this file, with this log."""
@@ -197,13 +199,13 @@ class OpenFiles:
             return struct.unpack("5s5s", self._stamps.read_bytes())
         return ()
 
-    def _record(self, *stamps: bytes, flags: int = 0) -> None:
+    def _record(self, *stamps: bytes) -> None:
         if stamps == (recorded := self._recorded()):
             return
 
         def opener(path: str, _: int) -> int:
             # Never truncated, so that a reader always finds two stamps.
-            return os.open(path, os.O_WRONLY | os.O_CREAT | flags, 0o600)
+            return os.open(path, os.O_WRONLY | os.O_CREAT, 0o600)
 
         with as_sqlite_errors(), open(self._stamps, "wb", 0, opener=opener) as file:
             descriptor = file.fileno()
@@ -265,7 +267,7 @@ def _stamp_in_log(connection: apsw.Connection) -> bytes:
 
 
 @contextmanager
-def _exclusively(log: FileIO | None) -> Iterator[None]:
+def _exclusively(log: FileIO | None, *, wait: bool = True) -> Iterator[None]:
     """SQLite takes no locks on the log itself, so this one is in the way of none."""
     if sys.platform == "win32" or log is None:
         yield
@@ -274,7 +276,7 @@ def _exclusively(log: FileIO | None) -> Iterator[None]:
         with suppress(BlockingIOError):
             fcntl.flock(log, fcntl.LOCK_EX | fcntl.LOCK_NB)
             break
-        if not wait_for_lock(attempt):
+        if not (wait and wait_for_lock(attempt)):
             raise busy()
     try:
         yield

@@ -1,6 +1,7 @@
 """This process's connections to one store, which follow the file that has the store's name now."""
 
 import os
+import stat
 import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -122,7 +123,8 @@ class Pool(forks.Aware):
             return False
         # A connection that was opened read-only stays so.
         is_in_place = self._files.is_in_place()
-        return is_in_place and (self._borrowed > 0 or self._files.status.mode == self._opened_mode)
+        became_writable = self._files.status.mode & ~self._opened_mode & stat.S_IWUSR
+        return is_in_place and (self._borrowed > 0 or not became_writable)
 
     def _give_back(self, connection: apsw.Connection) -> None:
         with self._returned:
@@ -147,7 +149,7 @@ class Pool(forks.Aware):
             connections.format_of(self.path)
             self._idle.append(connection := connections.connect(self.path))
             if connection.pragma("journal_mode") == "wal":
-                files.hold()
+                files.hold(connection)
         except BaseException:
             self._close()
             raise
