@@ -111,6 +111,10 @@ def test_lists_follow_the_order_of_writing_when_the_clock_steps_back(owner, cloc
     for name in "bca":
         clock.advance(seconds=-30)
         make(owner, name)
+        owner.spore("fix", name, id=name, scope=SHOP)
+        owner.case(id=name, inputs="i", output="o", result=name, scope=SHOP)
+    for observations in (owner.spores(scope=SHOP), owner.cases(scope=SHOP)):
+        assert [item.id for item in observations] == ["a", "c", "b"]
     clock.advance(seconds=-30)
     owner.record("b", "neutral", "seen")
     listed = owner.list_capsules(scope=SHOP, with_user=True)

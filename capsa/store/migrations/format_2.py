@@ -4,6 +4,7 @@
 - `staged_vectors` holds the next model's vectors, side by side, until a switch is complete. Its
   `digest` is that of the model and the text.
 - `facts.origin` is the file that a fact was imported from.
+- `sequence` orders spores and case cards without a clock.
 """
 
 from collections import Counter
@@ -23,6 +24,7 @@ def sqlite(tx: Transaction) -> None:
         DROP INDEX checkpoints_by_time;
         CREATE INDEX checkpoints_in_order ON checkpoints (scope_id, sequence, taken_at);
     """)
+    _order_observations(tx, "INTEGER")
     _backfill(tx)
 
 
@@ -37,7 +39,16 @@ def postgres(tx: Transaction) -> None:
         DROP INDEX checkpoints_by_time;
         CREATE INDEX checkpoints_in_order ON checkpoints (scope_id, sequence, taken_at);
     """)
+    _order_observations(tx, "BIGINT")
     _backfill(tx)
+
+
+def _order_observations(tx: Transaction, integer: str) -> None:
+    for table in ("capsule_spores", "capsule_cases"):
+        tx.run_script(f"""
+            ALTER TABLE {table} ADD COLUMN sequence {integer} NOT NULL DEFAULT 0;
+            CREATE INDEX {table}_in_order ON {table} (scope_id, sequence);
+        """)
 
 
 def _backfill(tx: Transaction) -> None:

@@ -28,7 +28,9 @@ _COLUMNS = {
 
 
 def insert(tx: Transaction, table: str, scope_id: int, columns: Mapping[str, Any]) -> None:
-    tx.rows(insertion(table, ["scope_id", *columns]), (scope_id, *columns.values()))
+    last = tx.value(f"SELECT max(sequence) FROM {table} WHERE scope_id = ?", (scope_id,))
+    row = {"scope_id": scope_id, "sequence": (last or 0) + 1, **columns}
+    tx.rows(insertion(table, list(row)), tuple(row.values()))
 
 
 def update(tx: Transaction, table: str, scope_id: int, identifier: str, **columns: object) -> None:
@@ -42,11 +44,14 @@ def update(tx: Transaction, table: str, scope_id: int, identifier: str, **column
 def select(
     tx: Transaction, table: str, scope_id: int, *, limit: int = 2**62, **equal: object
 ) -> list[dict[str, Any]]:
-    """Rows whose columns have these values, newest first."""
+    """Rows whose columns have these values, the last written first.
+
+    Rows from format 1 all have the sequence 0, so their dates order them.
+    """
     filters = "".join(f" AND {name} = ?" for name in equal)
     rows = tx.rows(
         f"SELECT {', '.join(_COLUMNS[table])} FROM {table} WHERE scope_id = ?{filters} "
-        "ORDER BY created_at DESC, id LIMIT ?",
+        "ORDER BY sequence DESC, created_at DESC, id LIMIT ?",
         (scope_id, *equal.values(), limit),
     )
     return [dict(zip(_COLUMNS[table], row, strict=True)) for row in rows]
