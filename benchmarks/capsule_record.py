@@ -10,8 +10,8 @@ from pathlib import Path
 import capsa
 from benchmarks.growth.stores import SCOPE
 from benchmarks.growth.texts import HashEncoder
-from capsa.capsules import governing, ledger
-from capsa.capsules.requests import Application
+from capsa.records.capsules import governing, ledger
+from capsa.records.capsules.requests import Application
 
 ROUNDS = 20
 # Each round records this often on the old capsule, and on one that has just been created.

@@ -7,8 +7,8 @@ if TYPE_CHECKING:
     from capsa.core.authority import Authority
     from capsa.core.errors import CapsaError
     from capsa.core.scope import Scope
-    from capsa.facts.records import Fact
     from capsa.memory import Memory, open
+    from capsa.records.facts.model import Fact
     from capsa.retrieval.encoder.models import Encoder
 
 __all__ = ["Authority", "CapsaError", "Encoder", "Fact", "Memory", "Scope", "open"]
@@ -18,7 +18,7 @@ _HOMES = {
     "Authority": "capsa.core.authority",
     "CapsaError": "capsa.core.errors",
     "Encoder": "capsa.retrieval.encoder.models",
-    "Fact": "capsa.facts.records",
+    "Fact": "capsa.records.facts.model",
     "Memory": "capsa.memory",
     "Scope": "capsa.core.scope",
     "open": "capsa.memory",

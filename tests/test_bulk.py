@@ -5,9 +5,9 @@ import threading
 
 import pytest
 
-from capsa.facts import bulk, storing
+from capsa.records.facts import additions
 from capsa.transfer import importing
-from tests.safekeeping.support import on_disk
+from tests.admin.support import on_disk
 from tests.support import SHOP, refused, texts
 
 LINES = [f"Service {number} listens on port {8000 + number}" for number in range(40)]
@@ -15,7 +15,7 @@ LINES = [f"Service {number} listens on port {8000 + number}" for number in range
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    for module in (bulk, importing):
+    for module in (additions, importing):
         monkeypatch.setattr(module, "BATCH", 10)
 
 
@@ -37,7 +37,7 @@ def stored(memory):
 def test_a_batch_is_written_while_the_next_is_encoded(memory, store_lines, encoder, monkeypatch):
     encode, append, both = (
         encoder.encode,
-        storing.revisions.append,
+        additions.revisions.append,
         threading.Barrier(2, timeout=20),
     )
 
@@ -52,7 +52,7 @@ def test_a_batch_is_written_while_the_next_is_encoded(memory, store_lines, encod
         return append(tx, scope, rows, embeddings)
 
     monkeypatch.setattr(encoder, "encode", meeting_encode)
-    monkeypatch.setattr(storing.revisions, "append", meeting_append)
+    monkeypatch.setattr(additions.revisions, "append", meeting_append)
     store_lines(LINES)
     assert stored(memory) == LINES
     assert memory.search("port", scope=SHOP).status == "OK"
@@ -70,14 +70,14 @@ def test_repeats_across_batches_are_stored_once_and_known_texts_not_encoded(
 
 
 def test_a_failed_batch_stops_the_later_ones(memory, store_lines, monkeypatch):
-    append = storing.revisions.append
+    append = additions.revisions.append
 
     def failing_append(tx, scope, rows, embeddings):
         if rows[0].text == LINES[10]:
-            raise storing.CapsaError(storing.Code.BACKEND_UNAVAILABLE, "The disk is full.")
+            raise additions.CapsaError(additions.Code.BACKEND_UNAVAILABLE, "The disk is full.")
         return append(tx, scope, rows, embeddings)
 
-    monkeypatch.setattr(storing.revisions, "append", failing_append)
+    monkeypatch.setattr(additions.revisions, "append", failing_append)
     with refused("BACKEND_UNAVAILABLE"):
         store_lines(LINES)
     assert stored(memory) == LINES[:10]

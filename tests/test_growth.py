@@ -4,9 +4,9 @@ import random
 
 import pytest
 
-from capsa.capsules import finding
-from capsa.facts import recheck
-from capsa.safekeeping import forgetting
+from capsa.admin import forgetting
+from capsa.records.capsules import finding
+from capsa.records.facts import recheck
 from capsa.store.sqlite.transaction import SqliteTransaction
 from tests.support import SHOP, make_repository
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 import capsa
-from capsa import quota
+from capsa.records import quota
 from capsa.store.tables import usage
 from tests.capsules.support import active, make
 from tests.support import SHOP, refused
@@ -110,6 +110,6 @@ def test_handoff_files_are_bounded(memory, monkeypatch):
     handoffs.checkpoint(scope=SHOP, goal="Ship")
     paths = [handoffs.create(name, scope=SHOP).path for name in "ab"]
     with refused("QUOTA_EXCEEDED"):
-        handoffs.create("c", scope=SHOP, directory=".capsa/capsules/more")
+        handoffs.create("c", scope=SHOP, directory=".capsa/records/capsules/more")
     Path(paths[0]).unlink()
     handoffs.create("c", scope=SHOP)

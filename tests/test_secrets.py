@@ -6,7 +6,7 @@ import pytest
 
 import capsa
 from capsa.core import fields
-from capsa.core.secrets import STORED_RULES, find_secrets
+from capsa.core.secrets.detector import STORED_RULES, find_secrets
 from capsa.handoff.sanitation import Masker, export_rules
 from tests.made_up_secrets import (
     CREDENTIALS,

@@ -7,8 +7,8 @@ import pytest
 import capsa
 from capsa.core.text import sha256
 from capsa.core.worktree import find_worktree
-from capsa.facts import sources
-from capsa.facts.likeness import PassageFinder
+from capsa.records.facts import sources
+from capsa.records.facts.likeness import PassageFinder
 from tests.support import git, make_repository, refused, texts
 
 GUIDE = "# Guide\n\nUse Python 3.11 for tools.\nDeploys run from the release branch.\nport = 80\n"

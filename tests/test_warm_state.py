@@ -5,7 +5,7 @@ import random
 import pytest
 
 import capsa
-from capsa.facts.records import LIFECYCLE_STATES, LIVE_STATES
+from capsa.records.facts.model import LIFECYCLE_STATES, LIVE_STATES
 from capsa.store.tables import columns, facts
 
 # Watched and timed facts, one subject, file edits, decisions, rechecks and compaction.

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 import capsa
-from capsa.core.secrets import find_secrets
+from capsa.core.secrets.detector import find_secrets
 from capsa.retrieval.encoder.models import Floats, unit_rows
 
 DIMENSIONS = 384

@@ -13,8 +13,8 @@ from capsa.cli.setup import ClientName
 from capsa.core.errors import CapsaError
 
 if TYPE_CHECKING:
-    from capsa.facts.recheck import Change, RecheckResponse
     from capsa.recall.brief import BriefResponse
+    from capsa.records.facts.recheck import Change, RecheckResponse
 
 commands = Commands()
 
@@ -43,7 +43,7 @@ def brief(
 
 
 def _hook_answer(client: str, compose: Callable[[], "BriefResponse"]) -> dict[str, Any]:
-    from capsa.server.setup.clients import find_client
+    from capsa.clients.clients import find_client
 
     hook = find_client(client).hook
     if hook is None:

@@ -4,17 +4,23 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from capsa.capsules.vocabulary import CapsuleClass, KnowledgeKind, Outcome, Relation, SporeKind
 from capsa.cli import capsule_reading, options
 from capsa.cli import capsule_views as views
 from capsa.cli.capsule_options import Id, emit, store_path
 from capsa.cli.invocation import Commands, Invocation
 from capsa.cli.output import say
+from capsa.records.capsules.vocabulary import (
+    CapsuleClass,
+    KnowledgeKind,
+    Outcome,
+    Relation,
+    SporeKind,
+)
 
 if TYPE_CHECKING:
-    from capsa.capsules.authoring import Created
-    from capsa.capsules.records import Capsule, CaseCard, Spore
     from capsa.core.scope import Scope
+    from capsa.records.capsules.authoring import Created
+    from capsa.records.capsules.records import Capsule, CaseCard, Spore
 
 commands = Commands()
 group = commands.group("capsule", "Lessons that earn their status from evidence.")

@@ -7,12 +7,12 @@ from typing import Annotated
 
 import typer
 
-from capsa.capsules.vocabulary import CapsuleStatus, ObservationStatus
 from capsa.cli import capsule_views as views
 from capsa.cli import options
 from capsa.cli.capsule_options import Id, emit, store_path, wants_json
 from capsa.cli.invocation import Commands, Invocation
 from capsa.cli.output import say, warn
+from capsa.records.capsules.vocabulary import CapsuleStatus, ObservationStatus
 
 commands = Commands()
 

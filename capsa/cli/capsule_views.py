@@ -4,17 +4,17 @@ import heapq
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from capsa.capsules.vocabulary import standing
 from capsa.cli.output import plural, say, table
 from capsa.core.text import collapse
+from capsa.records.capsules.vocabulary import standing
 
 if TYPE_CHECKING:
-    from capsa.capsules.authoring import Created
-    from capsa.capsules.checks import Audit
-    from capsa.capsules.reading import Card, Stats
-    from capsa.capsules.records import Capsule, CapsuleHit, CaseCard, Event, Spore
-    from capsa.capsules.skills import Propagation
     from capsa.recall.request import SearchResponse
+    from capsa.records.capsules.authoring import Created
+    from capsa.records.capsules.checks import Audit
+    from capsa.records.capsules.reading import Card, Stats
+    from capsa.records.capsules.records import Capsule, CapsuleHit, CaseCard, Event, Spore
+    from capsa.records.capsules.skills import Propagation
 
 _METRIC_NAMES = {
     "evidence_confidence": "evidence",

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from capsa.cli.output import say, table
 
 if TYPE_CHECKING:
-    from capsa.facts.records import Fact, FactResponse
+    from capsa.records.facts.model import Fact, FactResponse
 
 _STATE_NAMES = {"VALIDATED_CURRENT": "current", "REVOKED": "retired"}
 

@@ -13,7 +13,7 @@ from capsa.cli.review_views import describe_sources, places
 from capsa.core.errors import CapsaError
 
 if TYPE_CHECKING:
-    from capsa.facts.records import FactResponse
+    from capsa.records.facts.model import FactResponse
     from capsa.review.items import BulkReport
 
 commands = Commands()

@@ -18,8 +18,8 @@ from capsa.core.text import collapse
 
 if TYPE_CHECKING:
     from capsa.core.envelope import Explanation, Record
-    from capsa.facts.records import FactResponse
     from capsa.recall.request import SearchResponse
+    from capsa.records.facts.model import FactResponse
 
 commands = Commands()
 
@@ -123,7 +123,7 @@ def list_facts(
     with_user: options.WithUser = False,
 ) -> None:
     """List facts, newest first."""
-    from capsa.facts.records import LIFECYCLE_STATES, LIVE_STATES
+    from capsa.records.facts.model import LIFECYCLE_STATES, LIVE_STATES
 
     if any(stored_state(state) not in LIFECYCLE_STATES for state in states or ()):
         names = ", ".join(map(state_name, LIFECYCLE_STATES))

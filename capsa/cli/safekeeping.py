@@ -15,10 +15,10 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.text import collapse
 
 if TYPE_CHECKING:
+    from capsa.admin.copies import BackupList, BackupReport, RestoreReport
+    from capsa.admin.doctor import DoctorReport
+    from capsa.admin.forgetting import ForgetReport
     from capsa.core.locations import Location
-    from capsa.safekeeping.copies import BackupList, BackupReport, RestoreReport
-    from capsa.safekeeping.doctor import DoctorReport
-    from capsa.safekeeping.forgetting import ForgetReport
 
 commands = Commands()
 
@@ -95,7 +95,7 @@ def backup(
     listing: Annotated[bool, typer.Option("--list", help="Only list the backups.")] = False,
 ) -> None:
     """Write a verified copy of the store. Agents can go on writing meanwhile."""
-    from capsa.safekeeping.copies import file_to_copy, list_backups
+    from capsa.admin.copies import file_to_copy, list_backups
 
     def describe(report: "BackupReport") -> None:
         say(f"Backed up {_counted(report.records)} to {report.path}")
@@ -124,7 +124,7 @@ def restore(
     run: Invocation, path: Annotated[Path, typer.Argument(metavar="PATH", help="A backup.")]
 ) -> None:
     """Put a backup in the store's place. The replaced store is kept."""
-    from capsa.safekeeping import copies
+    from capsa.admin import copies
 
     def describe(report: "RestoreReport") -> None:
         say(f"Restored {_counted(report.records)} into {report.store}")
@@ -142,8 +142,8 @@ def doctor(
     ] = False,
 ) -> None:
     """Check the file, its indexes, the model and registered clients. Exits 1 on a fault."""
-    from capsa.safekeeping.doctor import Fault, report_damage
-    from capsa.server.setup import check_registrations
+    from capsa.admin.doctor import Fault, report_damage
+    from capsa.clients import check_registrations
 
     try:
         report = run.memory.doctor(repair=repair)

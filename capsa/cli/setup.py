@@ -13,7 +13,7 @@ from capsa.cli.invocation import Commands, Invocation
 from capsa.cli.output import plural, say, table
 
 if TYPE_CHECKING:
-    from capsa.server.setup import SetupReport
+    from capsa.clients import SetupReport
 
 commands = Commands()
 
@@ -52,8 +52,8 @@ def setup(
     dry_run: options.DryRun = False,
 ) -> None:
     """Register the server with a client, install the agent's guide, and check that it works."""
-    from capsa.server import setup
-    from capsa.server.setup.clients import find_client
+    from capsa import clients
+    from capsa.clients.clients import find_client
 
     if remove and hook is not None:
         raise typer.BadParameter("--remove takes out everything; use --no-hook alone for the hook.")
@@ -61,15 +61,15 @@ def setup(
         raise typer.BadParameter("--url goes with neither --remove nor --hook.")
     title = find_client(client.value).title
     if remove:
-        run.emit(setup.remove(client.value, dry_run=dry_run), partial(_describe, title=title))
+        run.emit(clients.remove(client.value, dry_run=dry_run), partial(_describe, title=title))
         return
     if url is not None:
         if token is None and sys.stdin.isatty():
             token = typer.prompt("Token", hide_input=True, err=True)
-        connected = setup.connect(client.value, url, token, dry_run=dry_run)
+        connected = clients.connect(client.value, url, token, dry_run=dry_run)
         run.emit(connected, partial(_describe, title=title))
         return
-    report = setup.set_up(
+    report = clients.set_up(
         client.value,
         store=run.db,
         hook=hook,

@@ -9,7 +9,7 @@ from capsa.cli.output import say, table, warn
 from capsa.cli.serve import PROFILES
 
 if TYPE_CHECKING:
-    from capsa.memory.tokens import NewToken, TokenList
+    from capsa.admin.tokens import NewToken, TokenList
 
 commands = Commands()
 token = commands.group("token", "Decide who may call `capsa serve --http`, and what they reach.")

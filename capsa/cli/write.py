@@ -12,7 +12,7 @@ from capsa.cli.fact_views import describe_write
 from capsa.cli.invocation import Commands, Invocation
 
 if TYPE_CHECKING:
-    from capsa.facts.records import FactResponse
+    from capsa.records.facts.model import FactResponse
 
 commands = Commands()
 

@@ -6,11 +6,6 @@ from typing import Any, Literal
 from pydantic import Field, SerializeAsAny
 from pydantic.json_schema import SkipJsonSchema as Rare
 
-from capsa.capsules import authoring, finding, ledger, requests
-from capsa.capsules.api import Capsules
-from capsa.capsules.observing import CASES, SPORES, Item, Layer
-from capsa.capsules.records import LIST_COLUMNS, TEXT_COLUMNS, Capsule
-from capsa.capsules.vocabulary import CapsuleClass, KnowledgeKind, Outcome, SporeKind
 from capsa.context import Context
 from capsa.contract.budget import fit
 from capsa.contract.tool import Tool
@@ -19,6 +14,11 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Fraction, Model
 from capsa.core.scope import Scope
 from capsa.recall.request import ByteBudget, ResultCount, SearchRequest, TokenBudget
+from capsa.records.capsules import authoring, finding, ledger, requests
+from capsa.records.capsules.api import Capsules
+from capsa.records.capsules.observing import CASES, SPORES, Item, Layer
+from capsa.records.capsules.records import LIST_COLUMNS, TEXT_COLUMNS, Capsule
+from capsa.records.capsules.vocabulary import CapsuleClass, KnowledgeKind, Outcome, SporeKind
 
 _OWNER_ACTS = ("activate", "deprecate", "archive", "supersede", "narrow", "confirm")
 _CUT = (*TEXT_COLUMNS, *LIST_COLUMNS)

@@ -8,13 +8,13 @@ from capsa.core.envelope import Budget, Envelope
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Identifier, Model
 from capsa.core.scope import Scope
-from capsa.facts import reading, rules, storing, updating
-from capsa.facts.records import FactResponse
-from capsa.facts.requests import GetRequest, Request, StoreRequest, UpdateRequest
 from capsa.recall.projects import link_advice
 from capsa.recall.request import ByteBudget, ResultCount, SearchRequest
 from capsa.recall.search import search
 from capsa.recall.status import status
+from capsa.records.facts import additions, lookup, rules, updates
+from capsa.records.facts.model import FactResponse
+from capsa.records.facts.requests import GetRequest, Request, StoreRequest, UpdateRequest
 
 Intent = Literal[
     "CURRENT_PROJECT_STATE",
@@ -73,7 +73,7 @@ def memory_search(context: Context, scope: Scope, body: dict[str, Any]) -> Envel
 
 
 def memory_get(context: Context, scope: Scope, body: dict[str, Any]) -> Envelope:
-    return reading.get(context, scope, GetRequest.parse(body))
+    return lookup.get(context, scope, GetRequest.parse(body))
 
 
 def memory_store(context: Context, scope: Scope, body: dict[str, Any]) -> Envelope:
@@ -81,9 +81,9 @@ def memory_store(context: Context, scope: Scope, body: dict[str, Any]) -> Envelo
         rules.check_cross_project(body)
     state = body.get("requested_lifecycle_state", "CANDIDATE")
     rules.store_verifier(context.authority, state, body.get("verified_by"))
-    submission = storing.submit(context, scope, StoreBody.parse(body))
-    (outcome,) = storing.store(context, context.resolve(scope, writing=True), [submission])
-    return reading.write_response(context, "memory_store", scope, outcome)
+    submission = additions.submit(context, scope, StoreBody.parse(body))
+    (outcome,) = additions.store(context, context.resolve(scope, writing=True), [submission])
+    return lookup.write_response(context, "memory_store", scope, outcome)
 
 
 def memory_update(context: Context, scope: Scope, body: dict[str, Any]) -> Envelope:
@@ -92,8 +92,8 @@ def memory_update(context: Context, scope: Scope, body: dict[str, Any]) -> Envel
     if scope.scope == "CROSS_PROJECT_WORKFLOW":
         rules.check_cross_project(changes)
     rules.update_verifier(context.authority, body.get("mode"), changes.get("verified_by"))
-    outcome = updating.update(context, scope, UpdateBody.parse(body))
-    return reading.write_response(context, "memory_update", scope, outcome)
+    outcome = updates.update(context, scope, UpdateBody.parse(body))
+    return lookup.write_response(context, "memory_update", scope, outcome)
 
 
 def memory_status(context: Context, scope: Scope, body: dict[str, Any]) -> Envelope:

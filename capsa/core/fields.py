@@ -19,7 +19,7 @@ from pydantic import (
 )
 
 from capsa.core.errors import CapsaError, Code
-from capsa.core.secrets import ID_RULES, RULES, STORED_RULES, find_secrets
+from capsa.core.secrets.detector import ID_RULES, RULES, STORED_RULES, find_secrets
 from capsa.core.text import UNSTORABLE, collapse, printable
 from capsa.core.time import parse_instant, parse_timestamp
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.eval.labelled import LabelledSet, Passage, Question, objects_of, query_text, text_field
-from capsa.facts.records import is_current
-from capsa.facts.watch_list import stale_documents
 from capsa.memory import Memory
+from capsa.records.facts.model import is_current
+from capsa.records.facts.watch_list import stale_documents
 from capsa.store.tables import scopes
 from capsa.transfer.fact_records import fact_rows
 

@@ -15,11 +15,11 @@ from capsa.core.scope import Scope
 from capsa.core.text import sha256
 from capsa.eval.cached_encoder import CachedEncoder
 from capsa.eval.labelled import Passage, Question
-from capsa.facts import revisions
-from capsa.facts.drafts import Draft, submit_draft
-from capsa.facts.storing import BATCH
 from capsa.memory import Memory
 from capsa.recall.request import SearchResponse
+from capsa.records.facts import revisions
+from capsa.records.facts.additions import BATCH
+from capsa.records.facts.drafts import Draft, submit_draft
 from capsa.retrieval.encoder.models import DEFAULT_MODEL, Encoder
 from capsa.store.tables import scopes
 

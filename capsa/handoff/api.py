@@ -9,7 +9,6 @@ from typing import Any, TypedDict, Unpack
 
 from pydantic import Field
 
-from capsa import quota
 from capsa.context import Context
 from capsa.core.envelope import Budget, Envelope
 from capsa.core.errors import CapsaError, Code
@@ -24,6 +23,7 @@ from capsa.handoff.payload import MAX_CORE_ENTRIES, Payload, Sanitation
 from capsa.handoff.proposing import Proposal
 from capsa.handoff.saving import save_checkpoint
 from capsa.handoff.validation import Issue
+from capsa.records import quota
 from capsa.store.tables.usage import Usage
 
 StrPath = str | os.PathLike[str]

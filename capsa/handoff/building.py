@@ -10,7 +10,7 @@ from pydantic import BeforeValidator
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import NotBoolean, Timestamp
-from capsa.core.secrets import PLACEHOLDER
+from capsa.core.secrets.detector import PLACEHOLDER
 from capsa.core.text import sha256
 from capsa.handoff.checkpoint import CamelModel, Checkpoint, PortableState, milliseconds, no_items
 from capsa.handoff.codec import check_size

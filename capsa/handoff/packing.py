@@ -2,13 +2,13 @@
 
 from typing import NamedTuple
 
-from capsa.capsules.records import CapsuleHit
 from capsa.context import Context
 from capsa.core.envelope import Budget, Degradation, Explanation, Record
 from capsa.core.scope import Scope
 from capsa.handoff.building import Entry, ExportOptions
 from capsa.recall.request import MAX_RESULTS, SearchRequest
 from capsa.recall.search import search
+from capsa.records.capsules.records import CapsuleHit
 from capsa.retrieval.ranking.budget import allocate
 
 # A search ranks everything, and a handoff leaves the machine. So a record that shares no word with

@@ -7,9 +7,9 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.progress import batched
 from capsa.core.scope import Scope
-from capsa.facts.drafts import Draft, submit_draft
-from capsa.facts.storing import BATCH, Submission, store
 from capsa.handoff.payload import Payload, instant
+from capsa.records.facts.additions import BATCH, Submission, store
+from capsa.records.facts.drafts import Draft, submit_draft
 
 _DECISION = "Decision: "
 

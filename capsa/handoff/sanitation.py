@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from capsa.core.secret_values import UUID
-from capsa.core.secrets import (
+from capsa.core.secrets.detector import (
     PLACEHOLDER,
     RULES,
     TOKEN_CHARACTER,
@@ -17,6 +16,7 @@ from capsa.core.secrets import (
     find_secrets,
     secret_if,
 )
+from capsa.core.secrets.values import UUID
 
 # White space as JavaScript, and so a schema v1 reader, counts it.
 SPACES = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(

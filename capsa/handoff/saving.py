@@ -4,13 +4,13 @@ import json
 import uuid
 from typing import Any, NamedTuple
 
-from capsa import quota
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.core.time import to_micros
 from capsa.handoff.checkpoint import Checkpoint, Metrics, nested
 from capsa.handoff.sanitation import Masker
+from capsa.records import quota
 from capsa.store.backend import Transaction
 from capsa.store.tables import checkpoints, scopes
 

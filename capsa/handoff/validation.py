@@ -7,7 +7,7 @@ from pydantic import ValidationError
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model, omitted_when_none
-from capsa.core.secrets import find_secrets
+from capsa.core.secrets.detector import find_secrets
 from capsa.core.text import sha256
 from capsa.handoff.payload import (
     MAX_ALL_VERBATIM_BYTES,

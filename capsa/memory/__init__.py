@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cache
 from typing import TYPE_CHECKING, Any, Self
 
+from capsa.admin.tokens import TokenMethods
 from capsa.context import Context
 from capsa.core.authority import Authority, WriteProfile
 from capsa.core.errors import CapsaError, Code
@@ -18,7 +19,6 @@ from capsa.memory.facts import FactMethods
 from capsa.memory.recall import RecallMethods
 from capsa.memory.review import ReviewMethods
 from capsa.memory.safekeeping import SafekeepingMethods
-from capsa.memory.tokens import TokenMethods
 from capsa.memory.transfer import TransferMethods
 from capsa.memory.upkeep import UpkeepMethods
 from capsa.retrieval.ranking.budget import TokenCounter, estimate_tokens
@@ -26,8 +26,8 @@ from capsa.retrieval.searcher import Searcher
 from capsa.store import open_database
 
 if TYPE_CHECKING:
-    from capsa.capsules.api import Capsules
     from capsa.handoff.api import Handoffs
+    from capsa.records.capsules.api import Capsules
     from capsa.retrieval.encoder.models import Encoder
 
 
@@ -69,7 +69,7 @@ class Memory(
 
     @property
     def capsules(self) -> "Capsules":
-        from capsa.capsules.api import Capsules
+        from capsa.records.capsules.api import Capsules
 
         return Capsules(self.context)
 

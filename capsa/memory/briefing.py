@@ -6,8 +6,8 @@ from capsa.core.scope import Scope
 from capsa.memory.base import Methods
 
 if TYPE_CHECKING:
-    from capsa.facts.recheck import RecheckResponse
     from capsa.recall.brief import BriefResponse
+    from capsa.records.facts.recheck import RecheckResponse
 
 
 class BriefingMethods(Methods):
@@ -26,7 +26,7 @@ class BriefingMethods(Methods):
 
         `record` saves the result for processes that cannot see the project's files.
         """
-        from capsa.facts.recheck import recheck, sibling_scopes
+        from capsa.records.facts.recheck import recheck, sibling_scopes
 
         named, *extra = self.context.read_scopes(scope, with_user)
         searched = [named] if scope else sibling_scopes(self.context, named)

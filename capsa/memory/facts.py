@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypedDict, Unpack
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
-from capsa.facts import reading
-from capsa.facts.records import (
+from capsa.memory.base import Methods
+from capsa.records.facts import lookup
+from capsa.records.facts.model import (
     CURRENT,
     LIVE_STATES,
     Fact,
@@ -17,7 +18,6 @@ from capsa.facts.records import (
     Outcome,
     UpdateMode,
 )
-from capsa.memory.base import Methods
 from capsa.store.tables.facts import FactRow
 
 
@@ -49,14 +49,14 @@ class FactMethods(Methods):
         **options: Unpack[FactOptions],
     ) -> FactResponse:
         """Store a fact: current, unless `candidate` is set or the caller only proposes."""
-        from capsa.facts import drafts, storing
+        from capsa.records.facts import additions, drafts
 
         context = self.context
         scope = context.resolve(scope, writing=True)
         draft = drafts.Draft.parse({"text": text, **options})
         submission = drafts.submit_draft(context, scope, draft, candidate=candidate)
-        (outcome,) = storing.store(context, scope, [submission])
-        return reading.write_response(context, "memory_store", scope, outcome)
+        (outcome,) = additions.store(context, scope, [submission])
+        return lookup.write_response(context, "memory_store", scope, outcome)
 
     def add_many(
         self,
@@ -67,7 +67,7 @@ class FactMethods(Methods):
         **options: Unpack[FactOptions],
     ) -> list[Added]:
         """Store texts, or mappings of `text` and options. One bad item refuses them all."""
-        from capsa.facts import bulk, drafts, storing
+        from capsa.records.facts import additions, drafts
 
         context = self.context
         scope = context.resolve(scope, writing=True)
@@ -81,11 +81,11 @@ class FactMethods(Methods):
                 submissions.append(drafts.submit_draft(context, scope, draft, candidate=candidate))
             except CapsaError as error:
                 raise CapsaError(error.code, f"Item {index}: {error.message}") from None
-        if len(submissions) > storing.BATCH and any(item.idempotency_key for item in submissions):
+        if len(submissions) > additions.BATCH and any(item.idempotency_key for item in submissions):
             # A conflicting key must be found before the first batch commits.
-            storing.store(context, scope, submissions, dry_run=True)
+            additions.store(context, scope, submissions, dry_run=True)
         added: list[Added] = []
-        for outcomes in bulk.store_all(context, scope, submissions):
+        for outcomes in additions.store_all(context, scope, submissions):
             added += [Added(outcome.status, outcome.row.memory_id) for outcome in outcomes]
             context.progress("Storing", len(added), len(submissions))
         return added
@@ -100,9 +100,9 @@ class FactMethods(Methods):
         **options: Unpack[FactOptions],
     ) -> FactResponse:
         """Supersede a current fact with a new one, which gets a new id."""
-        from capsa.facts import drafts
+        from capsa.records.facts import drafts
 
-        scope, row = reading.locate(self.context, memory_id)
+        scope, row = lookup.locate(self.context, memory_id)
         fields = drafts.replacement(
             self.context, scope, row, drafts.Draft.parse({"text": text, **options})
         )
@@ -118,9 +118,9 @@ class FactMethods(Methods):
         **options: Unpack[FactOptions],
     ) -> FactResponse:
         """Confirm that a fact holds today, which makes a stale one fresh."""
-        from capsa.facts import drafts
+        from capsa.records.facts import drafts
 
-        scope, row = reading.locate(self.context, memory_id)
+        scope, row = lookup.locate(self.context, memory_id)
         draft = drafts.Draft.parse({"text": row.text, **options})
         fields = drafts.verification(self.context, scope, row, draft)
         return self._update(scope, row, "REVERIFY", expected_revision, verification=fields)
@@ -133,16 +133,16 @@ class FactMethods(Methods):
         `replaces` supersedes a current fact in the same step: the one with that id, or with True,
         the one that the candidate contradicts.
         """
-        from capsa.facts import drafts
+        from capsa.records.facts import drafts
 
-        scope, row = reading.locate(self.context, memory_id)
+        scope, row = lookup.locate(self.context, memory_id)
         if row.state == CURRENT and row.superseded_at is None:
             outcome = Outcome("ALREADY_CURRENT", row)
-            return reading.write_response(self.context, "memory_update", scope, outcome)
+            return lookup.write_response(self.context, "memory_update", scope, outcome)
         fields = drafts.verification(
             self.context, scope, row, drafts.Draft.parse({"text": row.text})
         )
-        old = reading.locate(self.context, replaces)[1] if isinstance(replaces, str) else None
+        old = lookup.locate(self.context, replaces)[1] if isinstance(replaces, str) else None
         return self._update(
             scope,
             row,
@@ -156,37 +156,37 @@ class FactMethods(Methods):
         self, memory_id: str, *, reason: str | None = None, expected_revision: int | None = None
     ) -> FactResponse:
         """Turn a candidate down. The same text proposed again is a duplicate."""
-        scope, row = reading.locate(self.context, memory_id)
+        scope, row = lookup.locate(self.context, memory_id)
         return self._update(scope, row, "REJECT", expected_revision, reason=reason)
 
     def retire(
         self, memory_id: str, *, reason: str | None = None, expected_revision: int | None = None
     ) -> FactResponse:
         """Take a current fact out of use. It stays in the history."""
-        scope, row = reading.locate(self.context, memory_id)
+        scope, row = lookup.locate(self.context, memory_id)
         return self._update(scope, row, "REVOKE", expected_revision, reason=reason)
 
     def undo(
         self, memory_id: str, *, reason: str | None = None, expected_revision: int | None = None
     ) -> FactResponse:
         """Reverse the latest approval, rejection, retirement or replacement of a fact."""
-        scope, row = reading.locate(self.context, memory_id)
+        scope, row = lookup.locate(self.context, memory_id)
         return self._update(scope, row, "UNDO", expected_revision, reason=reason)
 
     def find(self, memory_id: str, *, scope: Scope | None = None) -> Fact:
         """The latest revision of a fact: in `scope`, or by default in any."""
-        found_in, row = reading.locate(self.context, memory_id)
+        found_in, row = lookup.locate(self.context, memory_id)
         if scope is not None and self.context.resolve(scope) != found_in:
-            raise reading.not_found()
-        return reading.present(self.context, found_in, [row])[0]
+            raise lookup.not_found()
+        return lookup.present(self.context, found_in, [row])[0]
 
     def show(self, memory_id: str) -> FactResponse:
         """Every revision of a fact, newest first, whatever its state."""
-        from capsa.facts.requests import GetRequest
+        from capsa.records.facts.requests import GetRequest
 
-        scope, row = reading.locate(self.context, memory_id)
+        scope, row = lookup.locate(self.context, memory_id)
         request = GetRequest(memory_id=row.memory_id, retrieval_mode="REVIEW_HISTORY")
-        return reading.get(self.context, scope, request, page=row.revision)
+        return lookup.get(self.context, scope, request, page=row.revision)
 
     def list_facts(
         self,
@@ -199,13 +199,13 @@ class FactMethods(Methods):
     ) -> FactResponse:
         """Facts in these lifecycle states, newest first."""
         scopes = self.context.read_scopes(scope, with_user)
-        return reading.list_facts(self.context, scopes, states, limit, offset)
+        return lookup.list_facts(self.context, scopes, states, limit, offset)
 
     def _update(
         self, scope: Scope, row: FactRow, mode: UpdateMode, expected: int | None, **fields: Any
     ) -> FactResponse:
-        from capsa.facts import drafts, updating
+        from capsa.records.facts import drafts, updates
 
         request = drafts.update_request(row, mode, expected, **fields)
-        outcome = updating.update(self.context, scope, request)
-        return reading.write_response(self.context, "memory_update", scope, outcome)
+        outcome = updates.update(self.context, scope, request)
+        return lookup.write_response(self.context, "memory_update", scope, outcome)

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from capsa.core.envelope import Record, RecordKind
 from capsa.core.scope import Scope
-from capsa.facts.records import MemoryType
 from capsa.memory.base import Methods
+from capsa.records.facts.model import MemoryType
 
 if TYPE_CHECKING:
     from capsa.recall.projects import ProjectReport

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, TypedDict, Unpack
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
-from capsa.facts import reading
-from capsa.facts.records import FactResponse
 from capsa.memory.base import Methods
+from capsa.records.facts import lookup
+from capsa.records.facts.model import FactResponse
 
 if TYPE_CHECKING:
     from capsa.review.items import BulkReport, Inbox
@@ -52,9 +52,9 @@ class ReviewMethods(Methods):
         """Reword a candidate. It gets a new id, and the first wording is kept as rejected."""
         from capsa.review.deciding import reword
 
-        scope, row = reading.locate(self.context, memory_id)
+        scope, row = lookup.locate(self.context, memory_id)
         outcome = reword(self.context, scope, row, text, expected_revision)
-        return reading.write_response(self.context, "memory_update", scope, outcome)
+        return lookup.write_response(self.context, "memory_update", scope, outcome)
 
     def approve_all(
         self, *, any_proposer: bool = False, dry_run: bool = False, **filters: Unpack[Filters]

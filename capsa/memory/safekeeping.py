@@ -10,9 +10,9 @@ from capsa.core.scope import Scope
 from capsa.memory.base import Methods, StrPath
 
 if TYPE_CHECKING:
-    from capsa.safekeeping.copies import BackupList, BackupReport, RestoreReport
-    from capsa.safekeeping.doctor import DoctorReport
-    from capsa.safekeeping.forgetting import ForgetReport
+    from capsa.admin.copies import BackupList, BackupReport, RestoreReport
+    from capsa.admin.doctor import DoctorReport
+    from capsa.admin.forgetting import ForgetReport
 
 
 class SafekeepingMethods(Methods):
@@ -33,8 +33,8 @@ class SafekeepingMethods(Methods):
         A scope alone means all of it; an empty list of ids means nothing. Pass a dry run's report
         as `expected` to erase exactly what it showed. Check the report's `status`.
         """
-        from capsa.safekeeping.forgetting import forget
-        from capsa.safekeeping.selection import Selector
+        from capsa.admin.forgetting import forget
+        from capsa.admin.selection import Selector
 
         selector = Selector.parse(
             {
@@ -50,39 +50,39 @@ class SafekeepingMethods(Methods):
 
     def finish_forgetting(self) -> "ForgetReport":
         """Complete an erasure that was interrupted, or that reported INCOMPLETE."""
-        from capsa.safekeeping.forgetting import ForgetReport, finish
+        from capsa.admin.forgetting import ForgetReport, finish
 
         self.context.authority.require_owner("forget")
         return finish(self.context, ForgetReport())
 
     def delete_backups(self, report: "ForgetReport") -> "ForgetReport":
         """Delete the backups that `forget` found to hold the text. Returns the updated report."""
-        from capsa.safekeeping.forgetting import delete_backups
+        from capsa.admin.forgetting import delete_backups
 
         return delete_backups(self.context, report)
 
     def backup(self, path: StrPath | None = None, *, overwrite: bool = False) -> "BackupReport":
         """Write a verified copy, by default into the folder beside the store. Writers carry on."""
-        from capsa.safekeeping.copies import backup
+        from capsa.admin.copies import backup
 
         return backup(self.context, None if path is None else Path(path), overwrite=overwrite)
 
     def backups(self) -> "BackupList":
         """The store's backups that still exist, oldest first."""
-        from capsa.safekeeping.copies import list_backups
+        from capsa.admin.copies import list_backups
 
         self.context.require_upkeep("list the backups of", None)
         return list_backups(self.context.database.location)
 
     def restore(self, path: StrPath) -> "RestoreReport":
         """Put a backup in the store's place. The replaced store is kept as another backup."""
-        from capsa.safekeeping.copies import restore
+        from capsa.admin.copies import restore
 
         self.context.require_upkeep("restore", None)
         return restore(self.context.database.location, Path(path))
 
     def doctor(self, *, repair: bool = False) -> "DoctorReport":
         """Check the file, the indexes and the model. `repair` rebuilds and checks again."""
-        from capsa.safekeeping.doctor import doctor
+        from capsa.admin.doctor import doctor
 
         return doctor(self.context, repair=repair)

@@ -17,9 +17,10 @@ from capsa.core.fields import omitted_when_none
 from capsa.core.scope import Scope
 from capsa.core.text import printable
 from capsa.core.time import from_micros
-from capsa.facts import reading
-from capsa.facts.freshness import freshness_of
-from capsa.facts.records import (
+from capsa.recall.projects import link_advice
+from capsa.records.facts import lookup
+from capsa.records.facts.freshness import freshness_of
+from capsa.records.facts.model import (
     CANDIDATE,
     CURRENT,
     LIVE_STATES,
@@ -29,8 +30,7 @@ from capsa.facts.records import (
     dated_at,
     type_label,
 )
-from capsa.facts.watch_list import stale_by_file
-from capsa.recall.projects import link_advice
+from capsa.records.facts.watch_list import stale_by_file
 from capsa.retrieval.ranking.budget import allocate
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, documents, facts, scopes
@@ -152,7 +152,7 @@ def _add_facts(
 
     held.standing.append(newest(_STANDING))
     held.others.append(newest(_OTHER_TYPES))
-    counts = reading.counts_in(tx, known.id, LIVE_STATES, now, len(stale))
+    counts = lookup.counts_in(tx, known.id, LIVE_STATES, now, len(stale))
     held.in_use += counts[CURRENT]
     held.pending += counts[CANDIDATE]
     held.stale += counts["STALE"]
@@ -186,7 +186,7 @@ def _capsule_entries(
     context: Context, tx: Transaction, scope: Scope, ids: list[int]
 ) -> list[BriefEntry]:
     # Imported late: an agent waits for the brief, and many scopes hold only facts.
-    from capsa.capsules import hits
+    from capsa.records.capsules import hits
 
     loaded = hits.load(context, tx, scope, ids)
     queue = []

@@ -8,7 +8,7 @@ from pydantic.json_schema import SkipJsonSchema
 from capsa.core.envelope import Degradation, Envelope, Hit, RecordKind
 from capsa.core.fields import Model, NotBoolean, Since, Tags, Until, omitted_when_none
 from capsa.core.text import UNSTORABLE, collapse
-from capsa.facts.records import MemoryType, RetrievalMode
+from capsa.records.facts.model import MemoryType, RetrievalMode
 from capsa.retrieval.query import Mode
 
 MAX_QUERY_BYTES = 4096

@@ -8,10 +8,10 @@ from capsa.context import Context
 from capsa.core.envelope import Budget, Contradiction, Degradation, Hit, Record, RecordKind, Status
 from capsa.core.scope import Scope
 from capsa.core.time import to_micros
-from capsa.facts import reading
-from capsa.facts.records import tag_label, type_label
-from capsa.facts.watch_list import stale_by_file
 from capsa.recall.request import Coverage, SearchRequest, SearchResponse
+from capsa.records.facts import lookup
+from capsa.records.facts.model import tag_label, type_label
+from capsa.records.facts.watch_list import stale_by_file
 from capsa.retrieval.query import Filter, Query, Ranked
 from capsa.retrieval.ranking.budget import allocate
 from capsa.retrieval.searcher import ScopeReader
@@ -75,9 +75,9 @@ def search(
 
 def _loader(kind: RecordKind) -> Loader:
     if kind == "fact":
-        return reading.load
+        return lookup.load
     # Imported late, so that a search which finds only facts does not pay for it.
-    from capsa.capsules.hits import load
+    from capsa.records.capsules.hits import load
 
     return load
 
@@ -121,7 +121,7 @@ def _search_scope(
         records = _loader(kind)(context, tx, scope, ids)
         found.hits += [(hits[document_id], records[document_id]) for document_id in ids]
     if ranking.disputed:
-        found.contradictions += reading.contradictions(tx, scope, ranking.disputed)
+        found.contradictions += lookup.contradictions(tx, scope, ranking.disputed)
     found.stale_matches += len(ranking.stale)
     found.records += ranking.searched
     found.compacted += ranking.compacted
@@ -169,7 +169,7 @@ def _respond(
         scope=scope,
         results=results,
         match="strong" if is_strong else "weak",
-        contradictions=found.contradictions[: reading.MAX_CONTRADICTIONS],
+        contradictions=found.contradictions[: lookup.MAX_CONTRADICTIONS],
         coverage=Coverage(records=found.records, with_vectors=with_vectors) if is_partial else None,
         stale_matches=found.stale_matches or None,
         notes=list(notes.values()),

@@ -5,14 +5,14 @@ from typing import Any
 
 from pydantic import Field
 
-from capsa.capsules.reading import count_statuses
 from capsa.context import Context
 from capsa.core.envelope import Envelope
 from capsa.core.errors import CapsaError
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.scope import Scope
 from capsa.core.time import from_micros
-from capsa.facts.reading import count_states
+from capsa.records.capsules.reading import count_statuses
+from capsa.records.facts.lookup import count_states
 from capsa.retrieval.encoder import cache
 from capsa.retrieval.encoder.models import DEFAULT_MODEL, GRANITE
 from capsa.retrieval.encoder.space import VectorSpace, stored_space

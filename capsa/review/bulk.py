@@ -8,10 +8,10 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.progress import batched
 from capsa.core.scope import Scope
-from capsa.facts import drafts, updating
-from capsa.facts.drafts import Draft
-from capsa.facts.records import CANDIDATE, UpdateMode
-from capsa.facts.requests import UpdateRequest
+from capsa.records.facts import drafts, updates
+from capsa.records.facts.drafts import Draft
+from capsa.records.facts.model import CANDIDATE, UpdateMode
+from capsa.records.facts.requests import UpdateRequest
 from capsa.review import tickets
 from capsa.review.items import BulkAction, BulkReport, Left
 from capsa.review.tickets import Ticket, Wanted
@@ -97,7 +97,7 @@ def _decide_batch(
         else:
             requests.append((row, _request(context, action, scope, row, reason)))
     try:
-        outcomes = updating.update_many(context, scope, requests) if requests else []
+        outcomes = updates.update_many(context, scope, requests) if requests else []
     except CapsaError as error:
         # One project that is switched off does not stop the decision in the others.
         if error.code != Code.PROJECT_OFF:

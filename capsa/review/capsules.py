@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-from capsa.capsules.api import Capsules
-from capsa.capsules.lifecycle import HAS_USE
-from capsa.capsules.reading import Pending, pending_one
 from capsa.context import Context
+from capsa.records.capsules.api import Capsules
+from capsa.records.capsules.lifecycle import HAS_USE
+from capsa.records.capsules.reading import Pending, pending_one
 from capsa.review.items import Action, Item
 from capsa.review.tickets import Ticket, capsule_origin
 

@@ -3,9 +3,9 @@
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
-from capsa.facts import drafts, reading, updating
-from capsa.facts.drafts import Draft
-from capsa.facts.records import CANDIDATE, Outcome, UpdateMode
+from capsa.records.facts import drafts, lookup, updates
+from capsa.records.facts.drafts import Draft
+from capsa.records.facts.model import CANDIDATE, Outcome, UpdateMode
 from capsa.retrieval.index.writer import text_key
 from capsa.review.inbox import passage_to_watch
 from capsa.review.items import Action
@@ -18,14 +18,14 @@ def reword(
     context: Context, scope: Scope, row: FactRow, text: str, expected_revision: int | None
 ) -> Outcome:
     request = drafts.update_request(row, "REJECT", expected_revision, reason="Reworded.")
-    return updating.update(context, scope, request, rewording=Draft.parse({"text": text}).text)
+    return updates.update(context, scope, request, rewording=Draft.parse({"text": text}).text)
 
 
 def decide_fact(
     context: Context, ticket: Ticket, action: Action, text: str | None, replaces: str | None
 ) -> FactRow:
     """Returns the revision that was written."""
-    scope, row = reading.locate(context, ticket.id)
+    scope, row = lookup.locate(context, ticket.id)
     mode: UpdateMode
     fields: dict[str, object] = {}
     quote = passage_to_watch(context, ticket)
@@ -47,7 +47,7 @@ def decide_fact(
         mode = "ACCEPT" if action == "replace" else "REVERIFY"
         fields = {"verification": verification, "replaces": replaces}
     request = drafts.update_request(row, mode, ticket.revision, **fields)
-    return _written(updating.update(context, scope, request), row)
+    return _written(updates.update(context, scope, request), row)
 
 
 def _imported_successor(context: Context, stale: FactRow, text: str) -> FactRow | None:

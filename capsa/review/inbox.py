@@ -5,10 +5,10 @@ from collections import Counter
 
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
-from capsa.facts.freshness import freshness_of, has_changed
-from capsa.facts.recheck import Explainer
-from capsa.facts.records import CANDIDATE, parse_policy, to_fact
-from capsa.facts.sources import read_source
+from capsa.records.facts.freshness import freshness_of, has_changed
+from capsa.records.facts.model import CANDIDATE, parse_policy, to_fact
+from capsa.records.facts.recheck import Explainer
+from capsa.records.facts.sources import read_source
 from capsa.review import capsules, tickets
 from capsa.review.items import Action, Inbox, Item
 from capsa.review.similar import similar_facts

@@ -7,8 +7,8 @@ import math
 
 from capsa.context import Context
 from capsa.core.scope import Scope
-from capsa.facts import reading
-from capsa.facts.records import CANDIDATE
+from capsa.records.facts import lookup
+from capsa.records.facts.model import CANDIDATE
 from capsa.retrieval.query import Filter, Query, Ranked
 from capsa.retrieval.searcher import ScopeReader
 from capsa.review.items import Similar
@@ -31,7 +31,7 @@ def similar_facts(
         other.document_id for other in facts.current_on_subjects(tx, row.scope_id, subjects)
     ]
     ids = list(dict.fromkeys([*clashing, *hits]))[:SHOWN]
-    loaded = reading.load(context, tx, scope, ids)
+    loaded = lookup.load(context, tx, scope, ids)
     similar = []
     for document_id in ids:
         fact, hit = loaded[document_id], hits.get(document_id)

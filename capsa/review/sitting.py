@@ -7,7 +7,7 @@ from typing import Literal
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.progress import Progress
-from capsa.facts.recheck import Explainer
+from capsa.records.facts.recheck import Explainer
 from capsa.review import bulk, capsules, deciding, inbox, tickets
 from capsa.review.items import Action, Item, Left
 from capsa.review.tickets import Ticket, Wanted

@@ -7,14 +7,14 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, get_args
 
-from capsa.capsules.reading import events_to_decide
-from capsa.capsules.records import Event
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
-from capsa.facts.recheck import Change
-from capsa.facts.sources import without_line
-from capsa.facts.watch_list import stale_documents
+from capsa.records.capsules.reading import events_to_decide
+from capsa.records.capsules.records import Event
+from capsa.records.facts.recheck import Change
+from capsa.records.facts.sources import without_line
+from capsa.records.facts.watch_list import stale_documents
 from capsa.review.items import Backlog, Group, ItemKind
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, review, scopes

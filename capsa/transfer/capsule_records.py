@@ -6,13 +6,13 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from capsa.capsules import bundles, ledger
-from capsa.capsules.bundles import Bundle, WholeCapsule, WholeEvent
-from capsa.capsules.records import CaseCard, Link, Spore
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Identifier, Model, refuse_secrets
 from capsa.core.scope import Scope
+from capsa.records.capsules import bundles, ledger
+from capsa.records.capsules.bundles import Bundle, WholeCapsule, WholeEvent
+from capsa.records.capsules.records import CaseCard, Link, Spore
 from capsa.retrieval.index.writer import drop_vectors
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, documents, transfer

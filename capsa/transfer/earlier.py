@@ -9,9 +9,9 @@ from typing import get_args
 from capsa.context import Context
 from capsa.core.scope import Scope
 from capsa.core.text import fold
-from capsa.facts import revisions
-from capsa.facts.drafts import ImportMethod
-from capsa.facts.records import CANDIDATE, CURRENT, Decision
+from capsa.records.facts import revisions
+from capsa.records.facts.drafts import ImportMethod
+from capsa.records.facts.model import CANDIDATE, CURRENT, Decision
 from capsa.retrieval.index.writer import stored_embeddings, text_key
 from capsa.store.tables import facts, review, scopes, transfer
 from capsa.store.tables.facts import FactRow

@@ -11,9 +11,10 @@ from capsa.core.fields import Fraction, Identifier, Tags, Timestamp, Uuid, store
 from capsa.core.progress import batched
 from capsa.core.scope import Scope
 from capsa.core.time import from_micros, to_micros
-from capsa.facts import revisions
-from capsa.facts.grounds import Grounds
-from capsa.facts.records import (
+from capsa.records.facts import revisions
+from capsa.records.facts.additions import BATCH
+from capsa.records.facts.grounds import Grounds
+from capsa.records.facts.model import (
     CANDIDATE,
     CURRENT,
     Decision,
@@ -23,7 +24,7 @@ from capsa.facts.records import (
     provenance_of,
     tags_of,
 )
-from capsa.facts.requests import (
+from capsa.records.facts.requests import (
     FactText,
     FreshnessInput,
     ProvenanceInput,
@@ -31,7 +32,6 @@ from capsa.facts.requests import (
     Revision,
     Subject,
 )
-from capsa.facts.storing import BATCH
 from capsa.store.backend import Transaction
 from capsa.store.tables import facts, transfer
 from capsa.store.tables.facts import FactRow

@@ -9,9 +9,9 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.core.text import fold
-from capsa.facts import revisions, rules
-from capsa.facts.records import CANDIDATE, CURRENT, is_current
-from capsa.facts.storing import demoted, embed
+from capsa.records.facts import revisions, rules
+from capsa.records.facts.additions import demoted, embed
+from capsa.records.facts.model import CANDIDATE, CURRENT, is_current
 from capsa.retrieval.index.writer import text_key
 from capsa.store.backend import Transaction
 from capsa.store.tables import documents, facts, scopes, transfer

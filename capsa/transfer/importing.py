@@ -8,7 +8,7 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.progress import batched
 from capsa.core.scope import Scope
-from capsa.facts.storing import BATCH
+from capsa.records.facts.additions import BATCH
 from capsa.retrieval.index.writer import merge_after_bulk_write
 from capsa.store.tables import scopes
 from capsa.transfer.archive import EXPORT, KINDS

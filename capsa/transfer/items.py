@@ -8,7 +8,7 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import FieldError, Model, refuse_secrets
 from capsa.core.scope import Scope
 from capsa.core.text import collapse, fold, sha256
-from capsa.facts.requests import MAX_FACT_BYTES
+from capsa.records.facts.requests import MAX_FACT_BYTES
 from capsa.retrieval.text.passages import pack_sentences
 
 MAX_CONTEXT_BYTES = MAX_FACT_BYTES // 2

@@ -7,7 +7,7 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import is_identifier, safe_name
 from capsa.core.scope import Scope
 from capsa.core.text import sha256, slug
-from capsa.facts.records import tags_of
+from capsa.records.facts.model import tags_of
 from capsa.store.tables import scopes
 from capsa.transfer.fact_records import fact_rows
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from capsa.core.errors import CapsaError
 from capsa.core.files import is_open_database, read_text
-from capsa.core.secrets import find_secrets
+from capsa.core.secrets.detector import find_secrets
 from capsa.store.sqlite.foreign import SQLITE_MAGIC, read_tables
 from capsa.transfer import archive
 from capsa.transfer.items import Hints, Reading, invalid, statements

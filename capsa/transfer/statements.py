@@ -9,12 +9,12 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.core.text import fold
-from capsa.facts import bulk, drafts, updating
-from capsa.facts.drafts import Draft, submit_draft
-from capsa.facts.freshness import freshness_of
-from capsa.facts.records import CANDIDATE, CURRENT, Outcome
-from capsa.facts.sources import file_name
-from capsa.facts.storing import Embeddings, Submission, new_texts, store
+from capsa.records.facts import additions, drafts, updates
+from capsa.records.facts.additions import Embeddings, Submission, new_texts, store
+from capsa.records.facts.drafts import Draft, submit_draft
+from capsa.records.facts.freshness import freshness_of
+from capsa.records.facts.model import CANDIDATE, CURRENT, Outcome
+from capsa.records.facts.sources import file_name
 from capsa.store.tables.facts import FactRow
 from capsa.transfer import earlier
 from capsa.transfer.items import Item, Reading, Verdict
@@ -80,7 +80,7 @@ class StatementImport:
 
     def store(self, batches: Sequence[Sequence[Item]]) -> Iterator[int]:
         """Yields how many items each batch dealt with."""
-        return bulk.in_batches(self.context, batches, self._check, self._write)
+        return additions.in_batches(self.context, batches, self._check, self._write)
 
     def finish(self) -> None:
         """Deal with what earlier imports stored and the file no longer says."""
@@ -202,7 +202,7 @@ class StatementImport:
                 replaces=old.memory_id if old else None,
             )
             try:
-                if not updating.update(self.context, self.scope, request).is_written:
+                if not updates.update(self.context, self.scope, request).is_written:
                     return False
             except CapsaError as error:
                 # A repeat of its text has approved it already, or a current fact is in the way.

@@ -7,13 +7,13 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from typing import NamedTuple
 
-from capsa.capsules import lifecycle
-from capsa.capsules.records import Capsule, standing, to_capsule
 from capsa.context import Context
 from capsa.core.scope import Scope
 from capsa.core.text import collapse, printable
-from capsa.facts.reading import present
-from capsa.facts.records import LIVE_STATES
+from capsa.records.capsules import lifecycle
+from capsa.records.capsules.records import Capsule, standing, to_capsule
+from capsa.records.facts.lookup import present
+from capsa.records.facts.model import LIVE_STATES
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules
 from capsa.transfer import spreadsheet

@@ -1,4 +1,4 @@
-from capsa.capsules.evidence import METRICS
+from capsa.records.capsules.evidence import METRICS
 from tests.support import SHOP
 
 LESSON = {

@@ -211,5 +211,5 @@ def test_stored_files_are_listed_newest_first(handoffs, clock, tmp_path):
         clock.advance(hours=1)
         last = handoffs.create(objective, scope=SHOP)
     assert last.path.endswith("_capsule.capsule.md")
-    (tmp_path / ".capsa/capsules/broken.capsule.md").write_text("no")
+    (tmp_path / ".capsa/records/capsules/broken.capsule.md").write_text("no")
     assert [file.title for file in handoffs.list_files()] == ["?", "a", "b"]

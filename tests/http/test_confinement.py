@@ -13,8 +13,8 @@ from capsa.contract.tools import TOOLS
 from capsa.core.errors import CapsaError
 from capsa.core.scope import OWNING_KEYS
 from capsa.core.text import sha256
+from tests.admin.test_kinds import populate
 from tests.http.serving import serving
-from tests.safekeeping.test_kinds import populate
 from tests.server.clients import facts, outcome, provenance, record, valid_request
 from tests.support import SHOP, git
 

@@ -1,7 +1,7 @@
 import pytest
 
 import capsa
-from tests.safekeeping.support import on_disk
+from tests.admin.support import on_disk
 from tests.support import SHOP, refused
 
 

@@ -182,3 +182,8 @@ def test_the_store_works_with_its_tables_partitioned_by_scope(db, encoder, monke
         assert texts(memory.search("we use", scope=SHOP)) == ["we use pnpm"]
     store_wide = {"settings", "scopes", "compaction_runs", "tokens"}
     assert set(migrations.TABLES) - set(partitioned) == store_wide | {"staged_vectors"}
+
+
+def test_a_list_of_small_numbers_does_not_narrow_the_next_one(pair):
+    with pair[0].read() as tx:
+        assert [tx.vectors.read(ids) for ids in ([1], [1, 2**40])] == [{}, {}]

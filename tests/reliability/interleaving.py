@@ -5,7 +5,7 @@ from operator import eq
 from unittest.mock import Mock, patch
 
 import capsa
-from capsa.facts.records import LIFECYCLE_STATES
+from capsa.records.facts.model import LIFECYCLE_STATES
 from tests.capsules.support import make
 from tests.support import SHOP, WordEncoder, refused
 

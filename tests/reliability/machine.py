@@ -293,9 +293,9 @@ class StoreMachine(CheckedStore):
     @rule(scope=scopes, fact=new_facts)
     def add_in_a_forked_child(self, scope, fact):
         with Remote(lambda: self.clients[False]) as child:
-            self.clients.append(child)
-            self.add((2, False), scope, fact, candidate=False, repeat=False)
-            self.clients.pop()
+            both, self.clients = self.clients, (child, self.clients[True])
+            self.add((False, False), scope, fact, candidate=False, repeat=False)
+            self.clients = both
 
     @precondition(lambda self: isinstance(self.db, Path))
     @rule(how=st.sampled_from(["copy the folder", "move away and back", "move a copy over"]))

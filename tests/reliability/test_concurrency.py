@@ -11,8 +11,8 @@ import apsw
 import pytest
 
 import capsa
-from capsa.facts import drafts, updating
-from capsa.facts.reading import locate
+from capsa.records.facts import drafts, updates
+from capsa.records.facts.lookup import locate
 from capsa.store.sqlite import connections
 from capsa.store.sqlite import database as sqlite
 from tests.capsules.support import make
@@ -253,7 +253,7 @@ def test_facts_are_stored_during_the_compaction_of_50000_rows(db):
         added = memory.add_many([f"old{number}" for number in range(25_000)], scope=SHOP)
         rows = [locate(memory.context, memory_id)[1] for _, memory_id in added]
         batch = [(row, drafts.update_request(row, "REVOKE", None)) for row in rows]
-        updating.update_many(memory.context, SHOP, batch)
+        updates.update_many(memory.context, SHOP, batch)
         upkeep.open()
         upkeep.begin("compact")
         stored, midway = [], 0

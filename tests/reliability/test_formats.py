@@ -9,8 +9,8 @@ from pathlib import Path
 import apsw
 import pytest
 
+from capsa.admin.copies import restore
 from capsa.core.locations import locate_store
-from capsa.safekeeping.copies import restore
 from capsa.store import migrations
 from capsa.store.sqlite import backups
 from tests.reliability.formats import FOLDER, KEYED, contents, files_of, opened

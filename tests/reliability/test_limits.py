@@ -8,19 +8,19 @@ from tests.support import ROOT
 
 ROWS = (ROOT / "docs" / "limits.md").read_text("utf-8").splitlines()
 CONSTANTS = {
-    "Text": "facts.requests:MAX_FACT_BYTES",
-    "Time to live": "facts.requests:MAX_TTL_SECONDS",
-    "Part of a watched file": "facts.sources:MAX_ANCHORED_FILE_CHARACTERS",
+    "Text": "records.facts.requests:MAX_FACT_BYTES",
+    "Time to live": "records.facts.requests:MAX_TTL_SECONDS",
+    "Part of a watched file": "records.facts.sources:MAX_ANCHORED_FILE_CHARACTERS",
     "Query": "recall.request:MAX_QUERY_BYTES",
     "Results": "recall.request:MAX_RESULTS",
     "Byte budget": "recall.request:MAX_BYTES",
     "Token budget": "recall.request:MAX_TOKENS",
-    "Contradictions": "facts.reading:MAX_CONTRADICTIONS",
+    "Contradictions": "records.facts.lookup:MAX_CONTRADICTIONS",
     "Keyword term": "retrieval.text.analyzer:MAX_TERM_LENGTH",
     "Query or passage": "retrieval.encoder.fast:MAX_TOKENS",
     "Records in a scope": "retrieval.index.vector:EXACT_SCAN_LIMIT",
     "Scopes that": "retrieval.searcher:MAX_RESIDENT_SCOPES",
-    "Each text": "capsules.requests:MAX_TEXT_BYTES",
+    "Each text": "records.capsules.requests:MAX_TEXT_BYTES",
     "Checkpoint": "handoff.saving:MAX_CHECKPOINT_BYTES",
     "Handoff file": "handoff.payload:MAX_FILE_BYTES",
     "Attachments": "handoff.payload:MAX_VERBATIM_BYTES",
@@ -34,7 +34,7 @@ CONSTANTS = {
     "Nesting": "contract.admission:MAX_DEPTH",
     "Values in one": "contract.admission:MAX_VALUES",
     "For the write lock": "store.backend:BUSY_SECONDS",
-    "By `forget`": "safekeeping.forgetting:PATIENCE_SECONDS",
+    "By `forget`": "admin.forgetting:PATIENCE_SECONDS",
     "By a server": "server.backend:PATIENCE_SECONDS",
     "Before a failed load": "retrieval.encoder.embedder:RETRY_SECONDS",
 }

@@ -2,8 +2,8 @@
 
 import pytest
 
-from capsa.capsules.ledger import Ledger
-from capsa.facts.planning import Planner
+from capsa.records.capsules.ledger import Ledger
+from capsa.records.facts.updates import Planner
 from capsa.retrieval.index.columns import Columns
 from capsa.retrieval.searcher import Searcher
 from capsa.store.sqlite.indexes import SqliteKeywords
@@ -24,9 +24,9 @@ class EveryScope:
     def __init__(self, tx):
         self._tx = tx
 
-    def rows(self, sql, parameters=()):
+    def rows_in(self, sql, *parameters):
         assert "scope_id = ?" in sql, "the mutation no longer applies"
-        return self._tx.rows(sql.replace("scope_id = ?", "scope_id > 0 * ?"), parameters)
+        return self._tx.rows_in(sql.replace("scope_id = ?", "scope_id > 0 * ?"), *parameters)
 
 
 def test_a_search_that_ignores_part_of_the_scope_is_caught(db, monkeypatch):

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import capsa
-from capsa.facts.records import CURRENT
+from capsa.records.facts.model import CURRENT
 from tests.capsules.support import make
 from tests.support import SHOP, WordEncoder, texts
 

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from capsa.server.setup import installing, launch
-from capsa.server.setup.handshake import Handshake
+from capsa.clients import installing, launch
+from capsa.clients.handshake import Handshake
 from tests.support import ROOT
 
 

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from capsa.server.setup import jsonc
+from capsa.clients import jsonc
 
 GAPS = st.sampled_from(["", " ", "\n", "\n\t", ' /* a "b", } */ ', " // it's ] \n", "\n// {\n  "])
 VALUES = st.sampled_from(

@@ -2,9 +2,9 @@
 
 import pytest
 
-from capsa.server.setup import check_registrations
-from capsa.server.setup.handshake import Handshake
-from capsa.server.setup.remote import Remote
+from capsa.clients import check_registrations
+from capsa.clients.handshake import Handshake
+from capsa.clients.remote import Remote
 from tests.http.serving import serving
 from tests.setup.test_setup import CONFIGS, JSON, TOML, servers, snapshot, write
 

@@ -10,10 +10,10 @@ import pytest
 
 import capsa
 from capsa.cli.setup import ClientName
+from capsa.clients import check_registrations, clients, jsonc, launch, set_up
+from capsa.clients.guide import GUIDE
 from capsa.core.errors import Code
 from capsa.retrieval.encoder.embedder import Embedder
-from capsa.server.setup import check_registrations, clients, jsonc, launch, set_up
-from capsa.server.setup.guide import GUIDE
 from tests.support import make_repository, refused
 
 CONFIGS = {

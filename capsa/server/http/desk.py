@@ -8,9 +8,9 @@ from typing import Any
 
 from starlette.requests import Request
 
+from capsa.admin.tokens import Token
 from capsa.contract.tools import TOOLS
 from capsa.core.errors import CapsaError
-from capsa.memory.tokens import Token
 from capsa.server.backend import Backend
 from capsa.server.binding import Caller
 from capsa.server.http.gate import Bearer

@@ -9,8 +9,8 @@ import anyio
 from starlette.datastructures import Headers
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from capsa.admin.tokens import Token
 from capsa.core.errors import CapsaError, Code
-from capsa.memory.tokens import Token
 from capsa.server.backend import Backend
 from capsa.server.http.answers import respond
 from capsa.server.http.metrics import Metrics

@@ -4,12 +4,12 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
+from capsa.admin.tokens import Token
 from capsa.contract.admission import Address, nested_model
 from capsa.contract.tools import TOOLS
 from capsa.core.envelope import Envelope
 from capsa.core.errors import Code
 from capsa.core.fields import Identifier, Model, Uuid
-from capsa.memory.tokens import Token
 from capsa.server.http.answers import STATUS_OF
 from capsa.server.reference import field_schema
 from capsa.server.schemas import Schema

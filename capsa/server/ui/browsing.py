@@ -6,8 +6,8 @@ from typing import Literal
 from capsa.core.envelope import RecordKind
 from capsa.core.fields import Model
 from capsa.core.scope import Scope
-from capsa.facts.records import LIFECYCLE_STATES, LIVE_STATES, Fact, FactResponse
 from capsa.memory import Memory
+from capsa.records.facts.model import LIFECYCLE_STATES, LIVE_STATES, Fact, FactResponse
 from capsa.server.ui.wire import ScopeKey
 from capsa.store.tables import facts
 

@@ -10,7 +10,7 @@ from psycopg import errors
 from psycopg.adapt import Dumper
 from psycopg.conninfo import conninfo_to_dict
 from psycopg.pq import Format
-from psycopg.types.numeric import Int8BinaryDumper
+from psycopg.types.numeric import Int8BinaryDumper, Int8Dumper
 from psycopg.types.string import TextBinaryLoader
 
 from capsa.core.errors import CapsaError, Code
@@ -114,6 +114,8 @@ def _configure(connection: psycopg.Connection[Row], schema: str) -> Cursor:
         )
     # One type for all whole numbers, as in SQLite, so that a statement is prepared only once.
     for kind in (int, bool):
+        # Lists travel as text, and would otherwise keep the narrow type of the first one sent.
+        connection.adapters.register_dumper(kind, Int8Dumper)
         connection.adapters.register_dumper(kind, Int8BinaryDumper)
     connection.adapters.register_dumper(Encoded, _EncodedDumper)
     connection.adapters.register_loader("json", TextBinaryLoader)

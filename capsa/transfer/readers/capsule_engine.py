@@ -4,9 +4,9 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from capsa.capsules.bundles import WholeEvent
-from capsa.capsules.records import LIST_COLUMNS
 from capsa.core.errors import CapsaError
+from capsa.records.capsules.bundles import WholeEvent
+from capsa.records.capsules.records import LIST_COLUMNS
 from capsa.store.sqlite.foreign import Tables
 from capsa.transfer.capsule_records import CapsulePart
 from capsa.transfer.items import Item, Reading, attempt, invalid

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, get_args
 from capsa.core.errors import CapsaError
 from capsa.core.fields import safe_name
 from capsa.core.scope import Scope
-from capsa.facts.records import MemoryType
+from capsa.records.facts.model import MemoryType
 from capsa.transfer.items import DateOrder, Hints, Item, Reading, invalid, statements
 from capsa.transfer.readers.dates import order_shown_by, parse_date
 

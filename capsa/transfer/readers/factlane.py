@@ -5,8 +5,8 @@ from typing import Any
 
 from capsa.core.scope import IDENTIFIER_KEYS
 from capsa.core.text import digest
-from capsa.facts.grounds import complete_grounds
-from capsa.facts.records import CANDIDATE, CURRENT, subject_of
+from capsa.records.facts.grounds import complete_grounds
+from capsa.records.facts.model import CANDIDATE, CURRENT, subject_of
 from capsa.store.sqlite.foreign import Tables
 from capsa.transfer.fact_records import FactRecord
 from capsa.transfer.items import Item, Reading, attempt, invalid

@@ -1,0 +1,194 @@
+"""Check a store's health, and rebuild whatever derives from its records."""
+
+import os
+import stat
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal, get_args
+
+from pydantic import Field, computed_field
+
+from capsa.admin import agreement
+from capsa.admin.forgetting import ForgetReport, clear_bytes
+from capsa.context import Context
+from capsa.core.errors import CapsaError, Code
+from capsa.core.fields import Model, omitted_when_none
+from capsa.core.locations import Location
+from capsa.retrieval.encoder import cache
+from capsa.retrieval.encoder.models import GRANITE
+from capsa.retrieval.index.writer import fill_vectors
+from capsa.store.backend import Transaction
+from capsa.store.sqlite import backups
+from capsa.store.sqlite.connections import LOG_SUFFIXES, beside
+from capsa.store.tables import checks, documents, erasure
+
+Check = Literal[
+    "file", "permissions", "records", "terms", "labels", "vectors", "erasure", "model", "clients"
+]
+# Clients belong to an interface, which adds its own findings.
+_OF_THE_STORE: list[Check] = [check for check in get_args(Check) if check != "clients"]
+_OF_A_FILE = ("file", "permissions", "erasure")
+
+
+class Fault(Model):
+    check: Check
+    message: str
+    # The record that it concerns.
+    id: str | None = omitted_when_none()
+    repairable: bool = True
+
+
+class DoctorReport(Model):
+    # Its path, or its address without the password.
+    store: str
+    checked: list[Check]
+    records: dict[str, int] = Field(default_factory=dict)
+    # What is wrong now: after a repair, what the second check still found.
+    faults: list[Fault] = Field(default_factory=list)
+    # How many faults of each check a repair removed.
+    repaired: dict[Check, int] = Field(default_factory=dict)
+    notes: list[str] = Field(default_factory=list)
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def status(self) -> Literal["OK", "FAULT"]:
+        return "FAULT" if self.faults else "OK"
+
+
+def doctor(context: Context, *, repair: bool) -> DoctorReport:
+    context.require_upkeep("check", None)
+    before, disagreements = _examine(context)
+    failed = {fault.check for fault in before.faults if fault.repairable}
+    # Any write could make a damaged file worse.
+    if not repair or disagreements is None or not failed:
+        return before
+    notes = _repair(context, failed, disagreements)
+    after, _ = _examine(context)
+    counts = [Counter(fault.check for fault in report.faults) for report in (before, after)]
+    after.repaired = dict(counts[0] - counts[1])
+    after.notes += notes
+    return after
+
+
+def report_damage(store: Location, problems: Iterable[str]) -> DoctorReport:
+    faults = [Fault(check="file", message=problem, repairable=False) for problem in problems]
+    advice = "It has no backups that Capsa knows of; `capsa export` may still read part of it."
+    if backups.known(store):
+        advice = "Choose from `capsa backup --list`; `capsa restore PATH` keeps the damaged file."
+    note = f"The file cannot be repaired, and nothing was written to it. {advice}"
+    if not isinstance(store, Path):
+        note = (
+            "The tables cannot be repaired, and nothing was written. Restore the server's backup."
+        )
+    return DoctorReport(store=str(store), checked=["file"], faults=faults, notes=[note])
+
+
+def _examine(context: Context) -> tuple[DoctorReport, agreement.Disagreements | None]:
+    database = context.database
+    if problems := database.damage():
+        return report_damage(database.location, (f"Damaged: {line}." for line in problems)), None
+    report = DoctorReport(store=str(database.location), checked=_OF_THE_STORE)
+    if not isinstance(database.location, Path):
+        report.checked = [check for check in report.checked if check not in _OF_A_FILE]
+        report.notes.append("The server's own files were not checked; `pg_amcheck` does that.")
+    for path in _exposed(database.location):
+        report.faults.append(Fault(check="permissions", message=f"Any user can open {path.name}."))
+    with database.read() as tx:
+        if missing := tx.missing_tables():
+            return report_damage(
+                database.location, (f"The table {t} is gone." for t in missing)
+            ), None
+        report.records = checks.count_records(tx)
+        try:
+            found = agreement.compare(tx, context.progress)
+            report.faults += _record_faults(tx, found)
+        except ValueError:
+            # SQLite keeps no checksums, so it passes a value that is spoilt within its cell.
+            return report_damage(database.location, ["A record holds an unreadable value."]), None
+    _check_model(context, report)
+    return report, found
+
+
+def _record_faults(tx: Transaction, found: agreement.Disagreements) -> Iterator[Fault]:
+    by_record: list[tuple[Check, list[int], str]] = [
+        ("terms", found.terms, "its keyword entry is missing or wrong"),
+        ("labels", found.labels, "its type, tags or state are indexed wrongly"),
+        ("vectors", found.vectors, "a vector is missing or has changed"),
+        ("vectors", documents.without_vectors(tx, historical=False), "it is not encoded yet"),
+    ]
+    by_record.append(("records", found.altered, "its text has changed on disk; restore a backup"))
+    for check, ids, problem in by_record:
+        for version in erasure.of_documents(tx, ids):
+            kind, _, its_id = version.key
+            revision = f", revision {version.number}" if kind == "fact" else ""
+            message = f"The {kind} {its_id}{revision}: {problem}."
+            yield Fault(check=check, id=its_id, message=message, repairable=check != "records")
+    if not found.postings_agree:
+        yield Fault(check="terms", message="The keyword index does not agree with its entries.")
+    if found.strays:
+        yield Fault(check="records", message=f"Index entries of no record: {found.strays:,}.")
+    for kind, its_id in checks.without_documents(tx):
+        message = f"The {kind} {its_id} has lost its text. Restore a backup, or forget it."
+        yield Fault(check="records", id=its_id, message=message, repairable=False)
+    for document_id in found.without_records:
+        message = f"The text of document {document_id} has lost its record. Restore a backup."
+        yield Fault(check="records", message=message, repairable=False)
+    if erasure.is_unfinished(tx):
+        yield Fault(check="erasure", message="Bytes of forgotten records are still on disk.")
+
+
+def _check_model(context: Context, report: DoctorReport) -> None:
+    embedder = context.embedder
+    space = embedder.space()
+    if (embedder.chosen or (space.model if space else GRANITE.name)) == GRANITE.name:
+        folder = cache.folder_of(GRANITE)
+        if not folder.exists():
+            report.notes.append("The model is not cached yet; `capsa reindex` fetches it now.")
+            return
+        if not cache.is_intact(folder, thorough=True):
+            report.faults.append(Fault(check="model", message=f"The cache {folder} is damaged."))
+            return
+    try:
+        if space:
+            embedder.encoder(space, retry=True)
+            embedder.encode_query("Does the model run?", space)
+    except CapsaError as error:
+        report.faults.append(Fault(check="model", message=error.message, repairable=False))
+
+
+def _repair(context: Context, failed: set[Check], found: agreement.Disagreements) -> list[str]:
+    database, embedder = context.database, context.embedder
+    for path in _exposed(database.location):
+        with suppress(OSError):
+            path.chmod(0o600)
+    if found.need_rebuilding:
+        with database.write() as tx:
+            agreement.rebuild(tx, found)
+    notes = clear_bytes(context, ForgetReport()).notes
+    try:
+        if "model" in failed:
+            # Loading builds it again.
+            cache.discard(cache.folder_of(GRANITE))
+            embedder.load(GRANITE.name)
+        if "vectors" in failed:
+            embedder.encoder(embedder.space(), retry=True)
+            fill_vectors(database, embedder, progress=context.progress)
+    except CapsaError as error:
+        if error.code not in (Code.EMBEDDING_UNAVAILABLE, Code.PROFILE_MISMATCH):
+            raise
+        notes.append(error.message)
+    return notes
+
+
+def _exposed(store: Location) -> list[Path]:
+    """Files that every user may read or write. Sharing with a group is the owner's choice."""
+    if os.name != "posix" or not isinstance(store, Path):
+        return []
+    exposed = []
+    for suffix in ("", *LOG_SUFFIXES):
+        with suppress(FileNotFoundError):
+            if (path := beside(store, suffix)).stat().st_mode & stat.S_IRWXO:
+                exposed.append(path)
+    return exposed

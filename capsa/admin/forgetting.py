@@ -1,0 +1,231 @@
+"""Forget records: the one operation that erases."""
+
+from collections import defaultdict
+from datetime import datetime
+from pathlib import Path
+from typing import Literal
+
+from pydantic import Field
+
+from capsa.admin.selection import Reason, Selected, Selector, select
+from capsa.context import Context
+from capsa.core.errors import CapsaError, Code
+from capsa.core.fields import Model
+from capsa.core.locations import Location
+from capsa.core.progress import batched
+from capsa.core.scope import Scope
+from capsa.core.time import from_micros
+from capsa.records.facts.revisions import settle_contradictions
+from capsa.retrieval.index.writer import text_key
+from capsa.retrieval.text.analyzer import document_terms
+from capsa.store.backend import MAX_LIST, Database, Transaction
+from capsa.store.sqlite import backups
+from capsa.store.tables import checks, erasure, facts, scopes
+from capsa.store.tables.erasure import Key
+
+# How long the last step waits for readers of the old pages.
+PATIENCE_SECONDS = 5.0
+_NAMED = 10
+
+
+class Forgotten(Model):
+    kind: str
+    id: str
+    scope: Scope
+    # Unless selected: its place in a chain of replacements, or consumed by a selected capsule.
+    reason: Reason
+    revisions: int
+    date: datetime
+    text: str
+
+
+class ForgetReport(Model):
+    # INCOMPLETE: no read returns the records, but their bytes are not all gone yet.
+    status: Literal["OK", "INCOMPLETE"] = "OK"
+    dry_run: bool = False
+    # None when ids were looked up in every scope.
+    scope: Scope | None = None
+    records: list[Forgotten] = Field(default_factory=list)
+    # Capsa's own backups that hold one of the records.
+    backups: list[Path] = Field(default_factory=list)
+    backups_deleted: list[Path] = Field(default_factory=list)
+    notes: list[str] = Field(default_factory=list)
+
+
+def forget(
+    context: Context, selector: Selector, *, dry_run: bool, expected: ForgetReport | None
+) -> ForgetReport:
+    context.authority.require_owner("forget")
+    if selector.scope or selector.ids is None:
+        selector = selector.model_copy(update={"scope": context.resolve(selector.scope)})
+    database = context.database
+    with database.read() if dry_run else database.write() as tx:
+        selected, notes = select(context, tx, selector)
+        records = [_describe(key, entry) for key, entry in selected.items()]
+        if expected is not None and records != expected.records:
+            raise CapsaError(
+                Code.VERSION_CONFLICT,
+                "The records have changed since the preview, so nothing was erased. Run it again.",
+            )
+        notes += [
+            *_left_in_project(context, tx, selector),
+            *_twins(context, tx, selected),
+            *_successors(tx, selected),
+        ]
+        if selected and not dry_run:
+            _erase(database, tx, selected)
+    report = ForgetReport(dry_run=dry_run, scope=selector.scope, records=records, notes=notes)
+    if not dry_run:
+        clear_bytes(context, report)
+    if selected and (remains := database.erasure_limits()):
+        report.notes.append(remains)
+    if selected:
+        _search_backups(database.location, selected, report)
+    return report
+
+
+def finish(context: Context, report: ForgetReport) -> ForgetReport:
+    """Complete earlier erasures, and say what is beyond Capsa's reach."""
+    if remains := context.database.erasure_limits():
+        report.notes.append(remains)
+    return clear_bytes(context, report)
+
+
+def clear_bytes(context: Context, report: ForgetReport) -> ForgetReport:
+    """Remove the bytes of every erasure so far. A failure is reported, since the rows are gone."""
+    context.progress("Clearing the file", 0, None)
+    try:
+        if context.database.finish_erasure(PATIENCE_SECONDS):
+            return report
+        cause = "Another process is still reading an older state of the store."
+    except CapsaError as error:
+        cause = error.message
+    finally:
+        context.progress("Clearing the file", 1, 1)
+    report.status = "INCOMPLETE"
+    report.notes.append(
+        f"Not finished: no read returns the records, but their bytes are still on disk. {cause} "
+        "Afterwards, run `capsa forget --finish`."
+    )
+    return report
+
+
+def delete_backups(context: Context, report: ForgetReport) -> ForgetReport:
+    """Delete the backups that `report` names. Only files that Capsa itself listed are touched."""
+    context.require_upkeep("delete backups of", None)
+    own = backups.known(context.database.location)
+    report = report.model_copy(deep=True)
+    for path in [path for path in report.backups if path in own]:
+        try:
+            backups.delete(path)
+        except OSError as error:
+            report.status = "INCOMPLETE"
+            report.notes.append(f"The backup {path} could not be deleted: {error.strerror}.")
+        else:
+            report.backups.remove(path)
+            report.backups_deleted.append(path)
+    return report
+
+
+def _erase(database: Database, tx: Transaction, selected: dict[Key, Selected]) -> None:
+    versions = [version for entry in selected.values() for version in entry.versions]
+    ids = [version.document_id for version in versions if version.document_id]
+    subjects = defaultdict(set)
+    for row in facts.by_documents(tx, ids):
+        subjects[row.scope_id].add(row.subject_key)
+    few = checks.indexed(tx, ids) if len(ids) <= erasure.most_in_place(tx) else []
+    # Postings are found through their entry, so a wrong one would leave some behind.
+    sound = {item.id for item in few if checks.has_entry(tx, item, document_terms(item.text))}
+    erasure.erase(database, tx, versions, in_place=sound)
+    for scope_id, subject_keys in subjects.items():
+        settle_contradictions(tx, scope_id, subject_keys)
+
+
+def _describe(key: Key, entry: Selected) -> Forgotten:
+    latest = entry.versions[-1]
+    return Forgotten(
+        kind=key.kind,
+        id=key.id,
+        scope=entry.scope,
+        reason=entry.reason,
+        revisions=len(entry.versions),
+        date=from_micros(latest.dated_at),
+        text=latest.text,
+    )
+
+
+def _text_keys(selected: dict[Key, Selected]) -> set[int]:
+    return {text_key(version.text) for entry in selected.values() for version in entry.versions}
+
+
+def _twins(context: Context, tx: Transaction, selected: dict[Key, Selected]) -> list[str]:
+    """Name other records with the same text, which would otherwise outlive it unnoticed."""
+    leaving = {version.document_id for entry in selected.values() for version in entry.versions}
+    staying = (
+        document_id
+        for document_id, scope in erasure.with_text_keys(tx, _text_keys(selected))
+        if document_id not in leaving and context.authority.permits(Scope.from_key(scope))
+    )
+    ids = sorted({version.key.id for version in erasure.of_documents(tx, staying)})
+    return [f"The same text stays in other records: {_named(ids)}."] if ids else []
+
+
+def _successors(tx: Transaction, selected: dict[Key, Selected]) -> list[str]:
+    scope_ids = {key.scope_id for key in selected}
+    pairs = (pair for scope_id in scope_ids for pair in erasure.replacements(tx, scope_id))
+    ids = sorted(new.id for old, new in pairs if old in selected and new not in selected)
+    return (
+        [f"Later replacements stay, unless you add --with-replacements: {_named(ids)}."]
+        if ids
+        else []
+    )
+
+
+def _named(ids: list[str]) -> str:
+    more = f" and {len(ids) - _NAMED:,} more" if len(ids) > _NAMED else ""
+    return ", ".join(ids[:_NAMED]) + more
+
+
+def _left_in_project(context: Context, tx: Transaction, selector: Selector) -> list[str]:
+    """Forgetting a project's scope leaves its workflows, worktrees and agents. Say so."""
+    scope = selector.scope
+    if selector.ids is not None or scope is None or not scope.project_id:
+        return []
+    others = [
+        str(other)
+        for other in scopes.all_scopes(tx).values()
+        if other.project_id == scope.project_id
+        and other != scope
+        and context.authority.permits(other)
+    ]
+    return [f"Other scopes of this project are not covered: {'; '.join(others)}."] if others else []
+
+
+def _search_backups(store: Location, selected: dict[Key, Selected], report: ForgetReport) -> None:
+    wanted = {(entry.scope.key, key.kind, key.id) for key, entry in selected.items()}
+    text_keys = _text_keys(selected)
+    for path in backups.known(store):
+        try:
+            with backups.reading(path) as tx:
+                holds, is_store = _holds(tx, wanted, text_keys), backups.is_store(tx)
+        except CapsaError:
+            report.notes.append(f"The backup {path} cannot be read, and may hold the text.")
+            continue
+        if holds and is_store:
+            report.notes.append(
+                f"{path} holds the text, and has been used as a store since it was made. "
+                "Forget it there too, with `capsa --db`."
+            )
+        elif holds:
+            report.backups.append(path)
+
+
+def _holds(tx: Transaction, wanted: set[tuple[str, str, str]], text_keys: set[int]) -> bool:
+    """Whether a backup has one of the records, or its text under another id in its scope."""
+    its_scopes = scopes.all_scopes(tx)
+    batches = batched({its_id for *_, its_id in wanted}, MAX_LIST)
+    keys = (version.key for ids in batches for version in erasure.with_ids(tx, ids))
+    if any((its_scopes[key.scope_id].key, key.kind, key.id) in wanted for key in keys):
+        return True
+    scope_keys = {scope for scope, *_ in wanted}
+    return any(scope in scope_keys for _, scope in erasure.with_text_keys(tx, text_keys))

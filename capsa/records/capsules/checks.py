@@ -1,0 +1,155 @@
+"""`validate` finds what cannot be right, and `audit` what deserves a look. Neither writes."""
+
+import json
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from graphlib import CycleError, TopologicalSorter
+from itertools import chain
+from typing import Literal
+
+from capsa.context import Context
+from capsa.core.fields import Model, omitted_when_none
+from capsa.core.scope import Scope
+from capsa.records.capsules import evidence, finding, ledger, lifecycle, relations
+from capsa.records.capsules.records import LIST_COLUMNS
+from capsa.store.backend import Transaction
+from capsa.store.tables import capsules, scopes
+from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
+
+# One half-life without evidence, for a capsule that started fully fresh.
+STALE_BELOW = 0.5
+DUPLICATE_OVERLAP = 0.8
+
+
+class Validation(Model):
+    ok: bool
+    errors: list[str]
+
+
+class Finding(Model):
+    kind: Literal["stale", "conflicting", "duplicated", "unproven"]
+    id: str
+    other_id: str | None = omitted_when_none()
+    message: str
+
+
+class Audit(Model):
+    scope: Scope
+    # How many capsules are neither deprecated nor archived.
+    audited: int
+    findings: list[Finding]
+
+
+def validate(context: Context, scope: Scope | None) -> Validation:
+    errors = []
+    with context.database.read() as tx:
+        for scope_id, known in scopes.all_scopes(tx).items():
+            if scope in (None, known) and context.authority.permits(known):
+                rows = sorted(capsules.in_scope(tx, scope_id))
+                for row in rows:
+                    problems = _problems(row, capsules.events(tx, scope_id, row.id))
+                    errors += [f"{row.id} in {known}: {problem}" for problem in problems]
+                problems = _link_problems({row.id for row in rows}, capsules.links_in(tx, scope_id))
+                errors += [f"{known}: {problem}" for problem in problems]
+        errors += [f"sqlite integrity: {problem}" for problem in capsules.integrity_problems(tx)]
+    return Validation(ok=not errors, errors=errors)
+
+
+def audit(context: Context, scope: Scope) -> Audit:
+    findings: list[Finding] = []
+    with context.database.read() as tx:
+        rows = sorted(capsules.in_scope(tx, ledger.scope_id(tx, scope)))
+        live = [row for row in rows if row.status in lifecycle.LIVE]
+        for row in live:
+            findings += _findings(tx, row, context.now())
+    findings += _duplicates(live)
+    return Audit(scope=scope, audited=len(live), findings=findings)
+
+
+def _problems(row: CapsuleRow, events: Sequence[EventRow]) -> Iterator[str]:
+    if broken := [name for name in LIST_COLUMNS if not _is_string_list(getattr(row, name))]:
+        yield from (f"{name} is not a list of strings" for name in broken)
+        return
+    if not lifecycle.HAS_BOUNDARY.holds(row):
+        yield "failure_conditions is blank"
+    if row.status == "active" and not lifecycle.HAS_USE.holds(row):
+        yield "is active with no target skill and no scenario"
+    was_challenged = any(event.event_type == evidence.COUNTEREXAMPLE for event in events)
+    is_weak = row.evidence_confidence < lifecycle.MIN_EVIDENCE
+    if row.status in ("validated", "active") and is_weak and not was_challenged:
+        yield f"is {row.status} with evidence below {lifecycle.MIN_EVIDENCE:.2f}"
+    try:
+        expected = evidence.replay(row, events)
+    except (ValueError, TypeError):
+        yield "its starting values or events cannot be read"
+        return
+    for name in evidence.DERIVED:
+        if getattr(row, name) != getattr(expected, name):
+            yield f"{name} is {getattr(row, name)}, but its events give {getattr(expected, name)}"
+
+
+def _is_string_list(column: str) -> bool:
+    try:
+        items = json.loads(column)
+    except ValueError:
+        return False
+    return isinstance(items, list) and all(isinstance(item, str) for item in items)
+
+
+def _link_problems(ids: set[str], links: Sequence[LinkRow]) -> Iterator[str]:
+    graphs: dict[str, TopologicalSorter[str]] = defaultdict(TopologicalSorter)
+    for link in links:
+        for missing in {link.from_capsule, link.to_capsule} - ids:
+            yield f"a {link.relation} link names the missing capsule {missing}"
+        graphs[link.relation].add(link.from_capsule, link.to_capsule)
+    for relation in relations.ACYCLIC:
+        try:
+            graphs[relation].prepare()
+        except CycleError as error:
+            yield f"{relation} links form a cycle: {', '.join(error.args[1])}"
+
+
+def _findings(tx: Transaction, row: CapsuleRow, now: int) -> Iterator[Finding]:
+    if (freshness := evidence.freshness(row, now)) <= STALE_BELOW:
+        days = max(now - row.evidence_at, 0) // evidence.DAY
+        message = f"freshness is {freshness:.2f}; the last evidence is {days:,} days old"
+        yield Finding(kind="stale", id=row.id, message=message)
+    for other in relations.open_conflicts(tx, row):
+        if other.document_id > row.document_id:
+            message = f"nothing resolves its conflict with the {other.status} capsule {other.id}"
+            yield Finding(kind="conflicting", id=row.id, other_id=other.id, message=message)
+    if lacks := _missing_proof(row):
+        origin = "a policy decision; proof" if row.is_policy else f"{row.status}; proof"
+        yield Finding(kind="unproven", id=row.id, message=f"{origin} needs {'; '.join(lacks)}")
+
+
+def _missing_proof(row: CapsuleRow) -> list[str]:
+    lacks = lifecycle.VALIDATION.unmet(row)
+    if row.status == "validated" and not row.is_vouched:
+        lacks.append("a trusted writer's confirmation of its successes")
+    return lacks
+
+
+def _duplicates(rows: Sequence[CapsuleRow]) -> Iterator[Finding]:
+    """Each capsule that repeats an earlier one.
+
+    Its twin can lack only a few of its words, so only capsules that hold most of its rarest ones
+    are compared with it.
+    """
+    words = [finding.words(row) for row in rows]
+    frequency = Counter(chain.from_iterable(words))
+    holders: dict[str, list[int]] = defaultdict(list)
+    for position, (row, own) in enumerate(zip(rows, words, strict=True)):
+        spare = len(own) - math.floor(DUPLICATE_OVERLAP * len(own))
+        rarest = sorted(own, key=frequency.__getitem__)[: 2 * spare + 1]
+        held = Counter(chain.from_iterable(holders[word] for word in rarest))
+        for other in sorted(other for other, count in held.items() if count >= len(rarest) - spare):
+            if (share := finding.overlap(own, words[other])) >= DUPLICATE_OVERLAP:
+                twin = rows[other].id
+                message = f"shares {share:.0%} of its words with {twin}"
+                yield Finding(kind="duplicated", id=row.id, other_id=twin, message=message)
+                break
+        else:
+            for word in own:
+                holders[word].append(position)

@@ -1,0 +1,156 @@
+"""Record outcomes, and make the decisions that move a capsule through its lifecycle."""
+
+import json
+from collections.abc import Mapping, Sequence
+from typing import Any, NoReturn
+
+from capsa.core.errors import CapsaError, Code
+from capsa.core.text import digest
+from capsa.records.capsules import evidence, lifecycle, relations
+from capsa.records.capsules.ledger import Ledger
+from capsa.records.capsules.records import Capsule, list_column
+from capsa.records.capsules.requests import Activation, Application, Decision
+from capsa.store.tables import capsules, idempotency
+from capsa.store.tables.capsules import CapsuleRow
+
+# The source of automatic moves, as capsule-engine spells it.
+_ENGINE = "capsule-engine"
+_OUTCOME_TEXTS = ("context_key", "context", "result", "source")
+
+
+def record(
+    book: Ledger, row: CapsuleRow, request: Application, detail: Mapping[str, Any] | None = None
+) -> Capsule:
+    key, payload = request.idempotency_key, digest(["record", row.id, request.to_json()])
+    if idempotency.replayed(book.tx, row.scope_id, key, payload) is not None:
+        return book.present(row).model_copy(update={"idempotent_replay": True})
+    idempotency.remember(book.tx, row.scope_id, key, payload, row.document_id)
+    texts = {name: getattr(request, name) for name in _OUTCOME_TEXTS}
+    if not book.context.authority.is_trusted and _may_be_active(book, row):
+        return book.present(book.append(row, f"reported_{request.outcome}", detail=detail, **texts))
+    return book.present(_apply(book, row, request.outcome, texts, detail))
+
+
+def _may_be_active(book: Ledger, row: CapsuleRow) -> bool:
+    """It is, or dismissing the counterexamples that await the owner may make it so again."""
+    if row.status == "active" or not row.unseen_counterexamples:
+        return row.status == "active"
+    return bool(capsules.latest_events(book.tx, row.scope_id, row.id, "activation", 1))
+
+
+def _apply(
+    book: Ledger,
+    row: CapsuleRow,
+    outcome: str,
+    texts: Mapping[str, Any],
+    detail: Mapping[str, Any] | None,
+) -> CapsuleRow:
+    after = book.append(row, evidence.OUTCOME_EVENTS[outcome], detail=detail, **texts)
+    if after.status != row.status:
+        rose = lifecycle.LIVE.index(after.status) > lifecycle.LIVE.index(row.status)
+        after = book.append(
+            after,
+            "promotion" if rose else "demotion",
+            context=outcome,
+            result=f"auto-{'promoted' if rose else 'demoted'} to {after.status}",
+            source=_ENGINE,
+        )
+    return after
+
+
+def activate(book: Ledger, row: CapsuleRow, request: Activation) -> CapsuleRow:
+    skills = list_column([*json.loads(row.target_skills), *request.target_skills])
+    wanted = row._replace(target_skills=skills)
+    proven = lifecycle.moves("activate", row.status)
+    policy = lifecycle.moves("policy", row.status) if request.policy_decision else []
+    move = next((move for move in (*policy, *proven) if not move.unmet(wanted)), None)
+    conflicts = relations.blockers(book.tx, row)
+    if move is None or conflicts:
+        _refuse(row, [*([] if move else _unmet(wanted, policy)), *conflicts])
+    # A policy that a counterexample left at validated has still not been proven.
+    was_never_proven = bool(row.is_policy) and not lifecycle.TWO_CONTEXTS.holds(row)
+    is_policy = move.trigger == "policy" or was_never_proven
+    default = "user-confirmed policy decision" if is_policy else "validated capsule activation"
+    return book.append(
+        row,
+        "activation",
+        context=", ".join(json.loads(skills)),
+        result=request.reason or default,
+        source=request.source,
+        detail={"policy": is_policy},
+        target_skills=skills,
+    )
+
+
+def decide(
+    book: Ledger,
+    row: CapsuleRow,
+    request: Decision,
+    event_type: str,
+    detail: Mapping[str, Any] | None = None,
+) -> CapsuleRow:
+    return book.append(row, event_type, result=request.reason, source=request.source, detail=detail)
+
+
+def confirm(book: Ledger, row: CapsuleRow, request: Decision) -> CapsuleRow:
+    if not row.unconfirmed_successes and (row.status != "validated" or row.is_vouched):
+        raise CapsaError(Code.ILLEGAL_TRANSITION, "This capsule has no successes to confirm.")
+    return _accept(book, row, request, "confirmation", evidence.REPORTS_FOR)
+
+
+def acknowledge(book: Ledger, row: CapsuleRow, request: Decision) -> CapsuleRow:
+    _require_unseen(row)
+    return _accept(book, row, request, "acknowledgement", evidence.REPORTS_AGAINST)
+
+
+def dismiss(book: Ledger, row: CapsuleRow, request: Decision) -> CapsuleRow:
+    if row.status == "active" and row.unconfirmed_successes and not row.unseen_counterexamples:
+        return decide(book, row, request, "dismissal", {"successes": True})
+    _require_unseen(row)
+    row = decide(book, row, request, "dismissal")
+    restored = evidence.replay(row, capsules.events(book.tx, row.scope_id, row.id))
+    if restored.status == "active" != row.status and (
+        conflicts := relations.blockers(book.tx, row)
+    ):
+        _refuse(row, conflicts)
+    return book.save(row, restored)
+
+
+def _accept(
+    book: Ledger, row: CapsuleRow, request: Decision, event_type: str, types: Sequence[str]
+) -> CapsuleRow:
+    """Write the decision, then the outcome of each report that it accepts."""
+    reports = evidence.open_reports(capsules.events(book.tx, row.scope_id, row.id), types)
+    row = decide(book, row, request, event_type)
+    for report in reports:
+        texts = {name: getattr(report, name) for name in _OUTCOME_TEXTS}
+        row = _apply(book, row, evidence.REPORTS[report.event_type], texts, {"reported": True})
+    return row
+
+
+def _require_unseen(row: CapsuleRow) -> None:
+    if not row.unseen_counterexamples:
+        raise CapsaError(
+            Code.ILLEGAL_TRANSITION,
+            "No failure or counterexample of this capsule awaits a decision.",
+        )
+
+
+def _unmet(row: CapsuleRow, policy: list[lifecycle.Move]) -> list[str]:
+    if policy and row.status != "validated":
+        return policy[0].unmet(row)
+    (move,) = lifecycle.moves("activate", "validated")
+    if row.status == "validated":
+        return move.unmet(row)
+    wrong_status = f"the status validated (it is {row.status})"
+    if not (earning := lifecycle.moves("evidence", row.status)):
+        return [wrong_status]
+    return list(dict.fromkeys([wrong_status, *earning[0].unmet(row), *move.unmet(row)]))
+
+
+def _refuse(row: CapsuleRow, unmet: list[str]) -> NoReturn:
+    raise CapsaError(
+        Code.ACTIVATION_REFUSED,
+        f"To become active, {row.id} needs: {'; '.join(unmet)}.",
+        {"unmet": unmet},
+    )

@@ -1,0 +1,220 @@
+"""Read capsules: one with its whole story, a list, the counts, or what awaits the owner."""
+
+import heapq
+from collections import Counter
+from collections.abc import Sequence
+from itertools import chain
+from typing import Literal
+
+from capsa.context import Context
+from capsa.core.fields import Model
+from capsa.core.scope import Scope
+from capsa.records.capsules import evidence, ledger, lifecycle, relations
+from capsa.records.capsules.observing import CASES, SPORES
+from capsa.records.capsules.records import (
+    Capsule,
+    CaseCard,
+    Event,
+    Link,
+    Spore,
+    to_capsule,
+    to_event,
+    to_link,
+)
+from capsa.records.capsules.requests import Selector
+from capsa.store.backend import Transaction
+from capsa.store.tables import capsules, observations, scopes
+from capsa.store.tables.capsules import CapsuleRow, EventRow
+
+_CAUSES = {
+    evidence.SUCCESS: ("success", "successes"),
+    evidence.FAILURE: ("failure", "failures"),
+    evidence.COUNTEREXAMPLE: ("counterexample", "counterexamples"),
+}
+_PENDING_EVENTS = 20
+
+
+class Metric(Model):
+    value: float
+    start: float
+    # How far each cause has moved it: an event type, or "age".
+    changes: dict[str, float]
+    explanation: str
+
+
+class NextStatus(Model):
+    status: str
+    missing: list[str]
+
+
+class Card(Model):
+    """A capsule with everything that led to it."""
+
+    capsule: Capsule
+    events: list[Event]
+    links: list[Link]
+    spores: list[Spore]
+    cases: list[CaseCard]
+    metrics: dict[str, Metric]
+    # The ids of counterexamples and reported failures that the owner set aside.
+    dismissed: list[int]
+    next: NextStatus | None
+
+
+class Pending(Model):
+    """A decision for the owner.
+
+    counterexample: `acknowledge` or `dismiss` it, with any reported failures. successes: `confirm`
+    them, or `reject` the capsule; if it is active, `dismiss` them. activation: `activate` the
+    capsule, once nothing is `missing`.
+    """
+
+    needs: Literal["counterexample", "successes", "activation"]
+    capsule: Capsule
+    # The latest of the events to decide on.
+    events: list[Event]
+    missing: list[str]
+
+
+class Stats(Model):
+    capsules: int
+    by_status: dict[str, int]
+    spores_pending: int
+    events: int
+    links: int
+    cases_pending: int
+    scope: Scope
+
+
+def card(context: Context, scope: Scope, capsule_id: str) -> Card:
+    with context.database.read() as tx:
+        row = ledger.get(tx, ledger.scope_id(tx, scope), capsule_id)
+        events = capsules.events(tx, row.scope_id, row.id)
+        now = context.now()
+        return Card(
+            capsule=to_capsule(row, scope, now),
+            events=[to_event(event) for event in events],
+            links=[to_link(link) for link in capsules.links_of(tx, row.scope_id, row.id)],
+            spores=SPORES.select(tx, row.scope_id, consumed_by=row.id)[::-1],
+            cases=CASES.select(tx, row.scope_id, consumed_by=row.id)[::-1],
+            metrics=explain(row, events, now),
+            dismissed=sorted(evidence.dismissed(events)),
+            next=_next_status(tx, row),
+        )
+
+
+def explain(row: CapsuleRow, events: Sequence[EventRow], now: int) -> dict[str, Metric]:
+    start = before = evidence.at_start(row)
+    counts: Counter[tuple[str, str]] = Counter()
+    changes: dict[str, dict[str, float]] = {name: {} for name in evidence.METRICS}
+    for event, after in evidence.history(row, events):
+        for name, moved in changes.items():
+            if step := getattr(after, name) - getattr(before, name):
+                moved[event.event_type] = round(moved.get(event.event_type, 0) + step, 4)
+                counts[name, event.event_type] += 1
+        before = after
+    origin = (
+        "imported at" if any(e.actor == evidence.IMPORTED for e in events[:1]) else "started at"
+    )
+    metrics = {}
+    for name, moved in changes.items():
+        value = getattr(row, name)
+        parts = [f"{origin} {getattr(start, name):.2f}"]
+        for cause, step in moved.items():
+            count = counts[name, cause]
+            parts.append(f"{step:+.2f} from {count:,} {_CAUSES[cause][count != 1]}")
+        if name == "freshness":
+            value = evidence.freshness(row, now)
+            moved["age"] = round(value - row.freshness, 4)
+            days = max(now - row.evidence_at, 0) // evidence.DAY
+            age = {0: "today", 1: "1 day ago"}.get(days, f"{days:,} days ago")
+            parts.append(f"last evidence {age}; halves every {evidence.HALF_LIFE_DAYS} days")
+        metrics[name] = Metric(
+            value=value, start=getattr(start, name), changes=moved, explanation=", ".join(parts)
+        )
+    return metrics
+
+
+def list_capsules(context: Context, searched: Sequence[Scope], selector: Selector) -> list[Capsule]:
+    labels, limit = ledger.label_groups(selector), selector.limit or 2**62
+    with context.database.read() as tx:
+        lists = [
+            [
+                to_capsule(row, scope, context.now())
+                for row in capsules.in_scope(tx, ledger.scope_id(tx, scope), labels, limit)
+            ]
+            for scope in searched
+        ]
+    # Scopes share no order but their dates. A merge keeps each one's own.
+    return list(heapq.merge(*lists, key=lambda item: item.updated_at, reverse=True))[:limit]
+
+
+def pending(context: Context, scope: Scope) -> list[Pending]:
+    """One entry for each capsule, with its most pressing decision. Oldest first."""
+    with context.database.read() as tx:
+        rows = capsules.awaiting_owner(tx, ledger.scope_id(tx, scope))
+        return [_pending(tx, row, to_capsule(row, scope, context.now())) for row in rows]
+
+
+def pending_one(context: Context, scope: Scope, capsule_id: str) -> Pending | None:
+    with context.database.read() as tx:
+        row = capsules.find_awaiting_owner(tx, ledger.scope_id(tx, scope), capsule_id)
+        return _pending(tx, row, to_capsule(row, scope, context.now())) if row else None
+
+
+def events_to_decide(tx: Transaction, row: CapsuleRow, limit: int) -> list[EventRow]:
+    """The latest of those that speak against it, else of its successes."""
+
+    def latest(types: Sequence[str], count: int) -> list[EventRow]:
+        found = (capsules.latest_events(tx, row.scope_id, row.id, name, count) for name in types)
+        return sorted(chain.from_iterable(found))[-count:]
+
+    if row.unseen_counterexamples:
+        limit = min(row.unseen_counterexamples, limit)
+        applied = capsules.latest_events(tx, row.scope_id, row.id, evidence.COUNTEREXAMPLE)
+        against = [*filter(evidence.needs_owner, applied), *latest(evidence.REPORTS_AGAINST, limit)]
+        return sorted(against)[-limit:]
+    if row.status == "active":
+        limit = min(row.unconfirmed_successes, limit)
+        # A store of an earlier release holds agents' successes in place of reports.
+        return latest(evidence.REPORTS_FOR, limit) or latest([evidence.SUCCESS], limit)
+    return latest([evidence.SUCCESS], limit)
+
+
+def count_statuses(tx: Transaction, scope: Scope) -> dict[str, int]:
+    counts: dict[str, int] = dict.fromkeys(lifecycle.STATUSES, 0)
+    return counts | capsules.count_by_status(tx, ledger.scope_id(tx, scope))
+
+
+def stats(context: Context, scope: Scope) -> Stats:
+    with context.database.read() as tx:
+        scope_id, by_status = ledger.scope_id(tx, scope), count_statuses(tx, scope)
+        return Stats(
+            capsules=sum(by_status.values()),
+            by_status=by_status,
+            spores_pending=observations.count_pending(tx, SPORES.table, scope_id),
+            events=scopes.count_rows(tx, "capsule_events", scope_id),
+            links=scopes.count_rows(tx, "capsule_links", scope_id),
+            cases_pending=observations.count_pending(tx, CASES.table, scope_id),
+            scope=scope,
+        )
+
+
+def _next_status(tx: Transaction, row: CapsuleRow) -> NextStatus | None:
+    if (move := lifecycle.next_move(row)) is None:
+        return None
+    conflicts = relations.blockers(tx, row) if move.target == "active" else []
+    return NextStatus(status=move.target, missing=[*move.unmet(row), *conflicts])
+
+
+def _pending(tx: Transaction, row: CapsuleRow, capsule: Capsule) -> Pending:
+    needs: Literal["counterexample", "successes", "activation"] = "counterexample"
+    if not row.unseen_counterexamples:
+        needs = "activation" if row.is_vouched and row.status != "active" else "successes"
+    upcoming = _next_status(tx, row)
+    return Pending(
+        needs=needs,
+        capsule=capsule,
+        events=[to_event(event) for event in events_to_decide(tx, row, _PENDING_EVENTS)],
+        missing=upcoming.missing if upcoming else [],
+    )

@@ -1,0 +1,149 @@
+"""What callers may ask of capsules. The scope travels beside a request, not in it."""
+
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, model_validator
+
+from capsa.core.fields import BlankIsAbsent, Fraction, Identifier, Model, NotBoolean, stored_text
+from capsa.records.capsules.vocabulary import (
+    CapsuleClass,
+    CapsuleStatus,
+    KnowledgeKind,
+    ObservationStatus,
+    Outcome,
+    Relation,
+    SporeKind,
+)
+
+MAX_TEXT_BYTES = 100_000
+DEFAULT_EVIDENCE = 0.5
+
+
+_MayBeBlank = WrapValidator(
+    lambda text, check: "" if text is None or not str(text).strip() else check(text)
+)
+_AsList = BeforeValidator(lambda items: [items] if isinstance(items, str) else items or [])
+
+Text = Annotated[str, stored_text(MAX_TEXT_BYTES, normalise=str.strip)]
+OptionalText = Annotated[Text, _MayBeBlank]
+Line = Annotated[str, stored_text(1000, normalise=str.strip)]
+OptionalLine = Annotated[Line, _MayBeBlank]
+Lines = Annotated[
+    list[Line],
+    Field(max_length=100),
+    _AsList,
+    AfterValidator(lambda items: list(dict.fromkeys(items))),
+]
+Id = Annotated[str, stored_text(200, normalise=str.strip)]
+OptionalId = Annotated[Id | None, BlankIsAbsent]
+Limit = Annotated[int, Field(ge=1, le=2**53), NotBoolean]
+
+
+def no_lines() -> Any:
+    return Field(default_factory=list)
+
+
+class Metrics(Model):
+    evidence_confidence: Fraction = DEFAULT_EVIDENCE
+    context_fit: Fraction = 0.5
+    utility_score: Fraction = 0.5
+    freshness: Fraction = 1.0
+    stability: Fraction = 0.5
+
+
+class CapsuleDraft(Metrics):
+    id: OptionalId = None
+    name: Line
+    capsule_class: CapsuleClass
+    knowledge_kind: KnowledgeKind
+    summary: Text
+    what_worked: Text
+    when_to_apply: Text
+    why_it_works: Text
+    failure_conditions: Text
+    scenarios: Lines = no_lines()
+    tags: Lines = no_lines()
+    source_refs: Lines = no_lines()
+    idempotency_key: Identifier | None = None
+
+
+class SporeDraft(Model):
+    id: OptionalId = None
+    kind: SporeKind
+    statement: Text
+    context: OptionalText = ""
+    source: OptionalLine = ""
+    evidence_confidence: Fraction = DEFAULT_EVIDENCE
+    tags: Lines = no_lines()
+
+
+class CaseDraft(Model):
+    id: OptionalId = None
+    inputs: Text
+    output: Text
+    result: Text
+    # The change to the prompt or the workflow that the experiment tried.
+    change: OptionalText = ""
+    outcome: Outcome = "neutral"
+    context_key: OptionalLine = ""
+    source: OptionalLine = ""
+    spore_id: OptionalId = None
+
+
+class Application(Model):
+    outcome: Outcome
+    result: Text
+    context_key: OptionalLine = ""
+    context: OptionalText = ""
+    source: OptionalLine = ""
+    idempotency_key: Identifier | None = None
+
+
+class Decision(Model):
+    """An act of the owner or another trusted writer."""
+
+    reason: OptionalText = ""
+    source: OptionalLine = "user-confirmed"
+    expected_revision: Limit | None = None
+
+
+class ReasonedDecision(Decision):
+    reason: Text
+
+
+class Activation(Decision):
+    target_skills: Lines = no_lines()
+    policy_decision: bool = False
+
+
+class Narrowing(ReasonedDecision):
+    when_to_apply: OptionalText = ""
+    failure_conditions: OptionalText = ""
+
+    @model_validator(mode="after")
+    def _check_addition(self) -> Self:
+        if not (self.when_to_apply or self.failure_conditions):
+            raise ValueError("Give a condition (when_to_apply) or a boundary (failure_conditions)")
+        return self
+
+
+class LinkRequest(Model):
+    relation: Relation
+    notes: OptionalText = ""
+    source: OptionalLine = ""
+    resolution: OptionalText = ""
+
+
+class Selector(Model):
+    """A capsule needs every scenario, tag and skill that is named, and one of the statuses."""
+
+    scenarios: Lines = no_lines()
+    tags: Lines = no_lines()
+    skills: Lines = no_lines()
+    status: Annotated[list[CapsuleStatus], Field(max_length=100), _AsList] = no_lines()
+    limit: Limit | None = None
+
+
+class ObservationSelector(Model):
+    status: ObservationStatus | None = None
+    limit: Limit | None = None

@@ -1,0 +1,227 @@
+"""Store new facts: replay, duplicate, contradiction or a first revision."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
+from typing import NamedTuple, TypeVar
+
+from capsa.context import Context
+from capsa.core.errors import CapsaError, Code
+from capsa.core.fields import Model
+from capsa.core.progress import batched
+from capsa.core.scope import Scope
+from capsa.core.text import digest, fold
+from capsa.core.time import to_micros
+from capsa.records import quota
+from capsa.records.facts import revisions, rules
+from capsa.records.facts.grounds import complete_grounds
+from capsa.records.facts.model import CANDIDATE, CURRENT, Outcome
+from capsa.records.facts.requests import StoreRequest
+from capsa.retrieval.encoder.embedder import Embedding
+from capsa.retrieval.index.writer import merge_after_bulk_write, text_key
+from capsa.store.backend import Transaction
+from capsa.store.tables import facts, idempotency, scopes
+from capsa.store.tables.facts import FactRow
+from capsa.store.tables.scopes import ScopeRow
+
+# Facts per transaction in bulk work: enough for the encoder to find texts of equal length.
+BATCH = 512
+
+# By text; None where the model was missing.
+Embeddings = dict[str, Embedding | None]
+
+
+class Submission(NamedTuple):
+    """A checked fact, ready to be compared with what the scope holds."""
+
+    row: FactRow
+    idempotency_key: str | None = None
+    payload_digest: str = ""
+
+
+def submit(
+    context: Context, scope: Scope, request: StoreRequest, *, payload: Model | None = None
+) -> Submission:
+    """Apply every rule that needs no stored state. A replay must repeat `payload`."""
+    if scope.scope == "CROSS_PROJECT_WORKFLOW":
+        rules.check_cross_project(request.model_dump())
+    state = request.requested_lifecycle_state
+    verified_by = rules.store_verifier(context.authority, state, request.verified_by)
+    now = context.now()
+    verified_at = rules.verification_time(request.last_verified_at, now)
+    if state == CURRENT:
+        rules.require_source_time(request.source_timestamp)
+        if request.last_verified_at is None:
+            raise CapsaError(
+                Code.UNVERIFIED_CURRENT, "last_verified_at: a current fact needs this time."
+            )
+    grounds = complete_grounds(
+        context.tree_of(scope), request.fact, request.source_provenance, request.freshness_policy
+    )
+    contributor = context.authority.contributor
+    row = revisions.new_memory(
+        now,
+        contributor,
+        text=request.fact,
+        state=state,
+        memory_type=request.memory_type,
+        subject=request.subject,
+        source_timestamp=request.source_timestamp and to_micros(request.source_timestamp),
+        last_verified_at=verified_at if state == CURRENT else None,
+        verified_by=verified_by,
+        confidence=request.confidence,
+        tags=revisions.tags_column(request.tags),
+        **revisions.grounds_columns(grounds),
+    )
+    if request.idempotency_key is None:
+        return Submission(row)
+    fields = (payload or request).model_dump(mode="json", exclude={"last_verified_at"})
+    fingerprint = digest([fields | {"verified_by": verified_by}, contributor.to_json()])
+    return Submission(row, request.idempotency_key, fingerprint)
+
+
+def new_texts(context: Context, scope: Scope, batch: Sequence[Submission]) -> list[str]:
+    """The texts that storing `batch` now would have to encode."""
+    return _written_texts(_preview(context, scope, batch)[1])
+
+
+def embed(context: Context, texts: Sequence[str]) -> Embeddings:
+    return dict(zip(texts, context.embedder.try_embed(texts), strict=True))
+
+
+def store(
+    context: Context,
+    scope: Scope,
+    batch: Sequence[Submission],
+    embedded: Embeddings | None = None,
+    *,
+    dry_run: bool = False,
+) -> list[Outcome]:
+    """Store `batch` in one transaction. Texts that are not `embedded` already are encoded."""
+    # Deciding first, on a snapshot, keeps the model out of the write lock and off duplicates.
+    known, outcomes = _preview(context, scope, batch)
+    texts = _written_texts(outcomes)
+    if dry_run or not texts:
+        return outcomes
+    embeddings = dict(embedded or {})
+    embeddings |= embed(context, [text for text in texts if text not in embeddings])
+    with context.database.write(scope) as tx:
+        row = scopes.advance(tx, scope)
+        if known is None or row != known._replace(sequence=known.sequence + 1):
+            outcomes = _decide(tx, row.id, batch)
+        new = [outcome.row for outcome in outcomes if outcome.is_written]
+        written = {row.record_id: row for row in revisions.append(tx, row, new, embeddings)}
+        quota.charge(context.authority, tx, "facts", new)
+        outcomes = [o._replace(row=written.get(o.row.record_id, o.row)) for o in outcomes]
+        for (_, key, payload), outcome in zip(batch, outcomes, strict=True):
+            if outcome.is_written:
+                idempotency.remember(tx, row.id, key, payload, outcome.row.document_id)
+        revisions.settle_contradictions(
+            tx, row.id, (r.subject_key for r in new if r.state == CURRENT)
+        )
+    context.backfill()
+    return outcomes
+
+
+def _preview(
+    context: Context, scope: Scope, batch: Sequence[Submission]
+) -> tuple[ScopeRow | None, list[Outcome]]:
+    with context.database.read() as tx:
+        known = scopes.find(tx, scope)
+        return known, _decide(tx, known.id if known else 0, batch)
+
+
+def _written_texts(outcomes: Sequence[Outcome]) -> list[str]:
+    return [outcome.row.text for outcome in outcomes if outcome.is_written]
+
+
+def _decide(tx: Transaction, scope_id: int, batch: Sequence[Submission]) -> list[Outcome]:
+    stored = facts.latest_with_text(tx, scope_id, {text_key(item.row.text) for item in batch})
+    # Retired text may be stored again. Where several hold the same text, the current one answers.
+    stored.sort(key=lambda row: row.state == CURRENT)
+    by_text = {fold(row.text): row for row in stored if row.state != "REVOKED"}
+    current = defaultdict(list)
+    for row in facts.current_on_subjects(tx, scope_id, {item.row.subject_key for item in batch}):
+        current[row.subject_key].append(row)
+    used_keys: dict[str, Submission] = {}
+    outcomes = []
+    for submission in batch:
+        row, key, payload = submission
+        if (replayed := idempotency.replayed(tx, scope_id, key, payload)) is not None:
+            outcome = Outcome("OK", facts.by_documents(tx, [replayed])[0], is_replay=True)
+        elif key in used_keys:
+            if used_keys[key].payload_digest != payload:
+                raise idempotency.conflict()
+            outcome = Outcome("OK", used_keys[key].row, is_replay=True)
+        elif duplicate := by_text.get(fold(row.text)):
+            outcome = Outcome("DUPLICATE", duplicate)
+        elif any(revisions.clashes(row, other) for other in current[row.subject_key]):
+            outcome = Outcome("CONTRADICTION", demoted(row))
+        else:
+            outcome = Outcome("OK", row)
+        if outcome.is_written:
+            by_text[fold(row.text)] = outcome.row
+            if outcome.row.state == CURRENT:
+                current[row.subject_key].append(row)
+            if key:
+                used_keys[key] = submission._replace(row=outcome.row)
+        outcomes.append(outcome)
+    return outcomes
+
+
+def demoted(row: FactRow) -> FactRow:
+    return row._replace(
+        state=CANDIDATE,
+        contradiction_state="UNRESOLVED",
+        verified_by="UNVERIFIED",
+        last_verified_at=None,
+        expires_at=None,
+    )
+
+
+Batch = TypeVar("Batch")
+Checked = TypeVar("Checked")
+Result = TypeVar("Result")
+
+
+def store_all(
+    context: Context, scope: Scope, submissions: Sequence[Submission]
+) -> Iterator[list[Outcome]]:
+    """Yields the outcomes of each batch, once it has committed."""
+    yield from in_batches(
+        context,
+        list(batched(submissions, BATCH)),
+        lambda batch: (batch, new_texts(context, scope, batch)),
+        partial(store, context, scope),
+    )
+    merge_after_bulk_write(context.database, len(submissions))
+
+
+def in_batches(
+    context: Context,
+    batches: Sequence[Batch],
+    check: Callable[[Batch], tuple[Checked, list[str]]],
+    write: Callable[[Checked, Embeddings], Result],
+) -> Iterator[Result]:
+    """`check` also names the texts to encode. It runs before the previous batch is written.
+
+    The model stays on the caller's thread, so an interrupt waits for one commit at most. `check`
+    and `write` never run at the same time, and a failure stops every later write.
+    """
+    if not batches:
+        return
+    checked, texts = check(batches[0])
+    writing: Future[Result] | None = None
+    with ThreadPoolExecutor(1, "capsa-write") as beside:
+        for upcoming in batches[1:]:
+            checking = beside.submit(check, upcoming)
+            embeddings = embed(context, texts)
+            if writing:
+                yield writing.result()
+            writing = beside.submit(write, checked, embeddings)
+            checked, texts = checking.result()
+        embeddings = embed(context, texts)
+    if writing:
+        yield writing.result()
+    yield write(checked, embeddings)

@@ -1,0 +1,137 @@
+"""Append fact revisions with their documents, and keep contradictions up to date."""
+
+import json
+import uuid
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from capsa.core.authority import Contributor
+from capsa.core.text import fold, lookup_key
+from capsa.records.facts.grounds import Grounds
+from capsa.records.facts.model import (
+    CANDIDATE,
+    CURRENT,
+    dated_at,
+    is_current,
+    parse_policy,
+    subject_of,
+    tag_label,
+    tags_of,
+    type_label,
+)
+from capsa.records.facts.sources import without_line
+from capsa.retrieval.encoder.embedder import Embedding
+from capsa.retrieval.index.writer import Document, add_documents
+from capsa.store.backend import Transaction
+from capsa.store.tables import documents, facts
+from capsa.store.tables.facts import FactRow
+from capsa.store.tables.scopes import ScopeRow
+
+# The source class of a fact that a person simply stated. Such facts are not each other's context.
+DIRECT = "direct"
+
+_BLANK = FactRow._make([None] * len(FactRow._fields))._replace(
+    document_id=0, scope_id=0, revision=1, contradiction_state="NONE"
+)
+
+
+def new_memory(now: int, contributor: Contributor, **columns: Any) -> FactRow:
+    return next_revision(
+        _BLANK,
+        now,
+        **{"memory_id": str(uuid.uuid4()), "revision": 1, **vars(contributor), **columns},
+    )
+
+
+def next_revision(parent: FactRow, now: int, **columns: Any) -> FactRow:
+    """A revision that follows `parent`. It has no document until it is appended."""
+    defaults = {
+        "document_id": 0,
+        "revision": parent.revision + 1,
+        "record_id": str(uuid.uuid4()),
+        "parent_record_id": parent.record_id,
+        "supersedes": None,
+        "superseded_at": None,
+        "replaced_by": None,
+        "contradiction_state": "NONE",
+        "recorded_stale": parent.recorded_stale or 0,
+        "created_at": now,
+        "is_historical": 0,
+    }
+    row = parent._replace(**{**defaults, **columns})
+    subject = subject_of(row.subject, tags_of(row), row.text)
+    ttl = parse_policy(row.freshness).ttl_seconds
+    expires = row.last_verified_at + ttl * 10**6 if ttl and row.last_verified_at else None
+    return row._replace(subject_key=lookup_key(f"{row.memory_type} {subject}"), expires_at=expires)
+
+
+def grounds_columns(grounds: Grounds) -> dict[str, Any]:
+    return {
+        **vars(grounds.provenance),
+        "freshness": grounds.policy.model_dump_json(exclude_none=True),
+        "watched_path": grounds.watched_path,
+        "recorded_stale": 0,
+    }
+
+
+def tags_column(tags: list[str]) -> str:
+    return json.dumps(tags, ensure_ascii=False)
+
+
+def clashes(row: FactRow, other: FactRow) -> bool:
+    """Whether `other` is a current fact that says something else on the same subject."""
+    same_subject = other.subject_key == row.subject_key
+    return same_subject and is_current(other) and fold(other.text) != fold(row.text)
+
+
+def append(
+    tx: Transaction,
+    scope: ScopeRow,
+    rows: Sequence[FactRow],
+    embeddings: Mapping[str, Embedding | None],
+) -> list[FactRow]:
+    """Write `rows`, with the vectors that `embeddings` has for their texts."""
+    ids = add_documents(tx, scope, [document_of(row, embeddings.get(row.text)) for row in rows])
+    written = [
+        row._replace(document_id=document_id, scope_id=scope.id)
+        for row, document_id in zip(rows, ids, strict=True)
+    ]
+    facts.insert(tx, written)
+    return written
+
+
+def supersede(
+    tx: Transaction, scope: ScopeRow, row: FactRow, now: int, replaced_by: str | None
+) -> None:
+    facts.supersede(tx, row.document_id, now, replaced_by)
+    documents.retire(tx, scope, row.document_id, now)
+
+
+def settle_contradictions(tx: Transaction, scope_id: int, subject_keys: Iterable[int]) -> None:
+    """A candidate is UNRESOLVED exactly while a current fact on its subject says otherwise."""
+    by_subject = defaultdict(list)
+    for row in facts.latest_on_subject(tx, scope_id, set(subject_keys)):
+        by_subject[row.subject_key].append(row)
+    for rows in by_subject.values():
+        current = [row for row in rows if row.state == CURRENT]
+        for row in rows:
+            unresolved = row.state == CANDIDATE and any(clashes(row, other) for other in current)
+            if unresolved != (row.contradiction_state == "UNRESOLVED"):
+                state = "UNRESOLVED" if unresolved else "RESOLVED"
+                facts.set_contradiction_state(tx, row.document_id, state)
+
+
+def document_of(row: FactRow, embedding: Embedding | None) -> Document:
+    withdrawn = row.created_at if row.state in ("REJECTED", "REVOKED") else None
+    return Document(
+        kind="fact",
+        text=row.text,
+        is_current=is_current(row),
+        dated_at=dated_at(row),
+        expires_at=row.expires_at,
+        retired_at=withdrawn or row.superseded_at,
+        source=None if row.source_class == DIRECT else without_line(row.source_ref),
+        labels=[type_label(row.memory_type), *map(tag_label, tags_of(row))],
+        embedding=embedding,
+    )

@@ -1,0 +1,422 @@
+"""What each update mode would append and supersede, given what the store holds."""
+
+import json
+import uuid
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from capsa.context import Context
+from capsa.core.errors import CapsaError, Code
+from capsa.core.scope import Scope
+from capsa.core.text import digest, fold
+from capsa.core.time import to_micros
+from capsa.records.facts import revisions, rules
+from capsa.records.facts.additions import Embeddings, embed
+from capsa.records.facts.grounds import complete_grounds
+from capsa.records.facts.lookup import group_of, not_found
+from capsa.records.facts.model import (
+    CANDIDATE,
+    CURRENT,
+    Decision,
+    Outcome,
+    UpdateMode,
+    is_current,
+    parse_policy,
+    provenance_of,
+    subject_of,
+    tags_of,
+)
+from capsa.records.facts.requests import (
+    FreshnessInput,
+    ProvenanceInput,
+    UpdateRequest,
+    Verification,
+)
+from capsa.retrieval.index.writer import stored_embeddings, text_key
+from capsa.store.backend import Transaction
+from capsa.store.tables import facts, idempotency, scopes
+from capsa.store.tables.facts import FactRow
+from capsa.store.tables.scopes import ScopeRow
+
+
+@dataclass
+class Plan:
+    outcome: Outcome
+    # Each new revision with the one whose text it repeats, if any. The first is the outcome's.
+    appended: list[tuple[FactRow, FactRow | None]] = field(default_factory=list)
+    # Each superseded revision with the memory that takes its place, if that is another.
+    superseded: list[tuple[FactRow, str | None]] = field(default_factory=list)
+
+    @property
+    def rows(self) -> list[FactRow]:
+        return [row for row, _ in [*self.appended, *self.superseded]]
+
+    @property
+    def claims(self) -> set[object]:
+        """What no other plan may touch until this one is written."""
+        current = [row for row in self.rows if row.state == CURRENT]
+        return {
+            *(row.memory_id for row in self.rows),
+            *(key for row in current for key in (row.subject_key, fold(row.text))),
+        }
+
+
+class Planner:
+    tx: Transaction
+    scope_id: int
+
+    def __init__(
+        self, context: Context, scope: Scope, request: UpdateRequest, rewording: str | None = None
+    ) -> None:
+        self.context = context
+        self.scope = scope
+        self.request = request
+        self.rewording = rewording
+        self.changes = request.replacement or request.verification or Verification()
+        if scope.scope == "CROSS_PROJECT_WORKFLOW":
+            rules.check_cross_project(self.changes.model_dump())
+        stated = self.changes.verified_by
+        self.verified_by = rules.update_verifier(context.authority, request.mode, stated)
+
+    def plan(self, tx: Transaction, scope_id: int) -> Plan:
+        self.tx, self.scope_id = tx, scope_id
+        request = self.request
+        target = self._latest(request.memory_id)
+        if target.superseded_at is not None:
+            raise CapsaError(
+                Code.VERSION_CONFLICT,
+                f"The fact was replaced by {target.replaced_by}. Work on that one, or undo it to "
+                "bring this one back.",
+            )
+        if target.revision != request.expected_revision:
+            raise _conflict(f"it is now at revision {target.revision}")
+        if request.expected_record_id not in (None, target.record_id):
+            raise _conflict("its record is not the expected one")
+        if request.observed_group_token:
+            self._check_group(target)
+        modes = {
+            "REVERIFY": self._reverify,
+            "REPLACE": self._replace,
+            "REJECT": self._reword if self.rewording else self._withdraw,
+            "REVOKE": self._withdraw,
+            "ACCEPT": self._accept,
+            "UNDO": self._undo,
+        }
+        return modes[request.mode](target)
+
+    def _check_group(self, target: FactRow) -> None:
+        group = group_of(self.tx, self.scope, target)
+        if group.observed_group_token != self.request.observed_group_token:
+            raise CapsaError(
+                Code.GROUP_VERSION_CONFLICT,
+                "The facts on this subject have changed. Read the fact again, then retry.",
+                {
+                    "refetch_required": True,
+                    "current_group_token": group.observed_group_token,
+                    "member_count": group.member_count,
+                },
+            )
+
+    def _reverify(self, target: FactRow) -> Plan:
+        _require_state(
+            target, "reverified or approved; undo that decision first", CURRENT, CANDIDATE
+        )
+        row = self._verified(target)
+        return self._obstacle(row, target) or _succession(target, row)
+
+    def _replace(self, target: FactRow) -> Plan:
+        if target.state == CANDIDATE:
+            raise CapsaError(
+                Code.CANDIDATE_REPLACE_DENIED,
+                "Only a current fact can be replaced. Approve or reject this candidate.",
+            )
+        _require_state(target, "replaced", CURRENT)
+        replacement = self.request.replacement
+        assert replacement is not None
+        rules.require_source_time(replacement.source_timestamp)
+        row = revisions.new_memory(
+            self.context.now(),
+            self.context.authority.contributor,
+            **self._changed_columns(target._replace(text=replacement.fact, subject=None)),
+            text=replacement.fact,
+            parent_record_id=target.record_id,
+            supersedes=target.memory_id,
+            contradiction_state="RESOLVED",
+        )
+        if obstacle := self._obstacle(row, target):
+            return Plan(obstacle.outcome._replace(status="DUPLICATE"))
+        return Plan(Outcome("OK", row), [(row, None)], [(target, row.memory_id)])
+
+    def _withdraw(self, target: FactRow) -> Plan:
+        if self.request.mode == "REJECT":
+            _require_state(target, "rejected; retire a current fact instead", CANDIDATE)
+            return _succession(target, self._next(target, state="REJECTED"))
+        _require_state(target, "retired; reject a candidate instead", CURRENT)
+        return _succession(target, self._next(target, state="REVOKED"))
+
+    def _reword(self, target: FactRow) -> Plan:
+        """The first wording stays as a rejection, so that proposing it again adds nothing."""
+        _require_state(target, "edited; replace a current fact instead", CANDIDATE)
+        assert self.rewording is not None
+        if self.rewording == target.text:
+            return Plan(Outcome("DUPLICATE", target))
+        for other in self._with_text(self.rewording):
+            if other.state in (CURRENT, CANDIDATE) and other.document_id != target.document_id:
+                return Plan(Outcome("DUPLICATE", other))
+        row = self._next(
+            target,
+            memory_id=str(uuid.uuid4()),
+            revision=1,
+            text=self.rewording,
+            supersedes=target.memory_id,
+            decision=self._decision("REPLACE"),
+        )
+        rejected = self._next(target, state="REJECTED", replaced_by=row.memory_id)
+        return Plan(Outcome("OK", row), [(row, None), (rejected, target)], [(target, None)])
+
+    def _accept(self, target: FactRow) -> Plan:
+        _require_state(target, "accepted as a replacement", CANDIDATE)
+        if self.request.replaces:
+            old: FactRow | None = self._latest(self.request.replaces)
+        else:
+            old = next(iter(self._current_on_subject(target)), None)
+        if old is None or not is_current(old):
+            raise CapsaError(
+                Code.INVALID_ENVELOPE, "replaces: name the current fact that this one replaces."
+            )
+        row = self._verified(target)._replace(
+            supersedes=old.memory_id, contradiction_state="RESOLVED"
+        )
+        plan = _succession(target, row)
+        plan.superseded.append((old, row.memory_id))
+        return self._obstacle(row, target, old) or plan
+
+    def _undo(self, target: FactRow) -> Plan:
+        """Bring back what stood before the latest standing decision, as new revisions."""
+        standing = _standing(facts.revisions(self.tx, target.memory_id))
+        if not standing or standing[-1].decision is None:
+            raise CapsaError(
+                Code.INVALID_ENVELOPE, "Nothing to undo. Reject or retire the fact instead."
+            )
+        *earlier, undone = standing
+        before = earlier[-1] if earlier else target._replace(state="REVOKED")
+        row = self._next(before, revision=target.revision + 1, parent_record_id=target.record_id)
+        plan = _succession(target, row)
+        # What it took the place of comes back, unless that was forgotten or has moved on.
+        for old in facts.revisions(self.tx, undone.supersedes or "", limit=1):
+            if old.replaced_by == target.memory_id:
+                if old.state == "REJECTED":
+                    plan.appended.append((self._next(old, state=CANDIDATE), old))
+                    plan.superseded.append((old, None))
+                else:
+                    decision = self._decision(reinstated=True)
+                    plan.appended.append((self._next(old, decision=decision), old))
+        for restored, _ in plan.appended:
+            if restored.state == CURRENT and (obstacle := self._obstacle(restored, target)):
+                return obstacle
+        return plan
+
+    def _verified(self, target: FactRow) -> FactRow:
+        if target.state == CANDIDATE and self.request.expected_record_id is None:
+            raise CapsaError(
+                Code.INVALID_ENVELOPE, "expected_record_id: needed to promote a candidate."
+            )
+        row = self._next(target, **self._changed_columns(target))
+        rules.require_source_time(row.source_timestamp)
+        retagged = subject_of(None, tags_of(row), "") != subject_of(None, tags_of(target), "")
+        if row.subject_key != target.subject_key or retagged:
+            raise CapsaError(
+                Code.INVALID_ENVELOPE,
+                "verification: cannot change a fact's type or subject; use REPLACE.",
+            )
+        return row
+
+    def _changed_columns(self, base: FactRow) -> dict[str, Any]:
+        """A current revision's columns: those given, else those of `base`."""
+        changes = self.changes
+        source_time = changes.source_timestamp
+        columns = {
+            "state": CURRENT,
+            "verified_by": self.verified_by,
+            "last_verified_at": rules.verification_time(
+                changes.last_verified_at, self.context.now()
+            ),
+            "source_timestamp": to_micros(source_time) if source_time else base.source_timestamp,
+            "memory_type": changes.memory_type or base.memory_type,
+            "subject": changes.subject or base.subject,
+            "confidence": base.confidence if changes.confidence is None else changes.confidence,
+            "tags": base.tags if changes.tags is None else revisions.tags_column(changes.tags),
+            "decision": self._decision(),
+        }
+        if changes.source_provenance or changes.freshness_policy:
+            policy = parse_policy(base.freshness).model_dump(exclude={"anchor_ends_line"})
+            grounds = complete_grounds(
+                self.context.tree_of(self.scope),
+                base.text,
+                changes.source_provenance or ProvenanceInput.parse(provenance_of(base)),
+                changes.freshness_policy or FreshnessInput.parse(policy),
+            )
+            columns |= revisions.grounds_columns(grounds)
+        return columns
+
+    def _obstacle(self, row: FactRow, *leaving: FactRow) -> Plan | None:
+        """What stops `row` from becoming current once `leaving` are gone."""
+        gone = {other.document_id for other in leaving}
+        for other in [*self._with_text(row.text), *self._current_on_subject(row)]:
+            if other.document_id in gone or not is_current(other):
+                continue
+            if fold(other.text) == fold(row.text):
+                return Plan(Outcome("ALREADY_CURRENT", other))
+            if revisions.clashes(row, other):
+                raise CapsaError(
+                    Code.CONTRADICTION,
+                    f"The current fact {other.memory_id} says otherwise on the same subject. "
+                    "Replace that one, or accept this one as its replacement.",
+                )
+        return None
+
+    def _next(self, parent: FactRow, **columns: Any) -> FactRow:
+        columns = {"decision": self._decision(), **columns}
+        return revisions.next_revision(parent, self.context.now(), **columns)
+
+    def _decision(self, mode: UpdateMode | None = None, *, reinstated: bool | None = None) -> str:
+        return Decision(
+            mode=mode or self.request.mode,
+            by=self.context.authority.contributor,
+            reason=self.request.stated_reason,
+            reinstated=reinstated,
+        ).model_dump_json()
+
+    def _latest(self, memory_id: str) -> FactRow:
+        rows = facts.revisions(self.tx, memory_id, limit=1)
+        if not rows or rows[0].scope_id != self.scope_id:
+            raise not_found()
+        return rows[0]
+
+    def _with_text(self, text: str) -> list[FactRow]:
+        return facts.latest_with_text(self.tx, self.scope_id, [text_key(text)])
+
+    def _current_on_subject(self, row: FactRow) -> list[FactRow]:
+        return facts.current_on_subjects(self.tx, self.scope_id, [row.subject_key])
+
+
+def _standing(history: list[FactRow]) -> list[FactRow]:
+    """Of revisions listed newest first, those that were not undone, oldest first."""
+    standing: list[FactRow] = []
+    for row in reversed(history):
+        decision = json.loads(row.decision or "{}")
+        if decision.get("mode") != "UNDO":
+            standing.append(row)
+        elif not decision.get("reinstated"):
+            del standing[-1:]
+    return standing
+
+
+def _succession(parent: FactRow, row: FactRow) -> Plan:
+    return Plan(Outcome("OK", row), [(row, parent)], [(parent, None)])
+
+
+def _require_state(target: FactRow, action: str, *states: str) -> None:
+    if target.state not in states:
+        raise CapsaError(
+            Code.INVALID_ENVELOPE, f"A fact in the state {target.state} cannot be {action}."
+        )
+
+
+def _conflict(cause: str) -> CapsaError:
+    return CapsaError(
+        Code.VERSION_CONFLICT, f"The fact has changed: {cause}. Read it again, then retry."
+    )
+
+
+def update(
+    context: Context, scope: Scope, request: UpdateRequest, *, rewording: str | None = None
+) -> Outcome:
+    """With `rewording`, a REJECT puts a candidate with that text in the rejected one's place."""
+    planner = Planner(context, scope, request, rewording)
+    payload = digest([request.to_json(), context.authority.contributor.to_json()])
+
+    def plan(tx: Transaction, scope_id: int) -> Plan:
+        replayed = idempotency.replayed(tx, scope_id, request.idempotency_key, payload)
+        if replayed is not None:
+            return Plan(Outcome("OK", facts.by_documents(tx, [replayed])[0], is_replay=True))
+        return planner.plan(tx, scope_id)
+
+    with context.database.read() as tx:
+        known = scopes.find(tx, scope)
+        decided = plan(tx, known.id if known else 0)
+    if not decided.appended:
+        return decided.outcome
+    texts = [row.text for row, twin in decided.appended if twin is None or twin.is_historical]
+    embeddings = embed(context, texts)
+    with context.database.write(scope) as tx:
+        scope_row = scopes.advance(tx, scope)
+        decided = plan(tx, scope_row.id)
+        if not decided.appended:
+            return decided.outcome
+        document_id = _write(context, tx, scope_row, [decided], embeddings)[0].document_id
+        idempotency.remember(tx, scope_row.id, request.idempotency_key, payload, document_id)
+        return Outcome("OK", facts.by_documents(tx, [document_id])[0])
+
+
+def update_many(
+    context: Context, scope: Scope, batch: Sequence[tuple[FactRow, UpdateRequest]]
+) -> list[Outcome | CapsaError]:
+    """Apply requests, each with the revision that it expects, in order and in one transaction.
+
+    One that is refused leaves the others standing. New revisions copy their parents' vectors, so
+    only a compacted parent needs the model.
+    """
+    planners = [Planner(context, scope, request) for _, request in batch]
+    parents = [row for row, _ in batch]
+    with context.database.read() as tx:
+        for row, request in batch:
+            if request.mode == "UNDO" and row.supersedes:
+                parents += facts.revisions(tx, row.supersedes, limit=1)
+    embeddings = embed(context, [row.text for row in parents if row.is_historical])
+    outcomes: list[Outcome | CapsaError] = []
+    pending: list[Plan] = []
+    claimed: set[object] = set()
+    with context.database.write(scope) as tx:
+        scope_row = scopes.advance(tx, scope)
+        while len(outcomes) < len(planners):
+            try:
+                plan = planners[len(outcomes)].plan(tx, scope_row.id)
+            except CapsaError as error:
+                outcomes.append(error)
+                continue
+            if not claimed.isdisjoint(plan.claims):
+                # An earlier request bears on this one: write it, then plan again.
+                _write(context, tx, scope_row, pending, embeddings)
+                pending, claimed = [], set()
+                continue
+            outcomes.append(plan.outcome)
+            pending.append(plan)
+            claimed |= plan.claims
+        _write(context, tx, scope_row, pending, embeddings)
+    return outcomes
+
+
+def _write(
+    context: Context,
+    tx: Transaction,
+    scope: ScopeRow,
+    plans: Sequence[Plan],
+    embeddings: Embeddings,
+) -> list[FactRow]:
+    appended = [pair for plan in plans for pair in plan.appended]
+    twins = {
+        row.text: twin.document_id for row, twin in appended if twin and row.text not in embeddings
+    }
+    copied = stored_embeddings(tx, list(twins.values()))
+    embeddings |= {text: copied.get(document_id) for text, document_id in twins.items()}
+    for plan in plans:
+        for row, replaced_by in plan.superseded:
+            revisions.supersede(tx, scope, row, context.now(), replaced_by)
+    written = revisions.append(tx, scope, [row for row, _ in appended], embeddings)
+    # A candidate that leaves settles nothing for the others on its subject.
+    subjects = {row.subject_key for plan in plans for row in plan.rows if row.state == CURRENT}
+    subjects |= {row.subject_key for row in written if row.state == CANDIDATE}
+    revisions.settle_contradictions(tx, scope.id, subjects)
+    return written
