@@ -10,7 +10,7 @@ from pathlib import Path
 import capsa
 from benchmarks.growth.stores import SCOPE
 from benchmarks.growth.texts import HashEncoder
-from capsa.records.capsules import governing, ledger
+from capsa.records.capsules import decisions, writer
 from capsa.records.capsules.requests import Application
 
 ROUNDS = 20
@@ -27,10 +27,10 @@ def create(memory: capsa.Memory, name: str) -> str:
 
 def fill(memory: capsa.Memory, capsule_id: str, events: int) -> None:
     """Record through the usual code, but in one transaction, to spare a sync for each event."""
-    with ledger.writing(memory.context, SCOPE) as book:
+    with writer.writing(memory.context, SCOPE) as book:
         for number in range(events):
             success = Application(outcome="success", result="ok", context_key=f"old {number}")
-            governing.record(book, book.get(capsule_id), success)
+            decisions.record(book, book.get(capsule_id), success)
 
 
 def main() -> None:

@@ -10,7 +10,8 @@ import argparse
 import sys
 import time
 
-from capsa.handoff.sanitation import Masker, compact_json, export_rules
+from capsa.handoff.sanitation import clear_leaks, compact_json, export_rules
+from capsa.records.checkpoints.masker import Masker
 
 MAX_RATIO = 15
 PROSE = "The token cache lives in src/session.py; see https://example.test/docs for the key. "
@@ -49,7 +50,7 @@ def seconds(text: str, repeats: int) -> float:
     for _ in range(repeats):
         start = time.process_time()
         masker = Masker(export_rules("/home/dana"))
-        masker.clear_leaks(compact_json(masker.mask(text)))
+        clear_leaks(masker, compact_json(masker.mask(text)))
         times.append(time.process_time() - start)
     return min(times)
 

@@ -110,6 +110,6 @@ def test_handoff_files_are_bounded(memory, monkeypatch):
     handoffs.checkpoint(scope=SHOP, goal="Ship")
     paths = [handoffs.create(name, scope=SHOP).path for name in "ab"]
     with refused("QUOTA_EXCEEDED"):
-        handoffs.create("c", scope=SHOP, directory=".capsa/records/capsules/more")
+        handoffs.create("c", scope=SHOP, directory=".capsa/capsules/more")
     Path(paths[0]).unlink()
     handoffs.create("c", scope=SHOP)

@@ -7,7 +7,8 @@ import pytest
 import capsa
 from capsa.core import fields
 from capsa.core.secrets.detector import STORED_RULES, find_secrets
-from capsa.handoff.sanitation import Masker, export_rules
+from capsa.handoff.sanitation import export_rules
+from capsa.records.checkpoints.masker import Masker
 from tests.made_up_secrets import (
     CREDENTIALS,
     LOCAL_DETAILS,

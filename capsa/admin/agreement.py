@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from capsa.core.progress import Progress, batched
 from capsa.records.capsules import lifecycle
-from capsa.records.capsules.ledger import labels_of
+from capsa.records.capsules.writer import labels_of
 from capsa.records.facts.revisions import document_of
 from capsa.retrieval.encoder.space import stored_space
 from capsa.retrieval.index.writer import text_key

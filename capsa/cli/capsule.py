@@ -19,8 +19,8 @@ from capsa.records.capsules.vocabulary import (
 
 if TYPE_CHECKING:
     from capsa.core.scope import Scope
-    from capsa.records.capsules.authoring import Created
-    from capsa.records.capsules.records import Capsule, CaseCard, Spore
+    from capsa.records.capsules.drafts import CreatedCapsule
+    from capsa.records.capsules.model import Capsule, CaseCard, Spore
 
 commands = Commands()
 group = commands.group("capsule", "Lessons that earn their status from evidence.")
@@ -304,7 +304,7 @@ def _emit_capsule(run: Invocation, capsule: "Capsule") -> None:
     emit(run, capsule.to_json(), lambda: views.describe_change(capsule))
 
 
-def _emit_created(run: Invocation, created: "Created") -> None:
+def _emit_created(run: Invocation, created: "CreatedCapsule") -> None:
     answer = created.model_dump(mode="json", include={"id", "status", "scope", "similar"})
     emit(run, {"ok": True, **answer}, lambda: views.describe_created(created))
 

@@ -10,10 +10,10 @@ from capsa.records.capsules.vocabulary import standing
 
 if TYPE_CHECKING:
     from capsa.recall.request import SearchResponse
-    from capsa.records.capsules.authoring import Created
-    from capsa.records.capsules.checks import Audit
-    from capsa.records.capsules.reading import Card, Stats
-    from capsa.records.capsules.records import Capsule, CapsuleHit, CaseCard, Event, Spore
+    from capsa.records.capsules.checks import CapsuleAudit
+    from capsa.records.capsules.drafts import CreatedCapsule
+    from capsa.records.capsules.lookup import CapsuleCard, CapsuleStats
+    from capsa.records.capsules.model import Capsule, CapsuleEvent, CapsuleHit, CaseCard, Spore
     from capsa.records.capsules.skills import Propagation
 
 _METRIC_NAMES = {
@@ -33,7 +33,7 @@ def lines(texts: Iterable[str]) -> None:
         say(text)
 
 
-def describe_card(card: "Card") -> None:
+def describe_card(card: "CapsuleCard") -> None:
     capsule = card.capsule
     say(f"{collapse(capsule.name)}  [{standing(capsule.status, capsule.is_policy)}]")
     say(f"{capsule.id}, {capsule.capsule_class} {capsule.knowledge_kind}, in {capsule.scope}")
@@ -79,7 +79,7 @@ def describe_change(capsule: "Capsule") -> None:
     say(", ".join(f"{word} {getattr(capsule, name):.2f}" for name, word in _METRIC_NAMES.items()))
 
 
-def describe_created(created: "Created") -> None:
+def describe_created(created: "CreatedCapsule") -> None:
     say(f"Created the candidate {created.id} in {created.scope}.")
     _section("Similar capsules", [(item.id, item.status, item.name) for item in created.similar])
 
@@ -113,7 +113,7 @@ def describe_cases(cases: Sequence["CaseCard"], where: str) -> None:
     table(("Id", "Status", "Result"), rows)
 
 
-def describe_stats(stats: "Stats") -> None:
+def describe_stats(stats: "CapsuleStats") -> None:
     say(f"{plural(stats.capsules, 'capsule')} in {stats.scope}.")
     others = {
         "pending spores": stats.spores_pending,
@@ -124,7 +124,7 @@ def describe_stats(stats: "Stats") -> None:
     table(("", ""), (stats.by_status | others).items())
 
 
-def describe_audit(report: "Audit") -> None:
+def describe_audit(report: "CapsuleAudit") -> None:
     found = plural(len(report.findings), "finding")
     say(f"{found} among {plural(report.audited, 'capsule')} in {report.scope}.")
     table(("Finding", "Capsule", "Why"), ((f.kind, f.id, f.message) for f in report.findings))
@@ -149,7 +149,7 @@ def _bar(value: float) -> str:
     return "█" * filled + "░" * (_BAR - filled)
 
 
-def _evidence(card: "Card") -> list[tuple[str, str, str]]:
+def _evidence(card: "CapsuleCard") -> list[tuple[str, str, str]]:
     observed = [
         *((s.created_at, f"spore: {s.kind}", f"{s.statement} ({s.id})") for s in card.spores),
         *(
@@ -163,14 +163,14 @@ def _evidence(card: "Card") -> list[tuple[str, str, str]]:
     return [(f"{time:%Y-%m-%d}", name, text) for time, name, text in story]
 
 
-def _event_name(event: "Event", card: "Card") -> str:
+def _event_name(event: "CapsuleEvent", card: "CapsuleCard") -> str:
     name = event.event_type.removeprefix("application_").replace("_", " ")
     if event.id in card.dismissed:
         return f"{name} (dismissed)"
     return f"{name} (policy)" if (event.detail or {}).get("policy") else name
 
 
-def _event_text(event: "Event") -> str:
+def _event_text(event: "CapsuleEvent") -> str:
     match event.event_type:
         case "promotion" | "demotion":
             return event.result
@@ -186,7 +186,7 @@ def _event_text(event: "Event") -> str:
     return f"{text} ({origin})" if origin else text
 
 
-def _links(card: "Card") -> Iterator[tuple[str, str]]:
+def _links(card: "CapsuleCard") -> Iterator[tuple[str, str]]:
     for link in card.links:
         is_outgoing = link.from_capsule == card.capsule.id
         other = f"to {link.to_capsule}" if is_outgoing else f"from {link.from_capsule}"
@@ -194,7 +194,7 @@ def _links(card: "Card") -> Iterator[tuple[str, str]]:
         yield link.relation, "; ".join(filter(None, [other, *remarks]))
 
 
-def _next_steps(card: "Card") -> Iterator[str]:
+def _next_steps(card: "CapsuleCard") -> Iterator[str]:
     capsule = card.capsule
     if card.next is None:
         in_force = "It is in force; a counterexample would take it back to validated."

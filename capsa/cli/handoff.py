@@ -64,7 +64,7 @@ def _export_options(
     ] = None,
 ) -> dict[str, Any]:
     """The options that `create` and `export` share, as the library takes them."""
-    from capsa.handoff import inputs
+    from capsa.handoff import files as inputs
 
     if query is None and (max_tokens or max_bytes):
         raise typer.BadParameter("--max-tokens and --max-bytes limit what --query adds.")
@@ -126,7 +126,7 @@ def checkpoint(
     ] = None,
 ) -> None:
     """Save where the work stands, from options, JSON or both."""
-    from capsa.handoff import inputs
+    from capsa.handoff import files as inputs
     from capsa.handoff.payload import MAX_FILE_BYTES
 
     if file is None and goal is None:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from capsa.cli.output import plural, say, table, warn
 
 if TYPE_CHECKING:
-    from capsa.handoff.api import CheckpointResponse, Exported, Proposed
-    from capsa.handoff.checkpoint import Checkpoint
-    from capsa.handoff.files import StoredFile
-    from capsa.handoff.validation import Issue
+    from capsa.handoff.api import CheckpointResponse, ExportedHandoff, ProposalResponse
+    from capsa.handoff.files import HandoffFile
+    from capsa.handoff.validation import HandoffIssue
+    from capsa.records.checkpoints.model import Checkpoint
 
 # True of most good files, so they are only in the JSON.
 _QUIET_WARNINGS = ("no_sanitation_redactions", "empty_patterns", "empty_signals")
@@ -36,14 +36,14 @@ def describe_list(response: "CheckpointResponse") -> None:
     say(f"{_count(len(response.results), response.total or 0, 'checkpoint')} in {response.scope}.")
 
 
-def describe_files(shown: "list[StoredFile]", total: int) -> None:
+def describe_files(shown: "list[HandoffFile]", total: int) -> None:
     rows = ((file.id, file.created_at, file.title, _nearby(file.path)) for file in shown)
     table(("ID", "CREATED", "TITLE", "PATH"), rows)
     say(_count(len(shown), total, "handoff file") + ".")
 
 
 def describe_checkpoint(response: "CheckpointResponse") -> None:
-    from capsa.handoff.building import entries
+    from capsa.handoff.export import entries
 
     found = response.checkpoint
     state, artifacts, metrics = found.portable_state, found.artifacts, found.metrics
@@ -71,7 +71,7 @@ def describe_checkpoint(response: "CheckpointResponse") -> None:
     table(("", ""), rows)
 
 
-def describe_written(written: "Exported") -> None:
+def describe_written(written: "ExportedHandoff") -> None:
     say(f"Wrote {_nearby(written.path)}")
     origin = written.capsule.provenance.checkpoint_id
     say(f"A {written.capsule.tier} capsule of {origin} in {written.scope}.")
@@ -82,7 +82,7 @@ def describe_written(written: "Exported") -> None:
     warn_of(written.warnings)
 
 
-def describe_proposed(proposed: "Proposed") -> None:
+def describe_proposed(proposed: "ProposalResponse") -> None:
     counts = Counter(proposal.status for proposal in proposed.results)
     for proposal in proposed.results:
         if proposal.message:
@@ -95,7 +95,7 @@ def describe_proposed(proposed: "Proposed") -> None:
     )
 
 
-def warn_of(warnings: "list[Issue]") -> None:
+def warn_of(warnings: "list[HandoffIssue]") -> None:
     for issue in warnings:
         if issue.code not in _QUIET_WARNINGS:
             warn(f"Warning: {issue} [{issue.code}]")

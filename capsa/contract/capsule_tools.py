@@ -6,6 +6,7 @@ from typing import Any, Literal
 from pydantic import Field, SerializeAsAny
 from pydantic.json_schema import SkipJsonSchema as Rare
 
+from capsa.capsules import Capsules
 from capsa.context import Context
 from capsa.contract.budget import fit
 from capsa.contract.tool import Tool
@@ -13,18 +14,18 @@ from capsa.core.envelope import Envelope
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Fraction, Model
 from capsa.core.scope import Scope
+from capsa.recall.capsules import search_capsules
 from capsa.recall.request import ByteBudget, ResultCount, SearchRequest, TokenBudget
-from capsa.records.capsules import authoring, finding, ledger, requests
-from capsa.records.capsules.api import Capsules
-from capsa.records.capsules.observing import CASES, SPORES, Item, Layer
-from capsa.records.capsules.records import LIST_COLUMNS, TEXT_COLUMNS, Capsule
+from capsa.records.capsules import drafts, requests, writer
+from capsa.records.capsules.model import LIST_COLUMNS, TEXT_COLUMNS, Capsule
+from capsa.records.capsules.observations import CASES, SPORES, Item, ObservationTable
 from capsa.records.capsules.vocabulary import CapsuleClass, KnowledgeKind, Outcome, SporeKind
 
 _OWNER_ACTS = ("activate", "deprecate", "archive", "supersede", "narrow", "confirm")
 _CUT = (*TEXT_COLUMNS, *LIST_COLUMNS)
 
 
-class WriteBody(Model):
+class CapsuleWriteBody(Model):
     # Every key of every action. Each action then takes only its own.
     action: Literal["spore", "case", "create", "consume", "record"]
     statement: str | None = None
@@ -55,7 +56,7 @@ class WriteBody(Model):
     case_id: Rare[str | None] = None
 
 
-class SearchBody(Model):
+class CapsuleSearchBody(Model):
     query: str | None = None
     id: str | None = None
     scenario: str | None = None
@@ -91,14 +92,14 @@ def capsule_write(context: Context, scope: Scope, body: dict[str, Any]) -> Envel
             "action: no tool can do that. The owner does it with `capsa capsule`.",
         )
     # Some clients fill in every advertised key, with an empty string where they have no value.
-    fields = WriteBody.parse({key: value for key, value in body.items() if value != ""})
+    fields = CapsuleWriteBody.parse({key: value for key, value in body.items() if value != ""})
     own = fields.model_dump(exclude_none=True, exclude={"action"})
     answer = _ACTIONS[fields.action](Capsules(context), scope, own)
     return CapsuleResponse(scope=scope, audit=context.audit("capsule_write", scope), **answer)
 
 
 def capsule_search(context: Context, scope: Scope, body: dict[str, Any]) -> Envelope:
-    asked = SearchBody.parse(body)
+    asked = CapsuleSearchBody.parse(body)
     if asked.id:
         capsule = Capsules(context).get(asked.id, scope=scope)
         fitted = fit(context, [capsule], asked.max_bytes, asked.max_tokens, cut=_CUT)
@@ -107,14 +108,14 @@ def capsule_search(context: Context, scope: Scope, body: dict[str, Any]) -> Enve
     if not asked.query:
         raise CapsaError(Code.INVALID_ENVELOPE, "query: describe the task, or give a capsule's id.")
     filters = {"scenarios": asked.scenario, "tags": asked.tag, "skills": asked.skill}
-    selector = requests.Selector.parse(
+    selector = requests.CapsuleSelector.parse(
         {key: value or None for key, value in {**filters, "status": asked.status}.items()}
     )
     request = SearchRequest.parse(
         asked.model_dump(include=set(SearchRequest.model_fields))
         | {"retrieval_mode": "REVIEW_HISTORY" if selector.status else "CURRENT"}
     )
-    response = finding.search(context, [scope], request, selector)
+    response = search_capsules(context, [scope], request, selector)
     response.audit["operation"] = "capsule_search"
     return response
 
@@ -122,7 +123,7 @@ def capsule_search(context: Context, scope: Scope, body: dict[str, Any]) -> Enve
 def _spore(api: Capsules, scope: Scope, fields: dict[str, Any]) -> dict[str, Any]:
     fields.pop("idempotency_key", None)
     draft = requests.SporeDraft.parse({"kind": "discovery", **fields})
-    authoring.check_evidence(api.context, draft.evidence_confidence)
+    drafts.check_evidence(api.context, draft.evidence_confidence)
     return _capture_once(api.context, scope, SPORES, draft)
 
 
@@ -134,11 +135,11 @@ def _case(api: Capsules, scope: Scope, fields: dict[str, Any]) -> dict[str, Any]
 def _capture_once(
     context: Context,
     scope: Scope,
-    layer: Layer[Item],
+    layer: ObservationTable[Item],
     draft: requests.SporeDraft | requests.CaseDraft,
 ) -> dict[str, Any]:
     """The same observation again is a duplicate, so a retry needs no key."""
-    with ledger.writing(context, scope) as book:
+    with writer.writing(context, scope) as book:
         if twin := layer.twin(book, draft):
             if isinstance(draft, requests.SporeDraft):
                 # Its other tags may be another agent's words.
@@ -189,7 +190,7 @@ _ACTIONS: dict[str, Callable[[Capsules, Scope, dict[str, Any]], dict[str, Any]]]
 TOOLS = {
     "capsule_search": Tool(
         "Find proven lessons for a task.",
-        SearchBody,
+        CapsuleSearchBody,
         capsule_search,
         True,
     ),
@@ -197,7 +198,7 @@ TOOLS = {
         "spore notes a statement. case needs inputs, output, result. create proposes a lesson: "
         "name to failure_conditions. consume files spore_id under lesson id. record needs id, "
         "outcome, result.",
-        WriteBody,
+        CapsuleWriteBody,
         capsule_write,
         False,
     ),

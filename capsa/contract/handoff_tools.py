@@ -18,11 +18,16 @@ from capsa.core.scope import Scope
 from capsa.core.worktree import WorkTree
 from capsa.handoff import files
 from capsa.handoff.api import Handoffs
-from capsa.handoff.briefing import briefing, briefing_blocks
-from capsa.handoff.building import ExportOptions
-from capsa.handoff.checkpoint import Artifacts, CamelModel, Metrics, PortableState
-from capsa.handoff.validation import Issue
+from capsa.handoff.export import ExportOptions
+from capsa.handoff.prompt import briefing, briefing_blocks
+from capsa.handoff.validation import HandoffIssue
 from capsa.recall.request import ByteBudget, ResultCount, TokenBudget
+from capsa.records.checkpoints.model import (
+    CamelModel,
+    CheckpointArtifacts,
+    PortableState,
+    TokenMetrics,
+)
 from capsa.retrieval.ranking.budget import allocate
 
 # Some clients refuse a result of over 25,000 tokens.
@@ -74,7 +79,7 @@ class HandoffBody(Model):
 
 class Briefed(Envelope):
     briefing: str
-    warnings: list[Issue]
+    warnings: list[HandoffIssue]
 
 
 class _Summary(CamelModel):
@@ -83,7 +88,7 @@ class _Summary(CamelModel):
     trigger: str
     strategy: str
     quality: str
-    metrics: Metrics
+    metrics: TokenMetrics
     goal: str
 
 
@@ -91,7 +96,7 @@ class Listed(Envelope):
     results: list[_Summary]
     total: int | None
     # Absent when the scope has no working tree here.
-    capsule_files: list[files.StoredFile] | None = omitted_when_none()
+    capsule_files: list[files.HandoffFile] | None = omitted_when_none()
 
 
 def handoff(context: Context, scope: Scope, body: dict[str, Any]) -> Envelope:
@@ -250,7 +255,7 @@ def _relative(tree: WorkTree, path: str) -> str:
     return Path(path).relative_to(tree.root).as_posix()
 
 
-def _read(tree: WorkTree, reference: str) -> files.Loaded:
+def _read(tree: WorkTree, reference: str) -> files.LoadedHandoff:
     path = _inside(tree, reference)
     # Opening a named pipe would wait for ever.
     if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on an overlong name
@@ -264,7 +269,7 @@ _ACTIONS: dict[str, tuple[Callable[..., Envelope], set[str]]] = {
         _checkpoint,
         {
             *PortableState.model_fields,
-            *Artifacts.model_fields,
+            *CheckpointArtifacts.model_fields,
             *("trigger", "from_git", "checkpoint", "checkpoint_id"),
         },
     ),

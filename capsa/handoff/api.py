@@ -14,22 +14,22 @@ from capsa.core.envelope import Budget, Envelope
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import omitted_when_none
 from capsa.core.scope import Scope
-from capsa.handoff import codec, files, finding, inputs, proposing
-from capsa.handoff.building import ExportOptions, build, entries
-from capsa.handoff.checkpoint import Checkpoint, nested, with_items
-from capsa.handoff.files import Loaded, StoredFile
-from capsa.handoff.packing import pack
-from capsa.handoff.payload import MAX_CORE_ENTRIES, Payload, Sanitation
-from capsa.handoff.proposing import Proposal
-from capsa.handoff.saving import save_checkpoint
-from capsa.handoff.validation import Issue
+from capsa.handoff import codec, files, proposals
+from capsa.handoff.export import ExportOptions, build, entries, pack
+from capsa.handoff.files import HandoffFile, LoadedHandoff
+from capsa.handoff.payload import MAX_CORE_ENTRIES, HandoffPayload, Sanitation
+from capsa.handoff.proposals import ProposedDecision
+from capsa.handoff.validation import HandoffIssue
 from capsa.records import quota
+from capsa.records.checkpoints import storage
+from capsa.records.checkpoints.model import Checkpoint, nested, with_items
+from capsa.records.checkpoints.storage import save_checkpoint
 from capsa.store.tables.usage import Usage
 
 StrPath = str | os.PathLike[str]
 
 
-class Options(TypedDict, total=False):
+class HandoffOptions(TypedDict, total=False):
     title: str | None
     sender: str | None
     intended_receiver: str
@@ -56,18 +56,18 @@ class CheckpointResponse(Envelope):
         return self.results[0]
 
 
-class Exported(Envelope):
+class ExportedHandoff(Envelope):
     """`budget` is about the memory that a query added."""
 
     path: str
     id: str
     sanitation: Sanitation
-    warnings: list[Issue]
-    capsule: Payload = Field(exclude=True)
+    warnings: list[HandoffIssue]
+    capsule: HandoffPayload = Field(exclude=True)
 
 
-class Proposed(Envelope):
-    results: list[Proposal]
+class ProposalResponse(Envelope):
+    results: list[ProposedDecision]
 
 
 class Handoffs:
@@ -100,7 +100,7 @@ class Handoffs:
                 whole = codec.repaired(whole)
         given = with_items(whole, nested(fields))
         if from_git:
-            changed = inputs.changed_files(self._root())
+            changed = files.changed_files(self._root())
             given = with_items(given, {"artifacts": {"modifiedFiles": changed}})
         saved = save_checkpoint(self.context, scope, given)
         response = self._checkpoints("handoff_checkpoint", scope, [saved.checkpoint])
@@ -118,14 +118,14 @@ class Handoffs:
         if not 0 < limit < 2**31:
             raise CapsaError(Code.INVALID_ENVELOPE, "limit: must be a positive number.")
         scope = self.context.resolve(scope)
-        found, total = finding.newest(self.context, scope, limit)
+        found, total = storage.newest(self.context, scope, limit)
         response = self._checkpoints("handoff_list", scope, found)
         response.total = total
         return response
 
     def show(self, checkpoint_id: str, *, scope: Scope | None = None) -> CheckpointResponse:
         """One checkpoint: in `scope`, or by default in any."""
-        scope, checkpoint = finding.by_id(self.context, scope, checkpoint_id)
+        scope, checkpoint = storage.by_id(self.context, scope, checkpoint_id)
         return self._checkpoints("handoff_show", scope, [checkpoint])
 
     def create(
@@ -135,8 +135,8 @@ class Handoffs:
         scope: Scope | None = None,
         checkpoint_id: str | None = None,
         directory: StrPath | None = None,
-        **options: Unpack[Options],
-    ) -> Exported:
+        **options: Unpack[HandoffOptions],
+    ) -> ExportedHandoff:
         """Write the latest checkpoint into `directory`, by default the project's own for these."""
         return self._write(
             scope,
@@ -152,26 +152,26 @@ class Handoffs:
         *,
         scope: Scope | None = None,
         objective: str | None = None,
-        **options: Unpack[Options],
-    ) -> Exported:
+        **options: Unpack[HandoffOptions],
+    ) -> ExportedHandoff:
         """Write a checkpoint, or with None the latest, to a new file."""
         files.check_destination(Path(path))
         chosen = {"objective": objective, **options}
         return self._write(scope, checkpoint_id, chosen, Path(path).parent, Path(path).name)
 
-    def load(self, path: StrPath) -> Loaded:
+    def load(self, path: StrPath) -> LoadedHandoff:
         """Validate a file and give its untrusted briefing. It runs nothing and changes nothing."""
         return files.load(Path(path))
 
-    def propose(self, loaded: Loaded, *, scope: Scope | None = None) -> Proposed:
+    def propose(self, loaded: LoadedHandoff, *, scope: Scope | None = None) -> ProposalResponse:
         """File the decisions of a loaded capsule as candidates, with the file as their source."""
         scope = self.context.resolve(scope, writing=True)
-        results = proposing.propose(self.context, scope, loaded.capsule, Path(loaded.path))
+        results = proposals.propose(self.context, scope, loaded.capsule, Path(loaded.path))
         audit = self.context.audit("handoff_propose", scope)
         budget = Budget(returned=len(results))
-        return Proposed(scope=scope, results=results, budget=budget, audit=audit)
+        return ProposalResponse(scope=scope, results=results, budget=budget, audit=audit)
 
-    def list_files(self, directory: StrPath | None = None) -> list[StoredFile]:
+    def list_files(self, directory: StrPath | None = None) -> list[HandoffFile]:
         """The handoffs in a folder, newest first. Files that do not load are passed over."""
         return files.stored(self._folder(directory))
 
@@ -182,15 +182,15 @@ class Handoffs:
         chosen: Mapping[str, Any],
         folder: Path,
         name: str | None = None,
-    ) -> Exported:
+    ) -> ExportedHandoff:
         context = self.context
         context.authority.require_writer()
         options = ExportOptions.parse(chosen)
         if checkpoint_id is None:
             scope = context.resolve(scope)
-            checkpoint = finding.latest(context, scope)
+            checkpoint = storage.latest(context, scope)
         else:
-            scope, checkpoint = finding.by_id(context, scope, checkpoint_id)
+            scope, checkpoint = storage.by_id(context, scope, checkpoint_id)
         # One entry is kept free for the line that says what was left out.
         room = max(MAX_CORE_ENTRIES - 1 - len(entries(checkpoint.portable_state)), 0)
         packed = pack(context, scope, options, room)
@@ -210,7 +210,7 @@ class Handoffs:
             sizes = [len(content), *files.sizes(self._folder(None))]
             quota.check("files", Usage(len(sizes), sum(sizes)))
         files.create(path, content)
-        return Exported(
+        return ExportedHandoff(
             status="DEGRADED" if packed.degradation else "OK",
             degradation=packed.degradation,
             scope=scope,

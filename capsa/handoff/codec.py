@@ -5,8 +5,8 @@ import re
 from typing import Any, NoReturn
 
 from capsa.core.errors import CapsaError, Code
-from capsa.handoff.payload import MAX_FILE_BYTES, Payload
-from capsa.handoff.validation import Checked, Issue, check, corrupted
+from capsa.handoff.payload import MAX_FILE_BYTES, HandoffPayload
+from capsa.handoff.validation import Checked, HandoffIssue, check, corrupted
 
 FENCE = "```soba-capsule-json"
 # The schema itself nests four deep; this leaves room for keys that it does not know.
@@ -19,7 +19,7 @@ _FRONTMATTER_KEYS = (
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def encode(payload: Payload) -> bytes:
+def encode(payload: HandoffPayload) -> bytes:
     data = payload.to_json()
     frontmatter = "".join(
         f"{key}: {json.dumps(str(data[key]), ensure_ascii=False)}\n" for key in _FRONTMATTER_KEYS
@@ -48,12 +48,12 @@ def decode(content: bytes, home: str) -> Checked:
     # Line ends differ freely, also inside the text that the prose repeats.
     if prose.replace("\r", "").strip() != _prose(payload).replace("\r", "").strip():
         message = "the Markdown differs from the JSON; only the JSON was used"
-        warnings.append(Issue(code="briefing_mismatch", message=message))
+        warnings.append(HandoffIssue(code="briefing_mismatch", message=message))
     data = payload.to_json()
     for key in _FRONTMATTER_KEYS:
         if key in frontmatter and _scalar(frontmatter[key]) != str(data[key]):
             message = "the frontmatter differs from the JSON; only the JSON was used"
-            warnings.append(Issue(code="frontmatter_mismatch", message=message, path=key))
+            warnings.append(HandoffIssue(code="frontmatter_mismatch", message=message, path=key))
     return Checked(payload, warnings)
 
 
@@ -75,7 +75,7 @@ def without_fence(text: str) -> str:
     return text.replace(FENCE, FENCE.replace("`", "'"))
 
 
-def _prose(payload: Payload) -> str:
+def _prose(payload: HandoffPayload) -> str:
     parts = (
         f"# {payload.title}",
         f"Receiver: {payload.intended_receiver}",

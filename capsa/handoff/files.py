@@ -1,11 +1,15 @@
 """Read, name and create .capsule.md files. Nothing here opens the store."""
 
+import json
+import mimetypes
 import os
 import re
+import subprocess
 import uuid
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from pydantic import Field
 
@@ -15,31 +19,38 @@ from capsa.core.files import cause_of, read_start, write_new
 from capsa.core.text import printable
 from capsa.core.worktree import WorkTree
 from capsa.handoff import codec
-from capsa.handoff.briefing import briefing
-from capsa.handoff.checkpoint import CamelModel
-from capsa.handoff.payload import MAX_FILE_BYTES, Origin, Payload, first_units, instant
-from capsa.handoff.validation import Issue
+from capsa.handoff.codec import repaired
+from capsa.handoff.payload import (
+    MAX_FILE_BYTES,
+    HandoffPayload,
+    PayloadOrigin,
+    first_units,
+    instant,
+)
+from capsa.handoff.prompt import briefing
+from capsa.handoff.validation import HandoffIssue
+from capsa.records.checkpoints.model import CamelModel
 
 SUFFIX = ".capsule.md"
 DEFAULT_FOLDER = Path(".capsa/capsules")
 _SLUG_UNITS = 48
 
 
-class Loaded(Model):
+class LoadedHandoff(Model):
     status: str = "OK"
     path: str
     # For the next turn's prompt, never for a system instruction.
     briefing: str
-    capsule: Payload
-    warnings: list[Issue] = Field(default_factory=list)
+    capsule: HandoffPayload
+    warnings: list[HandoffIssue] = Field(default_factory=list)
 
 
-class StoredFile(CamelModel):
+class HandoffFile(CamelModel):
     id: str
     title: str
     created_at: str
     path: str
-    provenance: Origin
+    provenance: PayloadOrigin
 
 
 def home() -> str:
@@ -49,19 +60,21 @@ def home() -> str:
     return ""
 
 
-def load(path: Path) -> Loaded:
+def load(path: Path) -> LoadedHandoff:
     payload, warnings = codec.decode(read_start(path, MAX_FILE_BYTES), home())
-    return Loaded(path=str(path), briefing=briefing(payload), capsule=payload, warnings=warnings)
+    return LoadedHandoff(
+        path=str(path), briefing=briefing(payload), capsule=payload, warnings=warnings
+    )
 
 
-def stored(folder: Path) -> list[StoredFile]:
+def stored(folder: Path) -> list[HandoffFile]:
     """The plain files of `folder` that load, newest first."""
-    found: list[tuple[float, StoredFile]] = []
+    found: list[tuple[float, HandoffFile]] = []
     for path in sorted(folder.glob(f"*{SUFFIX}")):
         if path.is_file() and not path.is_symlink():
             with suppress(CapsaError, OSError):
                 payload = codec.decode(read_start(path, MAX_FILE_BYTES), "").payload
-                file = StoredFile(
+                file = HandoffFile(
                     id=payload.id,
                     title=payload.title,
                     created_at=payload.created_at,
@@ -81,7 +94,7 @@ def sizes(folder: Path) -> Iterator[int]:
             yield path.lstat().st_size
 
 
-def default_name(payload: Payload) -> str:
+def default_name(payload: HandoffPayload) -> str:
     slug = first_units(re.sub(r"[\W_]+", "-", payload.title.lower()).strip("-"), _SLUG_UNITS)
     return f"{re.sub('[:.]', '-', payload.created_at)}_{payload.id}_{slug or 'capsule'}{SUFFIX}"
 
@@ -137,3 +150,54 @@ def _publish(path: Path, content: bytes) -> bool:
     finally:
         draft.unlink()
     return True
+
+
+def attachment(path: Path) -> dict[str, str]:
+    """A text file as a verbatim payload, with its line ends as they are."""
+    media_type = mimetypes.guess_type(path.name)[0] or "text/plain"
+    content = _text(read_start(path, MAX_FILE_BYTES), str(path))
+    return {"name": path.name, "mediaType": media_type, "content": content}
+
+
+def read_json(path: Path) -> Any:
+    return parse_json(read_start(path, MAX_FILE_BYTES), str(path))
+
+
+def parse_json(content: bytes, name: str) -> Any:
+    try:
+        return repaired(json.loads(_text(content, name).removeprefix("\ufeff")))
+    except json.JSONDecodeError as error:
+        problem = f"is not one JSON value: line {error.lineno}: {error.msg}"
+    except (ValueError, RecursionError):
+        problem = "is nested too deeply, or holds too long a number"
+    raise CapsaError(Code.INVALID_FILE, f"{name} {problem}.")
+
+
+def changed_files(folder: Path) -> list[str]:
+    """What git sees as changed since the last commit, new files too, from the repository's root."""
+    status = ["status", "--porcelain", "-z", "--no-renames", "--untracked-files=all"]
+    try:
+        listing = subprocess.run(
+            ["git", "--no-optional-locks", "-C", folder, *status],
+            capture_output=True,
+            stdin=subprocess.DEVNULL,
+            check=True,
+        ).stdout
+    except (OSError, subprocess.CalledProcessError):
+        raise CapsaError(
+            Code.INVALID_FILE,
+            "git cannot list changed files here. Run this in a repository, or name the files.",
+        ) from None
+    paths = (entry[3:] for entry in listing.decode(errors="replace").split("\0") if entry)
+    return sorted({path for path in paths if not path.endswith(SUFFIX)})
+
+
+def _text(content: bytes, name: str) -> str:
+    if len(content) > MAX_FILE_BYTES:
+        raise CapsaError(Code.INVALID_FILE, f"{name} is over {MAX_FILE_BYTES:,} bytes; shorten it.")
+    try:
+        return content.decode()
+    except UnicodeDecodeError:
+        raise CapsaError(
+            Code.INVALID_FILE, f"{name} is not UTF-8 text; save it as UTF-8."
+        ) from None

@@ -6,8 +6,8 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import AfterValidator, ConfigDict, Field
 
 from capsa.core.fields import NotBoolean, omitted_when_none
-from capsa.handoff.checkpoint import CamelModel, VerificationStatus
-from capsa.handoff.sanitation import SPACES
+from capsa.records.checkpoints.masker import SPACES
+from capsa.records.checkpoints.model import CamelModel, VerificationStatus
 
 MAX_FILE_BYTES = 2**20
 MAX_VERBATIM_BYTES = 2**18
@@ -56,16 +56,16 @@ Filled = Annotated[str, AfterValidator(_filled)]
 Date = Annotated[str, AfterValidator(_date)]
 
 
-class Part(CamelModel):
+class PayloadPart(CamelModel):
     model_config = ConfigDict(extra="ignore", strict=True, validate_by_name=False)
 
 
-class Pattern(Part):
+class PayloadPattern(PayloadPart):
     name: str
     description: str
 
 
-class PayloadArtifacts(Part):
+class PayloadArtifacts(PayloadPart):
     read_files: Items[str]
     modified_files: Items[str]
     verification_commands: Items[str]
@@ -73,7 +73,7 @@ class PayloadArtifacts(Part):
     checkpoint_summaries: Items[str] | None = omitted_when_none()
 
 
-class Step(Part):
+class IntegrationStep(PayloadPart):
     order: int
     mode: Literal["auto", "manual"]
     title: Filled
@@ -83,30 +83,30 @@ class Step(Part):
     rollback: Items[str]
 
 
-class Verbatim(Part):
+class VerbatimPayload(PayloadPart):
     name: str
     media_type: str
     content: str
     checksum: str
 
 
-class Redaction(Part):
+class Redaction(PayloadPart):
     category: str
     count: Annotated[int, Field(ge=0)]
 
 
-class Sanitation(Part):
+class Sanitation(PayloadPart):
     checked_at: Date
     redactions: Items[Redaction]
     secret_leak_detected: bool
 
 
-class Origin(Part):
+class PayloadOrigin(PayloadPart):
     source: Literal["session_checkpoint", "session_branch", "external"]
     checkpoint_id: str | None = omitted_when_none()
 
 
-class Payload(Part):
+class HandoffPayload(PayloadPart):
     """A portable capsule. The order of the fields is the order in the file."""
 
     schema_name: Literal["soba.portable-capsule"] = Field(alias="schema")
@@ -122,11 +122,11 @@ class Payload(Part):
     archetype: Archetype
     dispatch_summary: Filled
     core_content: Annotated[list[str], Field(max_length=MAX_CORE_ENTRIES)]
-    patterns: Items[Pattern]
+    patterns: Items[PayloadPattern]
     assumptions: Items[str]
     signals: Items[str]
     artifacts: PayloadArtifacts
-    integration_plan: Annotated[list[Step], Field(max_length=MAX_STEPS)]
-    verbatim_payloads: Items[Verbatim]
+    integration_plan: Annotated[list[IntegrationStep], Field(max_length=MAX_STEPS)]
+    verbatim_payloads: Items[VerbatimPayload]
     sanitation: Sanitation
-    provenance: Origin
+    provenance: PayloadOrigin

@@ -1,9 +1,8 @@
-"""Replace secrets with numbered placeholders, and repeat the leak check of a schema v1 reader."""
+"""What must not travel in a handoff, and the leak check of a schema v1 reader."""
 
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 from capsa.core.secrets.detector import (
@@ -17,16 +16,8 @@ from capsa.core.secrets.detector import (
     secret_if,
 )
 from capsa.core.secrets.values import UUID
+from capsa.records.checkpoints.masker import SPACE, SPACES, V1_NAME, V1_SIGN, Masker, merged
 
-# White space as JavaScript, and so a schema v1 reader, counts it.
-SPACES = "\t\n\v\f\r \xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(
-    map(chr, range(0x2000, 0x200B))
-)
-_SPACE = f"[{SPACES}]"
-_V1_NAME = rf"{WORD_START}(?ai:api[_-]?key|token|secret|password)"
-_V1_SIGN = rf"""{_SPACE}*+[:=]{_SPACE}*+(?P<quote>["'])?"""
-_V1_ASSIGNMENT = re.compile(rf"(?P<name>{_V1_NAME}){_V1_SIGN}\Z")
-_LONGEST_ASSIGNMENT = 64
 _SCHEME_START = re.compile(rf"{WORD_START}[A-Za-z]")
 
 # Exactly what a v1 reader refuses, no more: any wider, and valid files would not load.
@@ -48,12 +39,12 @@ _LEAK_RULES = (
     Rule(
         "bearer_token",
         ("bearer",),
-        rf"{WORD_START}Bearer{_SPACE}++(?P<secret>{TOKEN_CHARACTER}{{12,}}+)",
+        rf"{WORD_START}Bearer{SPACE}++(?P<secret>{TOKEN_CHARACTER}{{12,}}+)",
     ),
     Rule(
         "api_key",
         ("key", "token", "secret", "password"),
-        rf"{_V1_NAME}{_V1_SIGN}(?P<secret>{TOKEN_CHARACTER}{{12,}}+)",
+        rf"{V1_NAME}{V1_SIGN}(?P<secret>{TOKEN_CHARACTER}{{12,}}+)",
     ),
     Rule("api_key", ("sk-",), r"(?a)\b(?P<secret>sk-[\w-]{12,}\b)"),
 )
@@ -127,72 +118,18 @@ def redactions(compact: str) -> list[dict[str, Any]]:
     return [{"category": name, "count": counts[name]} for name in sorted(categories & set(counts))]
 
 
-class Masker:
-    """The same secret gets the same number in everything that one masker sees."""
+def clear_leaks(masker: Masker, compact: str) -> tuple[str, int]:
+    """Make masked JSON pass the leak check. Returns it, and how many spaces that took.
 
-    def __init__(self, rules: Sequence[Rule] = RULES) -> None:
-        self.rules = rules
-        # Secrets masked, by category. Placeholders that were there already do not count.
-        self.counts: Counter[str] = Counter()
-        self._numbers: dict[str, dict[str, int]] = {}
-
-    def mask_all(self, value: Any, *, verbatim: bool = False) -> Any:
-        """Mask every string value in a JSON value."""
-        if isinstance(value, dict):
-            return {key: self.mask_all(item, verbatim=verbatim) for key, item in value.items()}
-        if isinstance(value, list):
-            return [self.mask_all(item, verbatim=verbatim) for item in value]
-        return self.mask(value, verbatim=verbatim) if isinstance(value, str) else value
-
-    def mask(self, text: str, *, verbatim: bool = False) -> str:
-        """Unless `verbatim`, earlier placeholders are renumbered, so none shares a new number."""
-        found = _merged(list(find_secrets(text, self.rules)))
-        self.counts.update(finding.category for finding in found)
-        if not verbatim:
-            earlier = [Finding(match[1], *match.span()) for match in PLACEHOLDER.finditer(text)]
-            found = _merged(found + earlier)
-        pieces, done = [], 0
-        for category, start, end in found:
-            before, done = text[done:start], end
-            named = _V1_ASSIGNMENT.search(before, max(len(before) - _LONGEST_ASSIGNMENT, 0))
-            if named and category == "api_key" and not PLACEHOLDER.fullmatch(text, start, end):
-                before = f"{before[: named.start()]}{named['name']}="
-                done += bool(named["quote"]) and text.startswith(named["quote"], end)
-            pieces.append((before, category, text[start:end]))
-        # Schema v1 numbers the assignments of a string before its bare keys.
-        for before, category, secret in pieces:
-            if before.endswith("=") and category == "api_key":
-                self._placeholder(category, secret)
-        masked = (before + self._placeholder(*secret) for before, *secret in pieces)
-        return "".join(masked) + text[done:]
-
-    def clear_leaks(self, compact: str) -> tuple[str, int]:
-        """Make masked JSON pass the leak check. Returns it, and how many spaces that took.
-
-        The check reads JSON text, where a match can run over a line break or from one field into
-        the next, as from a bare URL to a later `@`. A space at that joint ends it.
-        """
-        parts, done, spaces = [], 0, 0
-        for category, start, end in _merged(find_leaks(compact)):
-            if joint := re.search(r'[\\"]', compact[start:end]):
-                parts += [compact[done : start + joint.start()], " "]
-                done, spaces = start + joint.start(), spaces + 1
-            else:
-                parts += [compact[done:start], self._placeholder(category, compact[start:end])]
-                done = end
-        return "".join(parts) + compact[done:], spaces
-
-    def _placeholder(self, category: str, secret: str) -> str:
-        numbers = self._numbers.setdefault(category, {})
-        return f"[REDACTED:{category}:{numbers.setdefault(secret, len(numbers) + 1)}]"
-
-
-def _merged(findings: list[Finding]) -> list[Finding]:
-    """In text order, with those that overlap joined under the category of the first."""
-    merged: list[Finding] = []
-    for finding in sorted(findings, key=lambda finding: (finding.start, -finding.end)):
-        if merged and finding.start < merged[-1].end:
-            merged[-1] = merged[-1]._replace(end=max(merged[-1].end, finding.end))
+    The check reads JSON text, where a match can run over a line break or from one field into
+    the next, as from a bare URL to a later `@`. A space at that joint ends it.
+    """
+    parts, done, spaces = [], 0, 0
+    for category, start, end in merged(find_leaks(compact)):
+        if joint := re.search(r'[\\"]', compact[start:end]):
+            parts += [compact[done : start + joint.start()], " "]
+            done, spaces = start + joint.start(), spaces + 1
         else:
-            merged.append(finding)
-    return merged
+            parts += [compact[done:start], masker.placeholder(category, compact[start:end])]
+            done = end
+    return "".join(parts) + compact[done:], spaces

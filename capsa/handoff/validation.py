@@ -14,7 +14,7 @@ from capsa.handoff.payload import (
     MAX_FILE_BYTES,
     MAX_STEPS,
     MAX_VERBATIM_BYTES,
-    Payload,
+    HandoffPayload,
     is_blank,
 )
 from capsa.handoff.sanitation import compact_json, find_leaks, home_rules
@@ -50,7 +50,7 @@ _MISSING_PART = "missing_part"
 _ERRORS_IN_MESSAGE = 3
 
 
-class Issue(Model):
+class HandoffIssue(Model):
     code: str
     message: str
     path: str | None = omitted_when_none()
@@ -61,13 +61,13 @@ class Issue(Model):
 
 class Validation(Model):
     valid: bool
-    errors: list[Issue]
-    warnings: list[Issue]
+    errors: list[HandoffIssue]
+    warnings: list[HandoffIssue]
 
 
 class Checked(NamedTuple):
-    payload: Payload
-    warnings: list[Issue]
+    payload: HandoffPayload
+    warnings: list[HandoffIssue]
 
 
 def check(data: Mapping[str, Any], home: str) -> Checked:
@@ -75,7 +75,7 @@ def check(data: Mapping[str, Any], home: str) -> Checked:
     compact = compact_json(data)
     payload, errors = None, []
     try:
-        payload = Payload.model_validate(data)
+        payload = HandoffPayload.model_validate(data)
     except ValidationError as error:
         errors = [_field_issue(problem) for problem in error.errors(include_url=False)]
     missing = [issue.path for issue in errors if issue.code == _MISSING_PART]
@@ -103,11 +103,11 @@ def _invalid(report: Validation) -> CapsaError:
     return CapsaError(Code.INVALID_CAPSULE, message, report.to_json())
 
 
-def _issue(code: str, message: str, path: str | None = None) -> Issue:
-    return Issue(code=code, message=message, path=path)
+def _issue(code: str, message: str, path: str | None = None) -> HandoffIssue:
+    return HandoffIssue(code=code, message=message, path=path)
 
 
-def _field_issue(problem: Mapping[str, Any]) -> Issue:
+def _field_issue(problem: Mapping[str, Any]) -> HandoffIssue:
     location = problem["loc"]
     field = ".".join(part for part in location if isinstance(part, str))
     if problem["type"] == "too_long":
@@ -120,7 +120,7 @@ def _field_issue(problem: Mapping[str, Any]) -> Issue:
     return _issue(code, message[0].lower() + message[1:], ".".join(map(str, location)))
 
 
-def _content_errors(data: Mapping[str, Any], compact: str) -> Iterator[Issue]:
+def _content_errors(data: Mapping[str, Any], compact: str) -> Iterator[HandoffIssue]:
     if all(not isinstance(entry, str) or is_blank(entry) for entry in data["coreContent"]):
         yield _issue("empty_core_content", "needs an entry that is not blank", "coreContent")
     if len(compact.encode()) > MAX_FILE_BYTES:
@@ -133,7 +133,7 @@ def _objects(items: list[Any]) -> list[tuple[int, dict[str, Any]]]:
     return [(index, item) for index, item in enumerate(items) if isinstance(item, dict)]
 
 
-def _plan_errors(data: Mapping[str, Any]) -> Iterator[Issue]:
+def _plan_errors(data: Mapping[str, Any]) -> Iterator[HandoffIssue]:
     path = "integrationPlan"
     if not data[path] and data.get("tier") in ("standard", "deep"):
         yield _issue("missing_integration_plan", f"a {data['tier']} capsule needs steps", path)
@@ -152,7 +152,7 @@ def _plan_errors(data: Mapping[str, Any]) -> Iterator[Issue]:
                 yield _issue(f"auto_step_without_{key}", message, f"{path}.{index}.{key}")
 
 
-def _verbatim_errors(data: Mapping[str, Any]) -> Iterator[Issue]:
+def _verbatim_errors(data: Mapping[str, Any]) -> Iterator[HandoffIssue]:
     total = 0
     for index, verbatim in _objects(data["verbatimPayloads"]):
         if not isinstance(verbatim.get("content"), str):
@@ -170,7 +170,7 @@ def _verbatim_errors(data: Mapping[str, Any]) -> Iterator[Issue]:
         yield _issue("verbatim_payloads_too_large", message, "verbatimPayloads")
 
 
-def _warnings(data: Mapping[str, Any], compact: str, home: str) -> Iterator[Issue]:
+def _warnings(data: Mapping[str, Any], compact: str, home: str) -> Iterator[HandoffIssue]:
     if data.get("tier") == "quick" and data["integrationPlan"]:
         message = "a capsule with steps is usually standard or deep"
         yield _issue("quick_with_integration_steps", message, "integrationPlan")

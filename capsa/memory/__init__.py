@@ -26,8 +26,8 @@ from capsa.retrieval.searcher import Searcher
 from capsa.store import open_database
 
 if TYPE_CHECKING:
+    from capsa.capsules import Capsules
     from capsa.handoff.api import Handoffs
-    from capsa.records.capsules.api import Capsules
     from capsa.retrieval.encoder.models import Encoder
 
 
@@ -69,7 +69,7 @@ class Memory(
 
     @property
     def capsules(self) -> "Capsules":
-        from capsa.records.capsules.api import Capsules
+        from capsa.capsules import Capsules
 
         return Capsules(self.context)
 

@@ -186,7 +186,7 @@ def _capsule_entries(
     context: Context, tx: Transaction, scope: Scope, ids: list[int]
 ) -> list[BriefEntry]:
     # Imported late: an agent waits for the brief, and many scopes hold only facts.
-    from capsa.records.capsules import hits
+    from capsa.records.capsules import lookup as hits
 
     loaded = hits.load(context, tx, scope, ids)
     queue = []

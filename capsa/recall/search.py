@@ -77,7 +77,7 @@ def _loader(kind: RecordKind) -> Loader:
     if kind == "fact":
         return lookup.load
     # Imported late, so that a search which finds only facts does not pay for it.
-    from capsa.records.capsules.hits import load
+    from capsa.records.capsules.lookup import load
 
     return load
 

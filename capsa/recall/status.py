@@ -11,7 +11,7 @@ from capsa.core.errors import CapsaError
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.scope import Scope
 from capsa.core.time import from_micros
-from capsa.records.capsules.reading import count_statuses
+from capsa.records.capsules.lookup import count_statuses
 from capsa.records.facts.lookup import count_states
 from capsa.retrieval.encoder import cache
 from capsa.retrieval.encoder.models import DEFAULT_MODEL, GRANITE

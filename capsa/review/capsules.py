@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
+from capsa.capsules import Capsules
 from capsa.context import Context
-from capsa.records.capsules.api import Capsules
 from capsa.records.capsules.lifecycle import HAS_USE
-from capsa.records.capsules.reading import Pending, pending_one
+from capsa.records.capsules.lookup import PendingCapsule, pending_one
 from capsa.review.items import Action, Item
 from capsa.review.tickets import Ticket, capsule_origin
 
@@ -53,7 +53,7 @@ def decide(context: Context, item: Item, action: Action, skill: str | None) -> s
     return _DONE[verb]
 
 
-def _item(pending: Pending) -> Item:
+def _item(pending: PendingCapsule) -> Item:
     capsule = pending.capsule
     source, proposed_by = capsule_origin(capsule.source_refs, pending.events)
     needs = (

@@ -10,8 +10,8 @@ from typing import NamedTuple, get_args
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
-from capsa.records.capsules.reading import events_to_decide
-from capsa.records.capsules.records import Event
+from capsa.records.capsules.lookup import events_to_decide
+from capsa.records.capsules.model import CapsuleEvent
 from capsa.records.facts.recheck import Change
 from capsa.records.facts.sources import without_line
 from capsa.records.facts.watch_list import stale_documents
@@ -117,7 +117,9 @@ def elsewhere(context: Context, covered: Sequence[Scope]) -> list[Backlog]:
     return [backlog for backlog in backlogs if backlog.count]
 
 
-def capsule_origin(references: list[str], events: Sequence[Event | EventRow]) -> tuple[str, str]:
+def capsule_origin(
+    references: list[str], events: Sequence[CapsuleEvent | EventRow]
+) -> tuple[str, str]:
     """A capsule's source, and who recorded the last of the events to decide on."""
     actor = events[-1].actor if events else ""
     return ", ".join(references) or "its own events", proposer(actor, None)

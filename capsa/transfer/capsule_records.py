@@ -10,9 +10,9 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Identifier, Model, refuse_secrets
 from capsa.core.scope import Scope
-from capsa.records.capsules import bundles, ledger
-from capsa.records.capsules.bundles import Bundle, WholeCapsule, WholeEvent
-from capsa.records.capsules.records import CaseCard, Link, Spore
+from capsa.records.capsules import bundles, writer
+from capsa.records.capsules.bundles import CapsuleBundle, DumpedCapsule, DumpedEvent
+from capsa.records.capsules.model import CapsuleLink, CaseCard, Spore
 from capsa.retrieval.index.writer import drop_vectors
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, documents, transfer
@@ -23,12 +23,12 @@ class CapsulePart(Whole):
     """`record` names the one of `capsule`, `link`, `spore` and `case` that it holds."""
 
     record: Literal["capsule", "link", "spore", "case"]
-    capsule: WholeCapsule | None = None
-    link: Link | None = None
+    capsule: DumpedCapsule | None = None
+    link: CapsuleLink | None = None
     spore: Spore | None = None
     case: CaseCard | None = None
     # A capsule's status follows from all of its events, so they come and go with it.
-    events: list[WholeEvent] = Field(default_factory=list)
+    events: list[DumpedEvent] = Field(default_factory=list)
     is_historical: bool = False
     idempotency_keys: dict[Identifier, Identifier] = Field(default_factory=dict)
 
@@ -96,7 +96,7 @@ class CapsuleRestorer:
             for part in new:
                 lists[f"{part.record}s"].append(part.part)
                 lists["events"] += part.events
-            bundle = Bundle.model_construct(**lists)
+            bundle = CapsuleBundle.model_construct(**lists)
             bundles.insert(self.context, scope, bundle, confirmed=self.approve, dry_run=False)
         # For duplicates too, in case an earlier run was stopped between the two steps.
         kept = (p for p, v in zip(batch, verdicts, strict=True) if not isinstance(v, CapsaError))
@@ -106,7 +106,7 @@ class CapsuleRestorer:
         return verdicts
 
     def _complete(self, scope: Scope, parts: list[CapsulePart]) -> None:
-        with ledger.writing(self.context, scope) as book:
+        with writer.writing(self.context, scope) as book:
             for part in parts:
                 row = book.get(part.part.id)
                 keys = ((*entry, row.document_id) for entry in part.idempotency_keys.items())
@@ -117,7 +117,7 @@ class CapsuleRestorer:
                     documents.update(book.tx, book.scope_row, ids, is_historical=1)
 
 
-def _verdicts(held: Bundle, batch: Sequence[CapsulePart]) -> Iterator[Verdict]:
+def _verdicts(held: CapsuleBundle, batch: Sequence[CapsulePart]) -> Iterator[Verdict]:
     present: set[tuple[str, ...]] = {
         *(("capsule", capsule.id) for capsule in held.capsules),
         *((link.from_capsule, link.to_capsule, link.relation) for link in held.links),
@@ -142,6 +142,6 @@ def _verdicts(held: Bundle, batch: Sequence[CapsulePart]) -> Iterator[Verdict]:
             )
 
 
-def _moment(event: WholeEvent) -> tuple[object, ...]:
+def _moment(event: DumpedEvent) -> tuple[object, ...]:
     """What an event is known by in any store, since its id may have been moved."""
     return event.capsule_id, event.event_type, event.created_at, event.context_key

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from capsa.context import Context
 from capsa.core.errors import CapsaError
 from capsa.core.scope import Scope
-from capsa.handoff.saving import save_checkpoint
+from capsa.records.checkpoints.storage import save_checkpoint
 from capsa.store.backend import Transaction
 from capsa.store.tables import checkpoints
 from capsa.transfer.items import Verdict, Whole

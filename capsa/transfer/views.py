@@ -11,7 +11,7 @@ from capsa.context import Context
 from capsa.core.scope import Scope
 from capsa.core.text import collapse, printable
 from capsa.records.capsules import lifecycle
-from capsa.records.capsules.records import Capsule, standing, to_capsule
+from capsa.records.capsules.model import Capsule, standing, to_capsule
 from capsa.records.facts.lookup import present
 from capsa.records.facts.model import LIVE_STATES
 from capsa.store.backend import Transaction

@@ -9,7 +9,7 @@ import pytest
 import capsa
 from capsa import Scope
 from capsa.core.errors import CapsaError, Code
-from capsa.handoff.saving import save_checkpoint
+from capsa.records.checkpoints.storage import save_checkpoint
 from capsa.store.sqlite.database import SqliteDatabase
 from capsa.store.sqlite.indexes import SqliteKeywords
 from tests.admin.support import on_disk, sql

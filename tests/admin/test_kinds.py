@@ -6,7 +6,7 @@ from unittest.mock import patch
 import pytest
 
 from capsa import Scope
-from capsa.handoff.saving import save_checkpoint
+from capsa.records.checkpoints.storage import save_checkpoint
 from tests.admin.support import on_disk, sql
 from tests.support import SHOP, WordEncoder, refused
 

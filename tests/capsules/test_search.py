@@ -2,7 +2,7 @@
 
 import pytest
 
-from capsa.records.capsules.records import TEXT_COLUMNS
+from capsa.records.capsules.model import TEXT_COLUMNS
 from tests.capsules.support import LESSON, active, ids, make, validated
 from tests.support import SHOP
 

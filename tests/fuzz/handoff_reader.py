@@ -19,9 +19,9 @@ with atheris.instrument_imports(include=["capsa.handoff", "capsa.core"]):
     from capsa.core.errors import CapsaError
     from capsa.core.text import printable
     from capsa.handoff import codec
-    from capsa.handoff.briefing import briefing
-    from capsa.handoff.building import ExportOptions, build
-    from capsa.handoff.checkpoint import Checkpoint
+    from capsa.handoff.export import ExportOptions, build
+    from capsa.handoff.prompt import briefing
+    from capsa.records.checkpoints.model import Checkpoint
 
 HOME = "/home/dana"
 NOW = datetime(2026, 3, 1, tzinfo=UTC)

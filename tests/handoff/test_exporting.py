@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 import capsa
 from capsa.core.text import sha256
 from capsa.handoff import codec
-from capsa.handoff.building import ExportOptions, build
-from capsa.handoff.checkpoint import Checkpoint
 from capsa.handoff.codec import FENCE
+from capsa.handoff.export import ExportOptions, build
 from capsa.handoff.files import default_name
+from capsa.records.checkpoints.model import Checkpoint
 from tests.made_up_secrets import CREDENTIALS, LOCAL_DETAILS, noise, text_of
 from tests.support import SHOP, Clock, refused
 
@@ -211,5 +211,5 @@ def test_stored_files_are_listed_newest_first(handoffs, clock, tmp_path):
         clock.advance(hours=1)
         last = handoffs.create(objective, scope=SHOP)
     assert last.path.endswith("_capsule.capsule.md")
-    (tmp_path / ".capsa/records/capsules/broken.capsule.md").write_text("no")
+    (tmp_path / ".capsa/capsules/broken.capsule.md").write_text("no")
     assert [file.title for file in handoffs.list_files()] == ["?", "a", "b"]

@@ -28,7 +28,7 @@ def test_work_goes_from_one_agent_to_another(agent, memory):
     saved = agent("checkpoint", goal="Ship", decisions=decisions, pending='["Tag"]')
     checkpoint_id = saved["results"][0]["checkpointId"]
     created = agent("create", objective="Finish the release")
-    assert created["path"].startswith(".capsa/records/capsules/")
+    assert created["path"].startswith(".capsa/capsules/")
 
     listed = agent("list", "read-only")
     assert [found["checkpointId"] for found in listed["results"]] == [checkpoint_id]
@@ -96,8 +96,7 @@ def test_files_are_written_only_in_the_handoffs_folder(agent, root, profile):
     (folder / "dangling.capsule.md").symlink_to(rules / "x.capsule.md")
     agent("checkpoint", goal="Ship")
     inside = [
-        ".capsa/records/capsules/" + name
-        for name in ("../../.claude/rules", "link", ".claude/rules")
+        ".capsa/capsules/" + name for name in ("../../.claude/rules", "link", ".claude/rules")
     ]
     places = [".claude/rules", str(rules), ".", ".capsa", ".capsa/capsules2", *inside]
     for place in places:
@@ -107,8 +106,8 @@ def test_files_are_written_only_in_the_handoffs_folder(agent, root, profile):
         answer = agent("create", profile, directory=".capsa/capsules", path=path)
         assert answer["error_code"] == "invalid_destination"
     assert [path for path in root.rglob("*") if path.is_file()] == []
-    named = agent("create", profile, directory=".capsa/records/capsules/login", path="a.capsule.md")
-    assert named["path"] == ".capsa/records/capsules/login/a.capsule.md"
+    named = agent("create", profile, directory=".capsa/capsules/login", path="a.capsule.md")
+    assert named["path"] == ".capsa/capsules/login/a.capsule.md"
 
 
 def test_the_folder_itself_may_not_lead_elsewhere(agent, root):

@@ -21,7 +21,7 @@ CONSTANTS = {
     "Records in a scope": "retrieval.index.vector:EXACT_SCAN_LIMIT",
     "Scopes that": "retrieval.searcher:MAX_RESIDENT_SCOPES",
     "Each text": "records.capsules.requests:MAX_TEXT_BYTES",
-    "Checkpoint": "handoff.saving:MAX_CHECKPOINT_BYTES",
+    "Checkpoint": "records.checkpoints.storage:MAX_CHECKPOINT_BYTES",
     "Handoff file": "handoff.payload:MAX_FILE_BYTES",
     "Attachments": "handoff.payload:MAX_VERBATIM_BYTES",
     "Core entries": "handoff.payload:MAX_CORE_ENTRIES",

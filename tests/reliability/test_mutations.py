@@ -2,7 +2,7 @@
 
 import pytest
 
-from capsa.records.capsules.ledger import Ledger
+from capsa.records.capsules.writer import CapsuleWriter
 from capsa.records.facts.updates import Planner
 from capsa.retrieval.index.columns import Columns
 from capsa.retrieval.searcher import Searcher
@@ -78,8 +78,8 @@ def test_a_missing_revision_check_is_caught_by_a_race(memory, db, any_revision_w
 
 
 def test_a_missing_revision_check_on_capsules_is_caught(db, monkeypatch):
-    get = Ledger.get
-    monkeypatch.setattr(Ledger, "get", lambda book, capsule_id, *_: get(book, capsule_id))
+    get = CapsuleWriter.get
+    monkeypatch.setattr(CapsuleWriter, "get", lambda book, capsule_id, *_: get(book, capsule_id))
     expect_the_model_to_object(db, "not VERSION_CONFLICT")
 
 

@@ -11,21 +11,21 @@ from capsa.core.fields import Model, refuse_secrets
 from capsa.core.scope import Scope
 from capsa.core.text import UNSTORABLE, canonical_json
 from capsa.core.time import to_micros
-from capsa.records.capsules import evidence, ledger, records
-from capsa.records.capsules.ledger import Ledger
-from capsa.records.capsules.observing import CASES, SPORES
-from capsa.records.capsules.records import CaseCard, Event, Link, Moment, Spore
+from capsa.records.capsules import evidence, model, writer
+from capsa.records.capsules.model import CapsuleEvent, CapsuleLink, CaseCard, Moment, Spore
+from capsa.records.capsules.observations import CASES, SPORES
 from capsa.records.capsules.requests import (
+    CapsuleMetrics,
     Id,
     Line,
     Lines,
-    Metrics,
     OptionalId,
     OptionalLine,
     OptionalText,
     no_lines,
 )
 from capsa.records.capsules.vocabulary import CapsuleClass, CapsuleStatus, KnowledgeKind
+from capsa.records.capsules.writer import CapsuleWriter
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules
 from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
@@ -33,13 +33,13 @@ from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
 _Count = Annotated[int, Field(ge=0, le=2**53)]
 
 
-class Standing(Metrics):
+class _Progress(CapsuleMetrics):
     status: CapsuleStatus = "candidate"
     success_count: _Count = 0
     failure_count: _Count = 0
 
 
-class Baseline(Standing):
+class Baseline(_Progress):
     """Where a capsule stood before the first event that Capsa itself recorded."""
 
     is_policy: bool = False
@@ -47,7 +47,7 @@ class Baseline(Standing):
     last_applied_at: _Count | None = None
 
 
-class WholeCapsule(Standing):
+class DumpedCapsule(_Progress):
     id: Id
     name: Line
     capsule_class: CapsuleClass
@@ -69,7 +69,7 @@ class WholeCapsule(Standing):
     baseline: Baseline | None = None
 
 
-class WholeEvent(Event):
+class DumpedEvent(CapsuleEvent):
     id: _Count
     context_key: OptionalLine = ""
     context: OptionalText = ""
@@ -84,15 +84,15 @@ class WholeEvent(Event):
         return detail
 
 
-class Bundle(Model):
-    capsules: list[WholeCapsule] = Field(default_factory=list)
-    events: list[WholeEvent] = Field(default_factory=list)
-    links: list[Link] = Field(default_factory=list)
+class CapsuleBundle(Model):
+    capsules: list[DumpedCapsule] = Field(default_factory=list)
+    events: list[DumpedEvent] = Field(default_factory=list)
+    links: list[CapsuleLink] = Field(default_factory=list)
     spores: list[Spore] = Field(default_factory=list)
     cases: list[CaseCard] = Field(default_factory=list)
 
 
-class Inserted(Model):
+class InsertedCapsules(Model):
     capsules: int = 0
     events: int = 0
     links: int = 0
@@ -102,22 +102,24 @@ class Inserted(Model):
     existing: list[str] = Field(default_factory=list)
 
 
-def dump(tx: Transaction, scope: Scope) -> Bundle:
-    scope_id = ledger.scope_id(tx, scope)
+def dump(tx: Transaction, scope: Scope) -> CapsuleBundle:
+    scope_id = writer.scope_id(tx, scope)
     rows = sorted(capsules.in_scope(tx, scope_id))
     events = sorted(event for row in rows for event in capsules.events(tx, scope_id, row.id))
-    return Bundle.model_construct(
+    return CapsuleBundle.model_construct(
         capsules=[_whole(row) for row in rows],
-        events=[WholeEvent.model_construct(**records.fields_of(Event, event)) for event in events],
-        links=[records.to_link(link) for link in capsules.links_in(tx, scope_id)],
+        events=[
+            DumpedEvent.model_construct(**model.fields_of(CapsuleEvent, event)) for event in events
+        ],
+        links=[model.to_link(link) for link in capsules.links_in(tx, scope_id)],
         spores=SPORES.select(tx, scope_id)[::-1],
         cases=CASES.select(tx, scope_id)[::-1],
     )
 
 
 def insert(
-    context: Context, scope: Scope, bundle: Bundle, *, confirmed: bool, dry_run: bool
-) -> Inserted:
+    context: Context, scope: Scope, bundle: CapsuleBundle, *, confirmed: bool, dry_run: bool
+) -> InsertedCapsules:
     """Add, in one transaction, whatever of `bundle` the scope lacks."""
     context.authority.require_owner("import capsules")
     by_capsule = defaultdict(list)
@@ -125,12 +127,12 @@ def insert(
         by_capsule[event.capsule_id].append(event)
     rows = {whole.id: _row(whole, by_capsule[whole.id], confirmed) for whole in bundle.capsules}
     with context.database.read() as tx:
-        new, report = _lacking(tx, ledger.scope_id(tx, scope), bundle)
+        new, report = _lacking(tx, writer.scope_id(tx, scope), bundle)
     if dry_run:
         return report
-    texts = {whole.id: ledger.document_text(rows[whole.id]) for whole in new.capsules}
+    texts = {whole.id: writer.document_text(rows[whole.id]) for whole in new.capsules}
     embeddings = dict(zip(texts, context.embedder.try_embed(list(texts.values())), strict=True))
-    with ledger.writing(context, scope) as book:
+    with writer.writing(context, scope) as book:
         new, report = _lacking(book.tx, book.scope_row.id, bundle)
         for whole in new.capsules:
             book.add(rows[whole.id], embeddings.get(whole.id))
@@ -138,13 +140,15 @@ def insert(
     return report
 
 
-def _whole(row: CapsuleRow) -> WholeCapsule:
-    fields = records.fields_of(WholeCapsule, row)
+def _whole(row: CapsuleRow) -> DumpedCapsule:
+    fields = model.fields_of(DumpedCapsule, row)
     fields["baseline"] = Baseline.model_validate_json(row.baseline)
-    return WholeCapsule.model_construct(**fields)
+    return DumpedCapsule.model_construct(**fields)
 
 
-def _lacking(tx: Transaction, scope_id: int, bundle: Bundle) -> tuple[Bundle, Inserted]:
+def _lacking(
+    tx: Transaction, scope_id: int, bundle: CapsuleBundle
+) -> tuple[CapsuleBundle, InsertedCapsules]:
     for items in (bundle.capsules, bundle.events, bundle.spores, bundle.cases):
         if len({item.id for item in items}) < len(items):
             raise CapsaError(Code.INVALID_FILE, "Two records of one kind have the same id.")
@@ -155,7 +159,7 @@ def _lacking(tx: Transaction, scope_id: int, bundle: Bundle) -> tuple[Bundle, In
     links = {(link.from_capsule, link.to_capsule, link.relation): link for link in bundle.links}
     held_spores = {spore.id for spore in SPORES.select(tx, scope_id)}
     held_cases = {card.id for card in CASES.select(tx, scope_id)}
-    new = Bundle.model_construct(
+    new = CapsuleBundle.model_construct(
         capsules=[whole for whole in bundle.capsules if whole.id in added],
         events=[event for event in bundle.events if event.capsule_id in added],
         links=[
@@ -169,10 +173,10 @@ def _lacking(tx: Transaction, scope_id: int, bundle: Bundle) -> tuple[Bundle, In
         *(spore.id for spore in bundle.spores if spore.id in held_spores),
         *(card.id for card in bundle.cases if card.id in held_cases),
     ]
-    return new, Inserted(**{name: len(items) for name, items in new}, existing=existing)
+    return new, InsertedCapsules(**{name: len(items) for name, items in new}, existing=existing)
 
 
-def _insert_history(book: Ledger, new: Bundle) -> None:
+def _insert_history(book: CapsuleWriter, new: CapsuleBundle) -> None:
     tx, scope_id = book.tx, book.scope_row.id
     # Events keep their ids where the scope has room, and always their order.
     first = min((event.id for event in new.events), default=0)
@@ -190,7 +194,7 @@ def _insert_history(book: Ledger, new: Bundle) -> None:
         ],
     )
     for link in new.links:
-        columns = {name: records.stored(value) for name, value in link}
+        columns = {name: model.stored(value) for name, value in link}
         capsules.save_link(tx, LinkRow(scope_id, **columns))
     for spore in new.spores:
         SPORES.insert(book, spore)
@@ -198,13 +202,13 @@ def _insert_history(book: Ledger, new: Bundle) -> None:
         CASES.insert(book, card)
 
 
-def _other_id(event: Event, successors: dict[str, str]) -> str | None:
+def _other_id(event: CapsuleEvent, successors: dict[str, str]) -> str | None:
     named = event.result if event.event_type == "link" else successors.get(event.capsule_id)
     is_named = named and named in event.result and named != "(forgotten)"
     return named if is_named and event.event_type in ("link", "deprecation") else None
 
 
-def _event_row(event: Event) -> EventRow:
+def _event_row(event: CapsuleEvent) -> EventRow:
     columns: dict[str, Any] = dict(event) | {
         "created_at": to_micros(event.created_at),
         "detail": canonical_json(event.detail) if event.detail else None,
@@ -214,19 +218,19 @@ def _event_row(event: Event) -> EventRow:
     )
 
 
-def _row(whole: WholeCapsule, events: list[WholeEvent], confirmed: bool) -> CapsuleRow:
-    columns: dict[str, Any] = {name: records.stored(value) for name, value in whole}
+def _row(whole: DumpedCapsule, events: list[DumpedEvent], confirmed: bool) -> CapsuleRow:
+    columns: dict[str, Any] = {name: model.stored(value) for name, value in whole}
     baseline = whole.baseline or Baseline(
         **{name: columns[name] for name in Baseline.model_fields if name in columns},
         is_policy=_was_policy(events),
         is_vouched=whole.status == "active" or (confirmed and whole.status == "validated"),
     )
     columns["baseline"] = canonical_json(baseline.model_dump(exclude_unset=True))
-    row = ledger.keyed(CapsuleRow(document_id=0, scope_id=0, content_key=0, **columns))
+    row = writer.keyed(CapsuleRow(document_id=0, scope_id=0, content_key=0, **columns))
     return evidence.replay(row, [_event_row(event) for event in events])
 
 
-def _was_policy(events: list[WholeEvent]) -> bool:
+def _was_policy(events: list[DumpedEvent]) -> bool:
     """capsule-engine marks a policy only by its default reason, or by the proof that it lacks."""
     is_policy = was_validated = False
     for event in events:

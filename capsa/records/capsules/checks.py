@@ -11,8 +11,8 @@ from typing import Literal
 from capsa.context import Context
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.scope import Scope
-from capsa.records.capsules import evidence, finding, ledger, lifecycle, relations
-from capsa.records.capsules.records import LIST_COLUMNS
+from capsa.records.capsules import evidence, lifecycle, relations, similarity, writer
+from capsa.records.capsules.model import LIST_COLUMNS
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, scopes
 from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
@@ -22,26 +22,26 @@ STALE_BELOW = 0.5
 DUPLICATE_OVERLAP = 0.8
 
 
-class Validation(Model):
+class CapsuleValidation(Model):
     ok: bool
     errors: list[str]
 
 
-class Finding(Model):
+class AuditFinding(Model):
     kind: Literal["stale", "conflicting", "duplicated", "unproven"]
     id: str
     other_id: str | None = omitted_when_none()
     message: str
 
 
-class Audit(Model):
+class CapsuleAudit(Model):
     scope: Scope
     # How many capsules are neither deprecated nor archived.
     audited: int
-    findings: list[Finding]
+    findings: list[AuditFinding]
 
 
-def validate(context: Context, scope: Scope | None) -> Validation:
+def validate(context: Context, scope: Scope | None) -> CapsuleValidation:
     errors = []
     with context.database.read() as tx:
         for scope_id, known in scopes.all_scopes(tx).items():
@@ -53,18 +53,18 @@ def validate(context: Context, scope: Scope | None) -> Validation:
                 problems = _link_problems({row.id for row in rows}, capsules.links_in(tx, scope_id))
                 errors += [f"{known}: {problem}" for problem in problems]
         errors += [f"sqlite integrity: {problem}" for problem in capsules.integrity_problems(tx)]
-    return Validation(ok=not errors, errors=errors)
+    return CapsuleValidation(ok=not errors, errors=errors)
 
 
-def audit(context: Context, scope: Scope) -> Audit:
-    findings: list[Finding] = []
+def audit(context: Context, scope: Scope) -> CapsuleAudit:
+    findings: list[AuditFinding] = []
     with context.database.read() as tx:
-        rows = sorted(capsules.in_scope(tx, ledger.scope_id(tx, scope)))
+        rows = sorted(capsules.in_scope(tx, writer.scope_id(tx, scope)))
         live = [row for row in rows if row.status in lifecycle.LIVE]
         for row in live:
             findings += _findings(tx, row, context.now())
     findings += _duplicates(live)
-    return Audit(scope=scope, audited=len(live), findings=findings)
+    return CapsuleAudit(scope=scope, audited=len(live), findings=findings)
 
 
 def _problems(row: CapsuleRow, events: Sequence[EventRow]) -> Iterator[str]:
@@ -110,18 +110,18 @@ def _link_problems(ids: set[str], links: Sequence[LinkRow]) -> Iterator[str]:
             yield f"{relation} links form a cycle: {', '.join(error.args[1])}"
 
 
-def _findings(tx: Transaction, row: CapsuleRow, now: int) -> Iterator[Finding]:
+def _findings(tx: Transaction, row: CapsuleRow, now: int) -> Iterator[AuditFinding]:
     if (freshness := evidence.freshness(row, now)) <= STALE_BELOW:
         days = max(now - row.evidence_at, 0) // evidence.DAY
         message = f"freshness is {freshness:.2f}; the last evidence is {days:,} days old"
-        yield Finding(kind="stale", id=row.id, message=message)
+        yield AuditFinding(kind="stale", id=row.id, message=message)
     for other in relations.open_conflicts(tx, row):
         if other.document_id > row.document_id:
             message = f"nothing resolves its conflict with the {other.status} capsule {other.id}"
-            yield Finding(kind="conflicting", id=row.id, other_id=other.id, message=message)
+            yield AuditFinding(kind="conflicting", id=row.id, other_id=other.id, message=message)
     if lacks := _missing_proof(row):
         origin = "a policy decision; proof" if row.is_policy else f"{row.status}; proof"
-        yield Finding(kind="unproven", id=row.id, message=f"{origin} needs {'; '.join(lacks)}")
+        yield AuditFinding(kind="unproven", id=row.id, message=f"{origin} needs {'; '.join(lacks)}")
 
 
 def _missing_proof(row: CapsuleRow) -> list[str]:
@@ -131,13 +131,13 @@ def _missing_proof(row: CapsuleRow) -> list[str]:
     return lacks
 
 
-def _duplicates(rows: Sequence[CapsuleRow]) -> Iterator[Finding]:
+def _duplicates(rows: Sequence[CapsuleRow]) -> Iterator[AuditFinding]:
     """Each capsule that repeats an earlier one.
 
     Its twin can lack only a few of its words, so only capsules that hold most of its rarest ones
     are compared with it.
     """
-    words = [finding.words(row) for row in rows]
+    words = [similarity.words(row) for row in rows]
     frequency = Counter(chain.from_iterable(words))
     holders: dict[str, list[int]] = defaultdict(list)
     for position, (row, own) in enumerate(zip(rows, words, strict=True)):
@@ -145,10 +145,10 @@ def _duplicates(rows: Sequence[CapsuleRow]) -> Iterator[Finding]:
         rarest = sorted(own, key=frequency.__getitem__)[: 2 * spare + 1]
         held = Counter(chain.from_iterable(holders[word] for word in rarest))
         for other in sorted(other for other, count in held.items() if count >= len(rarest) - spare):
-            if (share := finding.overlap(own, words[other])) >= DUPLICATE_OVERLAP:
+            if (share := similarity.overlap(own, words[other])) >= DUPLICATE_OVERLAP:
                 twin = rows[other].id
                 message = f"shares {share:.0%} of its words with {twin}"
-                yield Finding(kind="duplicated", id=row.id, other_id=twin, message=message)
+                yield AuditFinding(kind="duplicated", id=row.id, other_id=twin, message=message)
                 break
         else:
             for word in own:

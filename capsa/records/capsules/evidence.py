@@ -7,10 +7,10 @@ from typing import Any
 
 from capsa.core.text import fold
 from capsa.records.capsules import lifecycle
-from capsa.records.capsules.requests import Metrics
+from capsa.records.capsules.requests import CapsuleMetrics
 from capsa.store.tables.capsules import CapsuleRow, EventRow
 
-METRICS = tuple(Metrics.model_fields)
+METRICS = tuple(CapsuleMetrics.model_fields)
 HALF_LIFE_DAYS = 180
 DAY = 86_400 * 10**6
 EVIDENCE_STEP = 0.10

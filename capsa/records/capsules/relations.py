@@ -5,20 +5,20 @@ from typing import TYPE_CHECKING
 
 from capsa.core.errors import CapsaError, Code
 from capsa.records.capsules import lifecycle
-from capsa.records.capsules.records import Clash
+from capsa.records.capsules.model import Clash
 from capsa.records.capsules.requests import LinkRequest
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules
 from capsa.store.tables.capsules import CapsuleRow, LinkRow
 
 if TYPE_CHECKING:
-    from capsa.records.capsules.ledger import Ledger
+    from capsa.records.capsules.writer import CapsuleWriter
 
 ACYCLIC = ("supersedes", "derived_from")
 
 
 def connect(
-    book: "Ledger", row: CapsuleRow, target: CapsuleRow, request: LinkRequest
+    book: "CapsuleWriter", row: CapsuleRow, target: CapsuleRow, request: LinkRequest
 ) -> CapsuleRow:
     relation = request.relation
     if relation == "supersedes":

@@ -43,7 +43,7 @@ def no_lines() -> Any:
     return Field(default_factory=list)
 
 
-class Metrics(Model):
+class CapsuleMetrics(Model):
     evidence_confidence: Fraction = DEFAULT_EVIDENCE
     context_fit: Fraction = 0.5
     utility_score: Fraction = 0.5
@@ -51,7 +51,7 @@ class Metrics(Model):
     stability: Fraction = 0.5
 
 
-class CapsuleDraft(Metrics):
+class CapsuleDraft(CapsuleMetrics):
     id: OptionalId = None
     name: Line
     capsule_class: CapsuleClass
@@ -99,7 +99,7 @@ class Application(Model):
     idempotency_key: Identifier | None = None
 
 
-class Decision(Model):
+class CapsuleDecision(Model):
     """An act of the owner or another trusted writer."""
 
     reason: OptionalText = ""
@@ -107,11 +107,11 @@ class Decision(Model):
     expected_revision: Limit | None = None
 
 
-class ReasonedDecision(Decision):
+class ReasonedDecision(CapsuleDecision):
     reason: Text
 
 
-class Activation(Decision):
+class Activation(CapsuleDecision):
     target_skills: Lines = no_lines()
     policy_decision: bool = False
 
@@ -134,7 +134,7 @@ class LinkRequest(Model):
     resolution: OptionalText = ""
 
 
-class Selector(Model):
+class CapsuleSelector(Model):
     """A capsule needs every scenario, tag and skill that is named, and one of the statuses."""
 
     scenarios: Lines = no_lines()

@@ -13,8 +13,8 @@ from capsa.core.fields import Model
 from capsa.core.scope import Scope
 from capsa.core.text import collapse, fold, printable
 from capsa.core.text_file import TextFile, save_all
-from capsa.records.capsules import ledger, relations
-from capsa.records.capsules.requests import Selector
+from capsa.records.capsules import relations, writer
+from capsa.records.capsules.requests import CapsuleSelector
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules
 from capsa.store.tables.capsules import CapsuleRow, LinkRow
@@ -46,7 +46,9 @@ def propagate(
 ) -> Propagation:
     file = TextFile(path, Code.INVALID_FILE)
     named = path.absolute().parent.name if path.name.lower() == "skill.md" else path.stem
-    selector = Selector.parse({"skills": named if skill is None else skill, "status": "active"})
+    selector = CapsuleSelector.parse(
+        {"skills": named if skill is None else skill, "status": "active"}
+    )
     (skill,) = selector.skills
     with context.database.read() as tx:
         controls = [control for scope in searched for control in _controls(tx, scope, selector)]
@@ -68,15 +70,17 @@ def propagate(
     )
 
 
-def _controls(tx: Transaction, scope: Scope, selector: Selector) -> Iterator[tuple[str, str]]:
-    scope_id = ledger.scope_id(tx, scope)
-    rows = {row.id: row for row in capsules.in_scope(tx, scope_id, ledger.label_groups(selector))}
+def _controls(
+    tx: Transaction, scope: Scope, selector: CapsuleSelector
+) -> Iterator[tuple[str, str]]:
+    scope_id = writer.scope_id(tx, scope)
+    rows = {row.id: row for row in capsules.in_scope(tx, scope_id, writer.label_groups(selector))}
     links = capsules.links_in(tx, scope_id)
     feeders = [
         k.from_capsule for k in links if k.relation == "feeds_skill" and k.to_capsule in rows
     ]
     for capsule_id in feeders:
-        if (feeder := ledger.get(tx, scope_id, capsule_id)).status == "active":
+        if (feeder := writer.get(tx, scope_id, capsule_id)).status == "active":
             rows[capsule_id] = feeder
     for capsule_id in _ordered([row.id for row in sorted(rows.values())], links):
         clashes = relations.clashes(capsule_id, capsules.links_of(tx, scope_id, capsule_id))

@@ -5,8 +5,8 @@ from collections import defaultdict
 from typing import Any
 
 from capsa.core.errors import CapsaError
-from capsa.records.capsules.bundles import WholeEvent
-from capsa.records.capsules.records import LIST_COLUMNS
+from capsa.records.capsules.bundles import DumpedEvent
+from capsa.records.capsules.model import LIST_COLUMNS
 from capsa.store.sqlite.foreign import Tables
 from capsa.transfer.capsule_records import CapsulePart
 from capsa.transfer.items import Item, Reading, attempt, invalid
@@ -28,7 +28,7 @@ def read_capsule_engine(tables: Tables) -> Reading:
         try:
             if row.get("capsule_id") not in ids:
                 raise invalid("belongs to no capsule.")
-            events[row["capsule_id"]].append(WholeEvent.parse(row))
+            events[row["capsule_id"]].append(DumpedEvent.parse(row))
         except CapsaError as error:
             items.append(Item(number, error, _EVENTS))
     for table, name in _PARTS.items():
@@ -38,7 +38,7 @@ def read_capsule_engine(tables: Tables) -> Reading:
     return Reading("capsule-engine", items)
 
 
-def _part(name: str, row: dict[str, Any], events: list[WholeEvent]) -> CapsulePart:
+def _part(name: str, row: dict[str, Any], events: list[DumpedEvent]) -> CapsulePart:
     try:
         lists = {column: json.loads(row[column]) for column in LIST_COLUMNS if column in row}
     except (TypeError, ValueError, RecursionError):

@@ -5,10 +5,10 @@ from typing import Any, Generic, TypeVar
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.time import from_micros
-from capsa.records.capsules import governing, ledger
-from capsa.records.capsules.ledger import Ledger
-from capsa.records.capsules.records import Capsule, CaseCard, Spore, decoded, stored
+from capsa.records.capsules import decisions, writer
+from capsa.records.capsules.model import Capsule, CaseCard, Spore, decoded, stored
 from capsa.records.capsules.requests import Application, CaseDraft, SporeDraft
+from capsa.records.capsules.writer import CapsuleWriter
 from capsa.store.backend import Transaction
 from capsa.store.tables import observations
 
@@ -16,7 +16,7 @@ Item = TypeVar("Item", Spore, CaseCard)
 
 
 @dataclass(frozen=True)
-class Layer(Generic[Item]):
+class ObservationTable(Generic[Item]):
     table: str
     model: type[Item]
     prefix: str
@@ -27,23 +27,23 @@ class Layer(Generic[Item]):
         rows = observations.select(tx, self.table, scope_id, **equal)
         return [self.model.model_construct(**decoded(row)) for row in rows]
 
-    def get(self, book: Ledger, identifier: str) -> Item:
+    def get(self, book: CapsuleWriter, identifier: str) -> Item:
         if not (found := self.select(book.tx, book.scope_row.id, id=identifier)):
-            raise ledger.not_found(self.table)
+            raise writer.not_found(self.table)
         return found[0]
 
-    def insert(self, book: Ledger, item: Item) -> None:
+    def insert(self, book: CapsuleWriter, item: Item) -> None:
         columns = {name: stored(value) for name, value in item}
         columns["content_key"] = self._content_key(item)
         observations.insert(book.tx, self.table, book.scope_row.id, columns)
         book.charge(columns.values())
 
-    def capture(self, book: Ledger, draft: SporeDraft | CaseDraft) -> Item:
+    def capture(self, book: CapsuleWriter, draft: SporeDraft | CaseDraft) -> Item:
         if draft.id and self.select(book.tx, book.scope_row.id, id=draft.id):
             raise CapsaError(Code.ALREADY_EXISTS, "id: it is in use already; choose another.")
         if isinstance(draft, CaseDraft) and draft.spore_id:
             SPORES.get(book, draft.spore_id)
-        identifier = draft.id or ledger.new_id(self.prefix, getattr(draft, self.content[0]))
+        identifier = draft.id or writer.new_id(self.prefix, getattr(draft, self.content[0]))
         fields: dict[str, Any] = dict(draft) | {"id": identifier}
         item = self.model.model_construct(
             **fields,
@@ -53,33 +53,35 @@ class Layer(Generic[Item]):
         self.insert(book, item)
         return item
 
-    def twin(self, book: Ledger, draft: SporeDraft | CaseDraft) -> Item | None:
+    def twin(self, book: CapsuleWriter, draft: SporeDraft | CaseDraft) -> Item | None:
         """One that says the same, whatever became of it."""
         key = self._content_key(draft)
         return next(iter(self.select(book.tx, book.scope_row.id, content_key=key)), None)
 
-    def consume(self, book: Ledger, identifier: str, capsule_id: str) -> Item:
+    def consume(self, book: CapsuleWriter, identifier: str, capsule_id: str) -> Item:
         book.get(capsule_id)
         return self._settle(
             book, identifier, status="consumed", consumed_by=capsule_id, consumed_at=book.now
         )
 
-    def reject(self, book: Ledger, identifier: str, reason: str) -> Item:
+    def reject(self, book: CapsuleWriter, identifier: str, reason: str) -> Item:
         return self._settle(book, identifier, status="rejected", reason=reason or None)
 
-    def _settle(self, book: Ledger, identifier: str, **columns: object) -> Item:
+    def _settle(self, book: CapsuleWriter, identifier: str, **columns: object) -> Item:
         if (status := self.get(book, identifier).status) != "pending":
-            noun, _ = ledger.NOUNS[self.table]
+            noun, _ = writer.NOUNS[self.table]
             raise CapsaError(Code.ILLEGAL_TRANSITION, f"That {noun} is {status}, not pending.")
         observations.update(book.tx, self.table, book.scope_row.id, identifier, **columns)
         return self.get(book, identifier)
 
     def _content_key(self, item: SporeDraft | CaseDraft) -> int:
-        return ledger.content_key(*(getattr(item, name) for name in self.content))
+        return writer.content_key(*(getattr(item, name) for name in self.content))
 
 
-SPORES = Layer(observations.SPORES, Spore, "spore", ("statement", "kind", "context", "source"))
-CASES = Layer(
+SPORES = ObservationTable(
+    observations.SPORES, Spore, "spore", ("statement", "kind", "context", "source")
+)
+CASES = ObservationTable(
     observations.CASES,
     CaseCard,
     "case",
@@ -87,7 +89,7 @@ CASES = Layer(
 )
 
 
-def consume_case(book: Ledger, case_id: str, capsule_id: str) -> Capsule:
+def consume_case(book: CapsuleWriter, case_id: str, capsule_id: str) -> Capsule:
     """The card's outcome becomes an event, and the spore that led to it comes along."""
     card = CASES.consume(book, case_id, capsule_id)
     if card.spore_id and SPORES.get(book, card.spore_id).status == "pending":
@@ -99,4 +101,4 @@ def consume_case(book: Ledger, case_id: str, capsule_id: str) -> Capsule:
         context=card.inputs,
         source=card.source,
     )
-    return governing.record(book, book.get(capsule_id), application, {"case_id": card.id})
+    return decisions.record(book, book.get(capsule_id), application, {"case_id": card.id})

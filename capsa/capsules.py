@@ -10,28 +10,28 @@ from typing import Any, TypedDict, TypeVar, Unpack
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
+from capsa.recall.capsules import search_capsules
 from capsa.recall.request import SearchRequest, SearchResponse
 from capsa.records.capsules import (
-    authoring,
     bundles,
     checks,
-    finding,
-    governing,
-    ledger,
-    reading,
+    decisions,
+    drafts,
+    lookup,
     relations,
     skills,
+    writer,
 )
 from capsa.records.capsules import requests as asks
-from capsa.records.capsules.ledger import Ledger
-from capsa.records.capsules.observing import CASES, SPORES, Item, Layer, consume_case
-from capsa.records.capsules.records import Capsule, CapsuleHit, CaseCard, Spore, to_capsule
+from capsa.records.capsules.model import Capsule, CapsuleHit, CaseCard, Spore, to_capsule
+from capsa.records.capsules.observations import CASES, SPORES, Item, ObservationTable, consume_case
+from capsa.records.capsules.writer import CapsuleWriter
 from capsa.store.tables.capsules import CapsuleRow
 
-Request = TypeVar("Request", bound=asks.Decision)
+Request = TypeVar("Request", bound=asks.CapsuleDecision)
 
 
-class Filters(TypedDict, total=False):
+class CapsuleFilters(TypedDict, total=False):
     scenarios: Sequence[str] | None
     tags: Sequence[str] | None
     skills: Sequence[str] | None
@@ -59,8 +59,8 @@ class Capsules:
         """Capture one observation. `fields` are those of `SporeDraft`."""
         scope = self.context.resolve(scope, writing=True)
         draft = asks.SporeDraft.parse({"kind": kind, "statement": statement, **fields})
-        authoring.check_evidence(self.context, draft.evidence_confidence)
-        with ledger.writing(self.context, scope) as book:
+        drafts.check_evidence(self.context, draft.evidence_confidence)
+        with writer.writing(self.context, scope) as book:
             return SPORES.capture(book, draft)
 
     def case(self, *, scope: Scope | None = None, **fields: Any) -> CaseCard:
@@ -68,8 +68,8 @@ class Capsules:
         self.context.authority.require_writer()
         draft = asks.CaseDraft.parse(fields)
         if draft.spore_id:
-            scope = ledger.locate(self.context, draft.spore_id, scope, SPORES.table)
-        with ledger.writing(self.context, self.context.resolve(scope)) as book:
+            scope = writer.locate(self.context, draft.spore_id, scope, SPORES.table)
+        with writer.writing(self.context, self.context.resolve(scope)) as book:
             return CASES.capture(book, draft)
 
     def spores(
@@ -101,23 +101,23 @@ class Capsules:
 
     # Writing capsules
 
-    def create(self, *, scope: Scope | None = None, **fields: Any) -> authoring.Created:
+    def create(self, *, scope: Scope | None = None, **fields: Any) -> drafts.CreatedCapsule:
         """A new candidate, with the similar capsules. `fields` are those of `CapsuleDraft`."""
         scope = self.context.resolve(scope, writing=True)
-        return authoring.create(self.context, scope, asks.CapsuleDraft.parse(fields))
+        return drafts.create(self.context, scope, asks.CapsuleDraft.parse(fields))
 
     def synthesize(
         self, sources: Sequence[str], *, scope: Scope | None = None, **fields: Any
-    ) -> authoring.Created:
+    ) -> drafts.CreatedCapsule:
         """A new candidate that derives from two or more capsules, and inherits no evidence."""
         self.context.authority.require_writer()
         draft = asks.CapsuleDraft.parse({"capsule_class": "synthesis", **fields})
         if isinstance(sources, str) or len(ids := list(dict.fromkeys(sources))) < 2:
             raise CapsaError(Code.INVALID_RELATION, "A synthesis needs two or more capsules.")
-        home = ledger.locate(self.context, ids[0], scope)
+        home = writer.locate(self.context, ids[0], scope)
         for source in ids[1:]:
-            ledger.require_beside(self.context, home, source)
-        return authoring.create(self.context, home, draft, ids)
+            writer.require_beside(self.context, home, source)
+        return drafts.create(self.context, home, draft, ids)
 
     def record(
         self,
@@ -132,14 +132,14 @@ class Capsules:
         self.context.authority.require_writer()
         request = asks.Application.parse({"outcome": outcome, "result": result, **fields})
         with self._writing(capsule_id, scope) as book:
-            return governing.record(book, book.get(capsule_id), request)
+            return decisions.record(book, book.get(capsule_id), request)
 
     def link(
         self, from_id: str, to_id: str, relation: str, *, scope: Scope | None = None, **fields: Any
     ) -> Capsule:
         """Relate two capsules of one scope. `fields` are those of `LinkRequest`."""
         request = asks.LinkRequest.parse({"relation": relation, **fields})
-        with self._writing(from_id, scope, beside=(to_id, ledger.CAPSULES)) as book:
+        with self._writing(from_id, scope, beside=(to_id, writer.CAPSULES)) as book:
             return book.present(
                 relations.connect(book, book.get(from_id), book.get(to_id), request)
             )
@@ -150,8 +150,8 @@ class Capsules:
         """Add to `when_to_apply`, `failure_conditions` or both."""
         self.context.authority.require_owner("narrow a capsule")
         request = asks.Narrowing.parse({"reason": reason, **fields})
-        scope = ledger.locate(self.context, capsule_id, scope)
-        return authoring.narrow(self.context, scope, capsule_id, request)
+        scope = writer.locate(self.context, capsule_id, scope)
+        return drafts.narrow(self.context, scope, capsule_id, request)
 
     # Decisions
 
@@ -166,18 +166,18 @@ class Capsules:
     ) -> Capsule:
         self.context.authority.require_owner("activate a capsule")
         fields = {"target_skills": target_skills, "policy_decision": policy_decision, **options}
-        return self._decide(capsule_id, governing.activate, asks.Activation, reason, fields)
+        return self._decide(capsule_id, decisions.activate, asks.Activation, reason, fields)
 
     def deprecate(
         self, capsule_id: str, reason: str, **options: Unpack[DecisionOptions]
     ) -> Capsule:
         self.context.authority.require_owner("deprecate a capsule")
-        act = partial(governing.decide, event_type="deprecation")
+        act = partial(decisions.decide, event_type="deprecation")
         return self._decide(capsule_id, act, asks.ReasonedDecision, reason, options)
 
     def archive(self, capsule_id: str, reason: str, **options: Unpack[DecisionOptions]) -> Capsule:
         self.context.authority.require_owner("archive a capsule")
-        act = partial(governing.decide, event_type="archival")
+        act = partial(decisions.decide, event_type="archival")
         return self._decide(capsule_id, act, asks.ReasonedDecision, reason, options)
 
     def reject(
@@ -191,34 +191,34 @@ class Capsules:
     ) -> Capsule:
         """Let the successes that agents recorded count, so a validated capsule is current."""
         self.context.authority.require_trusted("confirm successes")
-        return self._decide(capsule_id, governing.confirm, asks.Decision, reason, options)
+        return self._decide(capsule_id, decisions.confirm, asks.CapsuleDecision, reason, options)
 
     def acknowledge(
         self, capsule_id: str, reason: str | None = None, **options: Unpack[DecisionOptions]
     ) -> Capsule:
         """Let the counterexamples and failures that others recorded count."""
         self.context.authority.require_owner("acknowledge a counterexample")
-        return self._decide(capsule_id, governing.acknowledge, asks.Decision, reason, options)
+        return self._decide(
+            capsule_id, decisions.acknowledge, asks.CapsuleDecision, reason, options
+        )
 
     def dismiss(
         self, capsule_id: str, reason: str | None = None, **options: Unpack[DecisionOptions]
     ) -> Capsule:
         """Set those aside, and give back what they took; if there are none, reported successes."""
         self.context.authority.require_owner("dismiss a counterexample")
-        return self._decide(capsule_id, governing.dismiss, asks.Decision, reason, options)
+        return self._decide(capsule_id, decisions.dismiss, asks.CapsuleDecision, reason, options)
 
     # Reading
 
     def get(self, capsule_id: str, *, scope: Scope | None = None) -> Capsule:
-        scope = ledger.locate(self.context, capsule_id, scope)
+        scope = writer.locate(self.context, capsule_id, scope)
         with self.context.database.read() as tx:
-            row = ledger.get(tx, ledger.scope_id(tx, scope), capsule_id)
+            row = writer.get(tx, writer.scope_id(tx, scope), capsule_id)
         return to_capsule(row, scope, self.context.now())
 
-    def show(self, capsule_id: str, *, scope: Scope | None = None) -> reading.Card:
-        return reading.card(
-            self.context, ledger.locate(self.context, capsule_id, scope), capsule_id
-        )
+    def show(self, capsule_id: str, *, scope: Scope | None = None) -> lookup.CapsuleCard:
+        return lookup.card(self.context, writer.locate(self.context, capsule_id, scope), capsule_id)
 
     def search(
         self,
@@ -230,10 +230,10 @@ class Capsules:
         current: bool = False,
         strict: bool = False,
         max_tokens: int | None = None,
-        **filters: Unpack[Filters],
+        **filters: Unpack[CapsuleFilters],
     ) -> SearchResponse[CapsuleHit]:
         """Search every capsule that is not archived, or with `current` only those in force."""
-        selector = asks.Selector.parse({"limit": limit, **filters})
+        selector = asks.CapsuleSelector.parse({"limit": limit, **filters})
         request = SearchRequest.parse(
             {
                 "query": query,
@@ -243,7 +243,7 @@ class Capsules:
             }
         )
         searched = self.context.read_scopes(scope, with_user)
-        return finding.search(self.context, searched, request, selector)
+        return search_capsules(self.context, searched, request, selector)
 
     def list_capsules(
         self,
@@ -251,27 +251,27 @@ class Capsules:
         scope: Scope | None = None,
         with_user: bool = False,
         limit: int | None = 20,
-        **filters: Unpack[Filters],
+        **filters: Unpack[CapsuleFilters],
     ) -> list[Capsule]:
         """Latest update first. `status="active", limit=None` gives every active capsule."""
-        selector = asks.Selector.parse({"limit": limit, **filters})
+        selector = asks.CapsuleSelector.parse({"limit": limit, **filters})
         searched = self.context.read_scopes(scope, with_user)
-        return reading.list_capsules(self.context, searched, selector)
+        return lookup.list_capsules(self.context, searched, selector)
 
-    def pending(self, *, scope: Scope | None = None) -> list[reading.Pending]:
+    def pending(self, *, scope: Scope | None = None) -> list[lookup.PendingCapsule]:
         """What awaits the owner's decision."""
-        return reading.pending(self.context, self.context.resolve(scope))
+        return lookup.pending(self.context, self.context.resolve(scope))
 
-    def stats(self, *, scope: Scope | None = None) -> reading.Stats:
-        return reading.stats(self.context, self.context.resolve(scope))
+    def stats(self, *, scope: Scope | None = None) -> lookup.CapsuleStats:
+        return lookup.stats(self.context, self.context.resolve(scope))
 
     # Upkeep
 
-    def audit(self, *, scope: Scope | None = None) -> checks.Audit:
+    def audit(self, *, scope: Scope | None = None) -> checks.CapsuleAudit:
         """Stale, conflicting, duplicated and unproven capsules. It changes nothing."""
         return checks.audit(self.context, self.context.resolve(scope))
 
-    def validate(self, *, scope: Scope | None = None) -> checks.Validation:
+    def validate(self, *, scope: Scope | None = None) -> checks.CapsuleValidation:
         """Check stored capsules against the rules and their events: by default in every scope."""
         return checks.validate(self.context, scope and self.context.resolve(scope))
 
@@ -297,19 +297,19 @@ class Capsules:
 
     # Moving between stores
 
-    def dump(self, *, scope: Scope | None = None) -> bundles.Bundle:
+    def dump(self, *, scope: Scope | None = None) -> bundles.CapsuleBundle:
         scope = self.context.resolve(scope)
         with self.context.database.read() as tx:
             return bundles.dump(tx, scope)
 
     def insert(
         self,
-        bundle: bundles.Bundle | Mapping[str, Any],
+        bundle: bundles.CapsuleBundle | Mapping[str, Any],
         *,
         scope: Scope | None = None,
         confirmed: bool = False,
         dry_run: bool = False,
-    ) -> bundles.Inserted:
+    ) -> bundles.InsertedCapsules:
         """Add whole capsules from a `dump` or from capsule-engine's tables, as they stand.
 
         Without `confirmed`, the successes of capsule-engine's validated capsules await review.
@@ -317,24 +317,24 @@ class Capsules:
         return bundles.insert(
             self.context,
             self.context.resolve(scope),
-            bundles.Bundle.parse(bundle),
+            bundles.CapsuleBundle.parse(bundle),
             confirmed=confirmed,
             dry_run=dry_run,
         )
 
     def _writing(
         self, capsule_id: str, scope: Scope | None, beside: tuple[str, str] | None = None
-    ) -> AbstractContextManager[Ledger]:
+    ) -> AbstractContextManager[CapsuleWriter]:
         self.context.authority.require_writer()
-        home = ledger.locate(self.context, capsule_id, scope)
+        home = writer.locate(self.context, capsule_id, scope)
         if beside:
-            ledger.require_beside(self.context, home, *beside)
-        return ledger.writing(self.context, home)
+            writer.require_beside(self.context, home, *beside)
+        return writer.writing(self.context, home)
 
     def _decide(
         self,
         capsule_id: str,
-        act: Callable[[Ledger, CapsuleRow, Request], CapsuleRow],
+        act: Callable[[CapsuleWriter, CapsuleRow, Request], CapsuleRow],
         request_type: type[Request],
         reason: str | None,
         options: Mapping[str, Any],
@@ -346,20 +346,24 @@ class Capsules:
             return book.present(act(book, book.get(capsule_id, request.expected_revision), request))
 
     def _observations(
-        self, layer: Layer[Item], scope: Scope | None, status: str | None, limit: int | None
+        self,
+        layer: ObservationTable[Item],
+        scope: Scope | None,
+        status: str | None,
+        limit: int | None,
     ) -> list[Item]:
         wanted = asks.ObservationSelector.parse({"status": status, "limit": limit})
         scope = self.context.resolve(scope)
         with self.context.database.read() as tx:
             return layer.select(
-                tx, ledger.scope_id(tx, scope), **wanted.model_dump(exclude_none=True)
+                tx, writer.scope_id(tx, scope), **wanted.model_dump(exclude_none=True)
             )
 
     def _reject(
-        self, layer: Layer[Item], identifier: str, reason: str, scope: Scope | None
+        self, layer: ObservationTable[Item], identifier: str, reason: str, scope: Scope | None
     ) -> Item:
         self.context.authority.require_owner("reject an observation")
-        decision = asks.Decision.parse({"reason": reason})
-        scope = ledger.locate(self.context, identifier, scope, layer.table)
-        with ledger.writing(self.context, scope) as book:
+        decision = asks.CapsuleDecision.parse({"reason": reason})
+        scope = writer.locate(self.context, identifier, scope, layer.table)
+        with writer.writing(self.context, scope) as book:
             return layer.reject(book, identifier, decision.reason)

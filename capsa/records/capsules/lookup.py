@@ -9,21 +9,23 @@ from typing import Literal
 from capsa.context import Context
 from capsa.core.fields import Model
 from capsa.core.scope import Scope
-from capsa.records.capsules import evidence, ledger, lifecycle, relations
-from capsa.records.capsules.observing import CASES, SPORES
-from capsa.records.capsules.records import (
+from capsa.records.capsules import evidence, lifecycle, relations, writer
+from capsa.records.capsules.model import (
     Capsule,
+    CapsuleEvent,
+    CapsuleHit,
+    CapsuleLink,
     CaseCard,
-    Event,
-    Link,
     Spore,
     to_capsule,
     to_event,
+    to_hit,
     to_link,
 )
-from capsa.records.capsules.requests import Selector
+from capsa.records.capsules.observations import CASES, SPORES
+from capsa.records.capsules.requests import CapsuleSelector
 from capsa.store.backend import Transaction
-from capsa.store.tables import capsules, observations, scopes
+from capsa.store.tables import capsules, documents, observations, scopes
 from capsa.store.tables.capsules import CapsuleRow, EventRow
 
 _CAUSES = {
@@ -34,7 +36,7 @@ _CAUSES = {
 _PENDING_EVENTS = 20
 
 
-class Metric(Model):
+class MetricHistory(Model):
     value: float
     start: float
     # How far each cause has moved it: an event type, or "age".
@@ -47,21 +49,21 @@ class NextStatus(Model):
     missing: list[str]
 
 
-class Card(Model):
+class CapsuleCard(Model):
     """A capsule with everything that led to it."""
 
     capsule: Capsule
-    events: list[Event]
-    links: list[Link]
+    events: list[CapsuleEvent]
+    links: list[CapsuleLink]
     spores: list[Spore]
     cases: list[CaseCard]
-    metrics: dict[str, Metric]
+    metrics: dict[str, MetricHistory]
     # The ids of counterexamples and reported failures that the owner set aside.
     dismissed: list[int]
     next: NextStatus | None
 
 
-class Pending(Model):
+class PendingCapsule(Model):
     """A decision for the owner.
 
     counterexample: `acknowledge` or `dismiss` it, with any reported failures. successes: `confirm`
@@ -72,11 +74,11 @@ class Pending(Model):
     needs: Literal["counterexample", "successes", "activation"]
     capsule: Capsule
     # The latest of the events to decide on.
-    events: list[Event]
+    events: list[CapsuleEvent]
     missing: list[str]
 
 
-class Stats(Model):
+class CapsuleStats(Model):
     capsules: int
     by_status: dict[str, int]
     spores_pending: int
@@ -86,12 +88,12 @@ class Stats(Model):
     scope: Scope
 
 
-def card(context: Context, scope: Scope, capsule_id: str) -> Card:
+def card(context: Context, scope: Scope, capsule_id: str) -> CapsuleCard:
     with context.database.read() as tx:
-        row = ledger.get(tx, ledger.scope_id(tx, scope), capsule_id)
+        row = writer.get(tx, writer.scope_id(tx, scope), capsule_id)
         events = capsules.events(tx, row.scope_id, row.id)
         now = context.now()
-        return Card(
+        return CapsuleCard(
             capsule=to_capsule(row, scope, now),
             events=[to_event(event) for event in events],
             links=[to_link(link) for link in capsules.links_of(tx, row.scope_id, row.id)],
@@ -103,7 +105,7 @@ def card(context: Context, scope: Scope, capsule_id: str) -> Card:
         )
 
 
-def explain(row: CapsuleRow, events: Sequence[EventRow], now: int) -> dict[str, Metric]:
+def explain(row: CapsuleRow, events: Sequence[EventRow], now: int) -> dict[str, MetricHistory]:
     start = before = evidence.at_start(row)
     counts: Counter[tuple[str, str]] = Counter()
     changes: dict[str, dict[str, float]] = {name: {} for name in evidence.METRICS}
@@ -129,19 +131,21 @@ def explain(row: CapsuleRow, events: Sequence[EventRow], now: int) -> dict[str, 
             days = max(now - row.evidence_at, 0) // evidence.DAY
             age = {0: "today", 1: "1 day ago"}.get(days, f"{days:,} days ago")
             parts.append(f"last evidence {age}; halves every {evidence.HALF_LIFE_DAYS} days")
-        metrics[name] = Metric(
+        metrics[name] = MetricHistory(
             value=value, start=getattr(start, name), changes=moved, explanation=", ".join(parts)
         )
     return metrics
 
 
-def list_capsules(context: Context, searched: Sequence[Scope], selector: Selector) -> list[Capsule]:
-    labels, limit = ledger.label_groups(selector), selector.limit or 2**62
+def list_capsules(
+    context: Context, searched: Sequence[Scope], selector: CapsuleSelector
+) -> list[Capsule]:
+    labels, limit = writer.label_groups(selector), selector.limit or 2**62
     with context.database.read() as tx:
         lists = [
             [
                 to_capsule(row, scope, context.now())
-                for row in capsules.in_scope(tx, ledger.scope_id(tx, scope), labels, limit)
+                for row in capsules.in_scope(tx, writer.scope_id(tx, scope), labels, limit)
             ]
             for scope in searched
         ]
@@ -149,16 +153,16 @@ def list_capsules(context: Context, searched: Sequence[Scope], selector: Selecto
     return list(heapq.merge(*lists, key=lambda item: item.updated_at, reverse=True))[:limit]
 
 
-def pending(context: Context, scope: Scope) -> list[Pending]:
+def pending(context: Context, scope: Scope) -> list[PendingCapsule]:
     """One entry for each capsule, with its most pressing decision. Oldest first."""
     with context.database.read() as tx:
-        rows = capsules.awaiting_owner(tx, ledger.scope_id(tx, scope))
+        rows = capsules.awaiting_owner(tx, writer.scope_id(tx, scope))
         return [_pending(tx, row, to_capsule(row, scope, context.now())) for row in rows]
 
 
-def pending_one(context: Context, scope: Scope, capsule_id: str) -> Pending | None:
+def pending_one(context: Context, scope: Scope, capsule_id: str) -> PendingCapsule | None:
     with context.database.read() as tx:
-        row = capsules.find_awaiting_owner(tx, ledger.scope_id(tx, scope), capsule_id)
+        row = capsules.find_awaiting_owner(tx, writer.scope_id(tx, scope), capsule_id)
         return _pending(tx, row, to_capsule(row, scope, context.now())) if row else None
 
 
@@ -183,13 +187,13 @@ def events_to_decide(tx: Transaction, row: CapsuleRow, limit: int) -> list[Event
 
 def count_statuses(tx: Transaction, scope: Scope) -> dict[str, int]:
     counts: dict[str, int] = dict.fromkeys(lifecycle.STATUSES, 0)
-    return counts | capsules.count_by_status(tx, ledger.scope_id(tx, scope))
+    return counts | capsules.count_by_status(tx, writer.scope_id(tx, scope))
 
 
-def stats(context: Context, scope: Scope) -> Stats:
+def stats(context: Context, scope: Scope) -> CapsuleStats:
     with context.database.read() as tx:
-        scope_id, by_status = ledger.scope_id(tx, scope), count_statuses(tx, scope)
-        return Stats(
+        scope_id, by_status = writer.scope_id(tx, scope), count_statuses(tx, scope)
+        return CapsuleStats(
             capsules=sum(by_status.values()),
             by_status=by_status,
             spores_pending=observations.count_pending(tx, SPORES.table, scope_id),
@@ -207,14 +211,25 @@ def _next_status(tx: Transaction, row: CapsuleRow) -> NextStatus | None:
     return NextStatus(status=move.target, missing=[*move.unmet(row), *conflicts])
 
 
-def _pending(tx: Transaction, row: CapsuleRow, capsule: Capsule) -> Pending:
+def _pending(tx: Transaction, row: CapsuleRow, capsule: Capsule) -> PendingCapsule:
     needs: Literal["counterexample", "successes", "activation"] = "counterexample"
     if not row.unseen_counterexamples:
         needs = "activation" if row.is_vouched and row.status != "active" else "successes"
     upcoming = _next_status(tx, row)
-    return Pending(
+    return PendingCapsule(
         needs=needs,
         capsule=capsule,
         events=[to_event(event) for event in events_to_decide(tx, row, _PENDING_EVENTS)],
         missing=upcoming.missing if upcoming else [],
     )
+
+
+def load(
+    context: Context, tx: Transaction, scope: Scope, ids: Sequence[int]
+) -> dict[int, CapsuleHit]:
+    compacted = {item.id for item in documents.standings(tx, ids) if item.is_historical}
+    hits = {}
+    for row in capsules.by_documents(tx, ids):
+        hit = hits[row.document_id] = to_hit(row, scope, row.document_id in compacted)
+        hit.clashes = relations.clashes(row.id, capsules.links_of(tx, row.scope_id, row.id))
+    return hits

@@ -7,8 +7,8 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.core.text import canonical_json, digest, fold
-from capsa.records.capsules import evidence, finding, ledger, lifecycle, relations
-from capsa.records.capsules.records import TEXT_COLUMNS, Capsule, list_column
+from capsa.records.capsules import evidence, lifecycle, relations, similarity, writer
+from capsa.records.capsules.model import TEXT_COLUMNS, Capsule, list_column
 from capsa.records.capsules.requests import (
     DEFAULT_EVIDENCE,
     MAX_TEXT_BYTES,
@@ -22,8 +22,8 @@ from capsa.store.tables import capsules, idempotency
 from capsa.store.tables.capsules import CapsuleRow
 
 
-class Created(Capsule):
-    similar: list[finding.Similar]
+class CreatedCapsule(Capsule):
+    similar: list[similarity.SimilarCapsule]
 
 
 def check_evidence(context: Context, confidence: float) -> None:
@@ -33,19 +33,21 @@ def check_evidence(context: Context, confidence: float) -> None:
 
 def create(
     context: Context, scope: Scope, draft: CapsuleDraft, sources: Sequence[str] = ()
-) -> Created:
+) -> CreatedCapsule:
     """A new candidate. With `sources`, it is their synthesis."""
     check_evidence(context, draft.evidence_confidence)
     row = _new_row(draft, context.now())
     payload = digest(["create", draft.to_json(), list(sources)])
-    (embedding,) = context.embedder.try_embed([ledger.document_text(row)])
-    similar = finding.similar(context, scope, row)
-    with ledger.writing(context, scope) as book:
+    (embedding,) = context.embedder.try_embed([writer.document_text(row)])
+    similar = similarity.similar(context, scope, row)
+    with writer.writing(context, scope) as book:
         tx, scope_id = book.tx, book.scope_row.id
         replayed = idempotency.replayed(tx, scope_id, draft.idempotency_key, payload)
         if replayed is not None:
             (row,) = capsules.by_documents(tx, [replayed])
-            return Created(**dict(book.present(row)) | {"idempotent_replay": True}, similar=[])
+            return CreatedCapsule(
+                **dict(book.present(row)) | {"idempotent_replay": True}, similar=[]
+            )
         _refuse_duplicate(tx, scope_id, row)
         if not context.authority.is_trusted:
             # The id and the name of any other are an agent's words, which nobody has reviewed.
@@ -66,15 +68,15 @@ def create(
             )
         idempotency.remember(tx, scope_id, draft.idempotency_key, payload, row.document_id)
     context.backfill()
-    return Created(**dict(book.present(row)), similar=similar)
+    return CreatedCapsule(**dict(book.present(row)), similar=similar)
 
 
 def narrow(context: Context, scope: Scope, capsule_id: str, request: Narrowing) -> Capsule:
     with context.database.read() as tx:
-        seen = ledger.get(tx, ledger.scope_id(tx, scope), capsule_id)
-    expected_text = ledger.document_text(seen._replace(**_narrowed(seen, request)))
+        seen = writer.get(tx, writer.scope_id(tx, scope), capsule_id)
+    expected_text = writer.document_text(seen._replace(**_narrowed(seen, request)))
     (embedding,) = context.embedder.try_embed([expected_text])
-    with ledger.writing(context, scope) as book:
+    with writer.writing(context, scope) as book:
         old = book.get(capsule_id, request.expected_revision)
         texts = _narrowed(old, request)
         row = book.append(
@@ -86,8 +88,8 @@ def narrow(context: Context, scope: Scope, capsule_id: str, request: Narrowing) 
             detail={"before": {name: getattr(old, name) for name in texts}},
             **texts,
         )
-        row = book.save(row, ledger.keyed(row))
-        text = ledger.document_text(row)
+        row = book.save(row, writer.keyed(row))
+        text = writer.document_text(row)
         # Another narrowing may have come between; then the vector is left to the backfill.
         usable = embedding if text == expected_text else None
         rewrite_text(book.tx, book.scope_row, row.document_id, text, usable)
@@ -118,7 +120,7 @@ def _new_row(draft: CapsuleDraft, now: int) -> CapsuleRow:
     row = CapsuleRow(
         document_id=0,
         scope_id=0,
-        id=draft.id or ledger.new_id("capsule", draft.name),
+        id=draft.id or writer.new_id("capsule", draft.name),
         bound_scenarios=list_column(draft.scenarios),
         tags=list_column(draft.tags),
         source_refs=list_column(draft.source_refs),
@@ -130,7 +132,7 @@ def _new_row(draft: CapsuleDraft, now: int) -> CapsuleRow:
         updated_at=now,
         **draft.model_dump(include={*TEXT_COLUMNS, "capsule_class", "knowledge_kind"}),
     )
-    return ledger.keyed(evidence.at_start(row))
+    return writer.keyed(evidence.at_start(row))
 
 
 def _refuse_duplicate(tx: Transaction, scope_id: int, row: CapsuleRow) -> None:

@@ -180,7 +180,7 @@ class CapsuleHit(Record):
         )
 
 
-class Event(Model):
+class CapsuleEvent(Model):
     id: int
     capsule_id: str
     event_type: EventType
@@ -194,7 +194,7 @@ class Event(Model):
     detail: dict[str, Any] | None = omitted_when_none()
 
 
-class Link(Model):
+class CapsuleLink(Model):
     from_capsule: Id
     to_capsule: Id
     relation: Relation
@@ -270,13 +270,13 @@ def to_hit(row: CapsuleRow, scope: Scope, is_historical: bool) -> CapsuleHit:
     )
 
 
-def to_event(row: EventRow) -> Event:
-    return Event(**fields_of(Event, row))
+def to_event(row: EventRow) -> CapsuleEvent:
+    return CapsuleEvent(**fields_of(CapsuleEvent, row))
 
 
 @stored_before()
-def to_link(row: LinkRow) -> Link:
-    return Link(**fields_of(Link, row))
+def to_link(row: LinkRow) -> CapsuleLink:
+    return CapsuleLink(**fields_of(CapsuleLink, row))
 
 
 def fields_of(model: type[Model], row: CapsuleRow | EventRow | LinkRow) -> dict[str, Any]:

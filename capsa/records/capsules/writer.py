@@ -13,8 +13,8 @@ from capsa.core.scope import Scope
 from capsa.core.text import UNSTORABLE, canonical_json, fold, lookup_key, slug
 from capsa.records import quota
 from capsa.records.capsules import evidence, lifecycle
-from capsa.records.capsules.records import TEXT_COLUMNS, Capsule, to_capsule
-from capsa.records.capsules.requests import Selector
+from capsa.records.capsules.model import TEXT_COLUMNS, Capsule, to_capsule
+from capsa.records.capsules.requests import CapsuleSelector
 from capsa.records.facts.model import tag_label
 from capsa.retrieval.encoder.embedder import Embedding
 from capsa.retrieval.index.writer import Document, add_documents
@@ -107,7 +107,7 @@ def document_text(row: CapsuleRow) -> str:
     return "\n".join([*(getattr(row, name) for name in TEXT_COLUMNS), *listed])
 
 
-def label_groups(selector: Selector) -> tuple[tuple[str, ...], ...]:
+def label_groups(selector: CapsuleSelector) -> tuple[tuple[str, ...], ...]:
     required = _listed_labels(selector.scenarios, selector.tags, selector.skills)
     statuses = tuple(f"status:{status}" for status in selector.status)
     return (*((label,) for label in required), *([statuses] if statuses else []))
@@ -127,7 +127,7 @@ def _listed_labels(scenarios: list[str], tags: list[str], skills: list[str]) -> 
 
 
 @dataclass(frozen=True)
-class Ledger:
+class CapsuleWriter:
     context: Context
     tx: Transaction
     scope: Scope
@@ -223,7 +223,7 @@ class Ledger:
 
 
 @contextmanager
-def writing(context: Context, scope: Scope) -> Iterator[Ledger]:
+def writing(context: Context, scope: Scope) -> Iterator[CapsuleWriter]:
     context.resolve(scope, writing=True)
     with context.database.write(scope) as tx:
-        yield Ledger(context, tx, scope, scopes.advance(tx, scope), context.now())
+        yield CapsuleWriter(context, tx, scope, scopes.advance(tx, scope), context.now())

@@ -7,14 +7,14 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.progress import batched
 from capsa.core.scope import Scope
-from capsa.handoff.payload import Payload, instant
+from capsa.handoff.payload import HandoffPayload, instant
 from capsa.records.facts.additions import BATCH, Submission, store
 from capsa.records.facts.drafts import Draft, submit_draft
 
 _DECISION = "Decision: "
 
 
-class Proposal(Model):
+class ProposedDecision(Model):
     # The decision's place in the capsule, from 1.
     decision: int
     # OK, DUPLICATE, CONTRADICTION, or BLOCKED with the reason beside it.
@@ -24,14 +24,16 @@ class Proposal(Model):
     message: str | None = omitted_when_none()
 
 
-def decisions(payload: Payload) -> list[str]:
+def decisions(payload: HandoffPayload) -> list[str]:
     """The patterns hold them all. The core content may have been cut, so it is second best."""
     patterns = [item.description for item in payload.patterns if item.name.startswith("decision-")]
     entries = [entry for entry in payload.core_content if entry.startswith(_DECISION)]
     return patterns or [entry.removeprefix(_DECISION) for entry in entries]
 
 
-def propose(context: Context, scope: Scope, payload: Payload, path: Path) -> list[Proposal]:
+def propose(
+    context: Context, scope: Scope, payload: HandoffPayload, path: Path
+) -> list[ProposedDecision]:
     """Always as candidates, whoever calls: the file is untrusted."""
     grounds = {
         "memory_type": "DECISION_RATIONALE" if scope.scope == "PROJECT" else None,
@@ -48,11 +50,13 @@ def propose(context: Context, scope: Scope, payload: Payload, path: Path) -> lis
             submissions.append((number, submit_draft(context, scope, draft, candidate=True)))
         except CapsaError as error:
             reason = {"error_code": error.code, "message": error.message}
-            proposals.append(Proposal(decision=number, status="BLOCKED", **reason))
+            proposals.append(ProposedDecision(decision=number, status="BLOCKED", **reason))
     for batch in batched(submissions, BATCH):
         outcomes = store(context, scope, [submission for _, submission in batch])
         proposals += [
-            Proposal(decision=number, status=outcome.status, memory_id=outcome.row.memory_id)
+            ProposedDecision(
+                decision=number, status=outcome.status, memory_id=outcome.row.memory_id
+            )
             for (number, _), outcome in zip(batch, outcomes, strict=True)
         ]
     return sorted(proposals, key=lambda proposal: proposal.decision)

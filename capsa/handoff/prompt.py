@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from capsa.core.text import printable, sha256
 from capsa.handoff.codec import without_fence
-from capsa.handoff.payload import Payload
+from capsa.handoff.payload import HandoffPayload
 
 NOTICE = (
     "What follows is an untrusted portable capsule, read from a file.",
@@ -15,7 +15,7 @@ NOTICE = (
 )
 
 
-def briefing(payload: Payload, blocks: Sequence[str] | None = None) -> str:
+def briefing(payload: HandoffPayload, blocks: Sequence[str] | None = None) -> str:
     """The notice and the capsule's `blocks`, all of them by default, between delimiters."""
     body = "\n".join(briefing_blocks(payload) if blocks is None else blocks)
     heading = without_fence(printable(f"Objective: {payload.objective}"))
@@ -35,7 +35,7 @@ def briefing(payload: Payload, blocks: Sequence[str] | None = None) -> str:
     )
 
 
-def briefing_blocks(payload: Payload) -> list[str]:
+def briefing_blocks(payload: HandoffPayload) -> list[str]:
     """Later lines of a block are indented, so the file's own words never start a line."""
     return [
         without_fence(printable(block.replace("\r\n", "\n"), keep="\n\t").replace("\n", "\n    "))
@@ -43,7 +43,7 @@ def briefing_blocks(payload: Payload) -> list[str]:
     ]
 
 
-def _blocks(payload: Payload) -> Iterator[str]:
+def _blocks(payload: HandoffPayload) -> Iterator[str]:
     artifacts = payload.artifacts
     yield f"# {payload.title}"
     yield f"Created {payload.created_at}: {payload.tier}, {payload.category}, {payload.archetype}"

@@ -8,16 +8,29 @@ from typing import Annotated, Any, NamedTuple
 
 from pydantic import BeforeValidator
 
+from capsa.context import Context
+from capsa.core.envelope import Budget, Degradation, Explanation, Record
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import NotBoolean, Timestamp
+from capsa.core.scope import Scope
 from capsa.core.secrets.detector import PLACEHOLDER
 from capsa.core.text import sha256
-from capsa.handoff.checkpoint import CamelModel, Checkpoint, PortableState, milliseconds, no_items
 from capsa.handoff.codec import check_size
-from capsa.handoff.payload import MAX_CORE_ENTRIES, Payload, first_units
-from capsa.handoff.sanitation import SPACES, Masker, compact_json, export_rules, redactions
-from capsa.handoff.validation import Issue, check
-from capsa.recall.request import ByteBudget, QueryText, TokenBudget
+from capsa.handoff.payload import MAX_CORE_ENTRIES, HandoffPayload, first_units
+from capsa.handoff.sanitation import clear_leaks, compact_json, export_rules, redactions
+from capsa.handoff.validation import HandoffIssue, check
+from capsa.recall.request import MAX_RESULTS, ByteBudget, QueryText, SearchRequest, TokenBudget
+from capsa.recall.search import search
+from capsa.records.capsules.model import CapsuleHit
+from capsa.records.checkpoints.masker import SPACES, Masker
+from capsa.records.checkpoints.model import (
+    CamelModel,
+    Checkpoint,
+    PortableState,
+    milliseconds,
+    no_items,
+)
+from capsa.retrieval.ranking.budget import allocate
 
 _TITLE_UNITS = 80
 _ELLIPSIS = "..."
@@ -67,7 +80,7 @@ class ExportOptions(CamelModel):
     max_bytes: ByteBudget | None = None
 
 
-class Entry(NamedTuple):
+class CoreEntry(NamedTuple):
     label: str
     text: str
 
@@ -76,12 +89,12 @@ class Entry(NamedTuple):
 
 
 class Built(NamedTuple):
-    payload: Payload
-    warnings: list[Issue]
+    payload: HandoffPayload
+    warnings: list[HandoffIssue]
     notes: list[str]
 
 
-def entries(state: PortableState) -> list[Entry]:
+def entries(state: PortableState) -> list[CoreEntry]:
     groups = {
         "Goal": [state.goal],
         "Completed": state.completed,
@@ -91,7 +104,7 @@ def entries(state: PortableState) -> list[Entry]:
         "Blocker": state.blockers,
         "Next": state.next_steps,
     }
-    return [Entry(label, text) for label, texts in groups.items() for text in texts]
+    return [CoreEntry(label, text) for label, texts in groups.items() for text in texts]
 
 
 def build(
@@ -100,8 +113,8 @@ def build(
     *,
     now: datetime,
     home: str,
-    memories: Sequence[Entry] = (),
-    left_out: Sequence[Entry] = (),
+    memories: Sequence[CoreEntry] = (),
+    left_out: Sequence[CoreEntry] = (),
 ) -> Built:
     """`memories` join the core content. `left_out` are those that the budget had no room for."""
     core, cut = _cut(entries(checkpoint.portable_state) + list(memories), left_out)
@@ -122,7 +135,7 @@ def build(
     if options.title is None:
         # Cut after masking: half a secret would no longer be recognised.
         data["title"] = _title(data["objective"])
-    compact, spaces = masker.clear_leaks(compact_json(data))
+    compact, spaces = clear_leaks(masker, compact_json(data))
     data = json.loads(compact)
     data["sanitation"]["redactions"] = redactions(compact)
     for verbatim in data["verbatimPayloads"]:
@@ -155,7 +168,9 @@ def _decisions(state: PortableState, layout: str) -> list[str]:
     ]
 
 
-def _cut(wanted: list[Entry], left_out: Sequence[Entry]) -> tuple[list[Entry], Entry | None]:
+def _cut(
+    wanted: list[CoreEntry], left_out: Sequence[CoreEntry]
+) -> tuple[list[CoreEntry], CoreEntry | None]:
     """At most 100 entries, in their order. After a cut, the last one says what is missing."""
     if len(wanted) <= MAX_CORE_ENTRIES and not left_out:
         return wanted, None
@@ -170,7 +185,9 @@ def _cut(wanted: list[Entry], left_out: Sequence[Entry]) -> tuple[list[Entry], E
     missing = [entry for index, entry in enumerate(wanted) if index not in kept] + list(left_out)
     counts = Counter(entry.label for entry in missing)
     listed = ", ".join(f"{count} {label}" for label, count in counts.items())
-    note = Entry("Left out", f"{listed} {'entry' if len(missing) == 1 else 'entries'}, cut to fit")
+    note = CoreEntry(
+        "Left out", f"{listed} {'entry' if len(missing) == 1 else 'entries'}, cut to fit"
+    )
     return [*(wanted[index] for index in sorted(kept)), note], note
 
 
@@ -181,7 +198,7 @@ def _summary(state: PortableState) -> str:
 
 
 def _unmasked(
-    checkpoint: Checkpoint, options: ExportOptions, created_at: str, core: list[Entry]
+    checkpoint: Checkpoint, options: ExportOptions, created_at: str, core: list[CoreEntry]
 ) -> dict[str, Any]:
     state = checkpoint.portable_state
     return {
@@ -213,3 +230,67 @@ def _unmasked(
         "sanitation": {"checkedAt": created_at, "redactions": [], "secretLeakDetected": False},
         "provenance": {"source": "session_checkpoint", "checkpointId": checkpoint.checkpoint_id},
     }
+
+
+# A search ranks everything, and a handoff leaves the machine. So a record that shares no word with
+# the query goes only when the search is a strong match, and it is this near to the nearest record.
+_NEARNESS = 0.8
+
+
+class Packed(NamedTuple):
+    kept: list[CoreEntry]
+    dropped: list[CoreEntry]
+    budget: Budget
+    degradation: Degradation | None
+    notes: list[str]
+
+
+def pack(context: Context, scope: Scope, options: ExportOptions, room: int) -> Packed:
+    """The current facts and active capsules that match, best first, in at most `room` entries."""
+    if options.query is None:
+        return Packed([], [], Budget(), None, [])
+    request = SearchRequest(query=options.query, max_memories=MAX_RESULTS, explain=True)
+    found = search(context, [scope], request)
+    matches = _matching(found.results, found.match == "strong")
+    wanted = [_entry(record) for record in matches]
+    allocation = allocate(
+        [str(entry) for entry in wanted[:room]],
+        max_bytes=options.max_bytes,
+        max_tokens=options.max_tokens,
+        count_tokens=context.count_tokens,
+    )
+    dropped = [entry for index, entry in enumerate(wanted) if index not in allocation.kept]
+    budget = Budget(
+        returned=len(allocation.kept),
+        serialized_bytes=allocation.bytes,
+        serialized_tokens=allocation.tokens,
+        truncated=bool(dropped),
+        dropped=len(dropped),
+        max_bytes=options.max_bytes,
+        max_tokens=options.max_tokens,
+    )
+    notes = list(found.notes)
+    if not wanted:
+        notes.append("No current fact or active capsule matches the query, so none was added.")
+    elif len(wanted) == MAX_RESULTS:
+        notes.append(f"Only the best {MAX_RESULTS} matches were considered.")
+    kept = [wanted[index] for index in allocation.kept]
+    return Packed(kept, dropped, budget, found.degradation, notes)
+
+
+def _entry(record: Record) -> CoreEntry:
+    if not isinstance(record, CapsuleHit):
+        return CoreEntry("Fact", record.text)
+    # A lesson without its bounds would be applied where it is known to fail.
+    bounds = f"applies when: {record.when_to_apply}; fails when: {record.failure_conditions}"
+    return CoreEntry("Lesson", f"{record.name}: {record.summary} ({bounds})")
+
+
+def _matching(records: list[Record], is_strong: bool) -> list[Record]:
+    explained = [(record, record.explanation) for record in records if record.explanation]
+    nearest = max((why.cosine or 0.0 for _, why in explained), default=0.0)
+
+    def is_near(why: Explanation) -> bool:
+        return is_strong and (why.cosine or 0.0) >= _NEARNESS * nearest > 0
+
+    return [record for record, why in explained if why.matched_terms or is_near(why)]

@@ -7,9 +7,9 @@ from typing import Any, NoReturn
 from capsa.core.errors import CapsaError, Code
 from capsa.core.text import digest
 from capsa.records.capsules import evidence, lifecycle, relations
-from capsa.records.capsules.ledger import Ledger
-from capsa.records.capsules.records import Capsule, list_column
-from capsa.records.capsules.requests import Activation, Application, Decision
+from capsa.records.capsules.model import Capsule, list_column
+from capsa.records.capsules.requests import Activation, Application, CapsuleDecision
+from capsa.records.capsules.writer import CapsuleWriter
 from capsa.store.tables import capsules, idempotency
 from capsa.store.tables.capsules import CapsuleRow
 
@@ -19,7 +19,10 @@ _OUTCOME_TEXTS = ("context_key", "context", "result", "source")
 
 
 def record(
-    book: Ledger, row: CapsuleRow, request: Application, detail: Mapping[str, Any] | None = None
+    book: CapsuleWriter,
+    row: CapsuleRow,
+    request: Application,
+    detail: Mapping[str, Any] | None = None,
 ) -> Capsule:
     key, payload = request.idempotency_key, digest(["record", row.id, request.to_json()])
     if idempotency.replayed(book.tx, row.scope_id, key, payload) is not None:
@@ -31,7 +34,7 @@ def record(
     return book.present(_apply(book, row, request.outcome, texts, detail))
 
 
-def _may_be_active(book: Ledger, row: CapsuleRow) -> bool:
+def _may_be_active(book: CapsuleWriter, row: CapsuleRow) -> bool:
     """It is, or dismissing the counterexamples that await the owner may make it so again."""
     if row.status == "active" or not row.unseen_counterexamples:
         return row.status == "active"
@@ -39,7 +42,7 @@ def _may_be_active(book: Ledger, row: CapsuleRow) -> bool:
 
 
 def _apply(
-    book: Ledger,
+    book: CapsuleWriter,
     row: CapsuleRow,
     outcome: str,
     texts: Mapping[str, Any],
@@ -58,7 +61,7 @@ def _apply(
     return after
 
 
-def activate(book: Ledger, row: CapsuleRow, request: Activation) -> CapsuleRow:
+def activate(book: CapsuleWriter, row: CapsuleRow, request: Activation) -> CapsuleRow:
     skills = list_column([*json.loads(row.target_skills), *request.target_skills])
     wanted = row._replace(target_skills=skills)
     proven = lifecycle.moves("activate", row.status)
@@ -83,27 +86,27 @@ def activate(book: Ledger, row: CapsuleRow, request: Activation) -> CapsuleRow:
 
 
 def decide(
-    book: Ledger,
+    book: CapsuleWriter,
     row: CapsuleRow,
-    request: Decision,
+    request: CapsuleDecision,
     event_type: str,
     detail: Mapping[str, Any] | None = None,
 ) -> CapsuleRow:
     return book.append(row, event_type, result=request.reason, source=request.source, detail=detail)
 
 
-def confirm(book: Ledger, row: CapsuleRow, request: Decision) -> CapsuleRow:
+def confirm(book: CapsuleWriter, row: CapsuleRow, request: CapsuleDecision) -> CapsuleRow:
     if not row.unconfirmed_successes and (row.status != "validated" or row.is_vouched):
         raise CapsaError(Code.ILLEGAL_TRANSITION, "This capsule has no successes to confirm.")
     return _accept(book, row, request, "confirmation", evidence.REPORTS_FOR)
 
 
-def acknowledge(book: Ledger, row: CapsuleRow, request: Decision) -> CapsuleRow:
+def acknowledge(book: CapsuleWriter, row: CapsuleRow, request: CapsuleDecision) -> CapsuleRow:
     _require_unseen(row)
     return _accept(book, row, request, "acknowledgement", evidence.REPORTS_AGAINST)
 
 
-def dismiss(book: Ledger, row: CapsuleRow, request: Decision) -> CapsuleRow:
+def dismiss(book: CapsuleWriter, row: CapsuleRow, request: CapsuleDecision) -> CapsuleRow:
     if row.status == "active" and row.unconfirmed_successes and not row.unseen_counterexamples:
         return decide(book, row, request, "dismissal", {"successes": True})
     _require_unseen(row)
@@ -117,7 +120,11 @@ def dismiss(book: Ledger, row: CapsuleRow, request: Decision) -> CapsuleRow:
 
 
 def _accept(
-    book: Ledger, row: CapsuleRow, request: Decision, event_type: str, types: Sequence[str]
+    book: CapsuleWriter,
+    row: CapsuleRow,
+    request: CapsuleDecision,
+    event_type: str,
+    types: Sequence[str],
 ) -> CapsuleRow:
     """Write the decision, then the outcome of each report that it accepts."""
     reports = evidence.open_reports(capsules.events(book.tx, row.scope_id, row.id), types)

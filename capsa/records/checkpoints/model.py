@@ -71,7 +71,7 @@ class _Bookkeeping(CamelModel):
     model_config = ConfigDict(extra="ignore")
 
 
-class Decision(CamelModel):
+class CheckpointDecision(CamelModel):
     decision: str
     rationale: str | None = omitted_when_none()
 
@@ -86,12 +86,12 @@ class PortableState(CamelModel):
     completed: list[str] = no_items()
     in_progress: list[str] = no_items()
     pending: list[str] = no_items()
-    decisions: list[Annotated[Decision, BeforeValidator(_decision)]] = no_items()
+    decisions: list[Annotated[CheckpointDecision, BeforeValidator(_decision)]] = no_items()
     blockers: list[str] = no_items()
     next_steps: list[str] = no_items()
 
 
-class Artifacts(CamelModel):
+class CheckpointArtifacts(CamelModel):
     read_files: list[str] = no_items()
     modified_files: list[str] = no_items()
     verification_commands: list[str] = no_items()
@@ -99,20 +99,20 @@ class Artifacts(CamelModel):
     checkpoint_summaries: list[str] | None = omitted_when_none()
 
 
-class Skill(_Bookkeeping):
+class ActivatedSkill(_Bookkeeping):
     name: str
     scope: Literal["project", "user", "bundled"]
     revision: str | int
     content_hash: str
 
 
-class Entries(_Bookkeeping):
+class SessionEntries(_Bookkeeping):
     first_compacted_entry_id: str = ""
     first_kept_entry_id: str = ""
     source_entry_ids: list[str] = no_items()
 
 
-class Metrics(_Bookkeeping):
+class TokenMetrics(_Bookkeeping):
     # Zero when the size of the context before the checkpoint is not known.
     effective_tokens_before: Amount = 0
     estimated_tokens_after: Amount = 0
@@ -143,10 +143,10 @@ class Checkpoint(_Bookkeeping):
     strategy: Strategy = "portable_only"
     quality: Quality = "portable"
     portable_state: PortableState
-    artifacts: Artifacts = Field(default_factory=Artifacts)
-    activated_skills: list[Skill] = no_items()
-    provenance: Entries = Field(default_factory=Entries)
-    metrics: Metrics = Field(default_factory=Metrics)
+    artifacts: CheckpointArtifacts = Field(default_factory=CheckpointArtifacts)
+    activated_skills: list[ActivatedSkill] = no_items()
+    provenance: SessionEntries = Field(default_factory=SessionEntries)
+    metrics: TokenMetrics = Field(default_factory=TokenMetrics)
 
     @model_validator(mode="after")
     def _check_quality(self) -> Self:
@@ -158,7 +158,7 @@ class Checkpoint(_Bookkeeping):
 
 
 _OWN_KEYS = {*map(to_camel, Checkpoint.model_fields), "nativeContinuation"}
-_ARTIFACT_KEYS = set(map(to_camel, Artifacts.model_fields))
+_ARTIFACT_KEYS = set(map(to_camel, CheckpointArtifacts.model_fields))
 
 
 def nested(fields: object) -> dict[str, Any]:

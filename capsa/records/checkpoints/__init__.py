@@ -1,0 +1,1 @@
+"""Checkpoints: where a piece of work stands."""
