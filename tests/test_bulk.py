@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from capsa.records.facts import additions
-from capsa.transfer import importing
+from capsa.transfer import importer
 from tests.admin.support import on_disk
 from tests.support import SHOP, refused, texts
 
@@ -15,7 +15,7 @@ LINES = [f"Service {number} listens on port {8000 + number}" for number in range
 
 @pytest.fixture(autouse=True)
 def small_batches(monkeypatch):
-    for module in (additions, importing):
+    for module in (additions, importer):
         monkeypatch.setattr(module, "BATCH", 10)
 
 

@@ -215,7 +215,7 @@ def test_a_long_lived_server_runs_again_after_a_failure(db, monkeypatch):
         done.set()
         return compact(*arguments, **options)
 
-    monkeypatch.setattr("capsa.compaction.runs.compact", fail_once)
+    monkeypatch.setattr("capsa.compaction.job.compact", fail_once)
     with capsa.open(db) as memory:
         with memory.compacting_every(timedelta(milliseconds=300)):
             assert done.wait(60)

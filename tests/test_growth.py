@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from capsa.admin import forgetting
+from capsa.admin import forget
 from capsa.records.capsules import similarity
 from capsa.records.facts import recheck
 from capsa.store.sqlite.transaction import SqliteTransaction
@@ -112,7 +112,7 @@ def test_a_backup_is_read_only_until_it_is_found_to_hold_a_record(memory, rows_r
     def preview():
         return memory.forget(scope=SHOP, dry_run=True)
 
-    monkeypatch.setattr(forgetting, "MAX_LIST", 5)
+    monkeypatch.setattr(forget, "MAX_LIST", 5)
     memory.add_many([f"Service {n} is down" for n in range(50)], scope=SHOP)
     without_backup = rows_read(preview)
     path = memory.backup().path

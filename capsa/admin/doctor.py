@@ -10,8 +10,8 @@ from typing import Literal, get_args
 
 from pydantic import Field, computed_field
 
-from capsa.admin import agreement
-from capsa.admin.forgetting import ForgetReport, clear_bytes
+from capsa.admin import consistency
+from capsa.admin.forget import ForgetReport, clear_bytes
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model, omitted_when_none
@@ -85,7 +85,7 @@ def report_damage(store: Location, problems: Iterable[str]) -> DoctorReport:
     return DoctorReport(store=str(store), checked=["file"], faults=faults, notes=[note])
 
 
-def _examine(context: Context) -> tuple[DoctorReport, agreement.Disagreements | None]:
+def _examine(context: Context) -> tuple[DoctorReport, consistency.Disagreements | None]:
     database = context.database
     if problems := database.damage():
         return report_damage(database.location, (f"Damaged: {line}." for line in problems)), None
@@ -102,7 +102,7 @@ def _examine(context: Context) -> tuple[DoctorReport, agreement.Disagreements | 
             ), None
         report.records = checks.count_records(tx)
         try:
-            found = agreement.compare(tx, context.progress)
+            found = consistency.compare(tx, context.progress)
             report.faults += _record_faults(tx, found)
         except ValueError:
             # SQLite keeps no checksums, so it passes a value that is spoilt within its cell.
@@ -111,7 +111,7 @@ def _examine(context: Context) -> tuple[DoctorReport, agreement.Disagreements | 
     return report, found
 
 
-def _record_faults(tx: Transaction, found: agreement.Disagreements) -> Iterator[Fault]:
+def _record_faults(tx: Transaction, found: consistency.Disagreements) -> Iterator[Fault]:
     by_record: list[tuple[Check, list[int], str]] = [
         ("terms", found.terms, "its keyword entry is missing or wrong"),
         ("labels", found.labels, "its type, tags or state are indexed wrongly"),
@@ -158,14 +158,14 @@ def _check_model(context: Context, report: DoctorReport) -> None:
         report.faults.append(Fault(check="model", message=error.message, repairable=False))
 
 
-def _repair(context: Context, failed: set[Check], found: agreement.Disagreements) -> list[str]:
+def _repair(context: Context, failed: set[Check], found: consistency.Disagreements) -> list[str]:
     database, embedder = context.database, context.embedder
     for path in _exposed(database.location):
         with suppress(OSError):
             path.chmod(0o600)
     if found.need_rebuilding:
         with database.write() as tx:
-            agreement.rebuild(tx, found)
+            consistency.rebuild(tx, found)
     notes = clear_bytes(context, ForgetReport()).notes
     try:
         if "model" in failed:

@@ -15,9 +15,9 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.text import collapse
 
 if TYPE_CHECKING:
-    from capsa.admin.copies import BackupList, BackupReport, RestoreReport
+    from capsa.admin.backup import BackupList, BackupReport, RestoreReport
     from capsa.admin.doctor import DoctorReport
-    from capsa.admin.forgetting import ForgetReport
+    from capsa.admin.forget import ForgetReport
     from capsa.core.locations import Location
 
 commands = Commands()
@@ -95,7 +95,7 @@ def backup(
     listing: Annotated[bool, typer.Option("--list", help="Only list the backups.")] = False,
 ) -> None:
     """Write a verified copy of the store. Agents can go on writing meanwhile."""
-    from capsa.admin.copies import file_to_copy, list_backups
+    from capsa.admin.backup import file_to_copy, list_backups
 
     def describe(report: "BackupReport") -> None:
         say(f"Backed up {_counted(report.records)} to {report.path}")
@@ -124,14 +124,14 @@ def restore(
     run: Invocation, path: Annotated[Path, typer.Argument(metavar="PATH", help="A backup.")]
 ) -> None:
     """Put a backup in the store's place. The replaced store is kept."""
-    from capsa.admin import copies
+    from capsa.admin.backup import restore as restore_backup
 
     def describe(report: "RestoreReport") -> None:
         say(f"Restored {_counted(report.records)} into {report.store}")
         if report.previous:
             say(f"The replaced store is kept as {report.previous}")
 
-    run.emit(copies.restore(_store(run), path), describe)
+    run.emit(restore_backup(_store(run), path), describe)
 
 
 @commands.add(scoped=False)

@@ -11,7 +11,7 @@ from capsa.cli.invocation import Commands, Invocation
 from capsa.cli.output import plural, say, table, warn
 
 if TYPE_CHECKING:
-    from capsa.transfer.exporting import ExportReport
+    from capsa.transfer.export import ExportReport
     from capsa.transfer.report import ImportReport
 
 commands = Commands()

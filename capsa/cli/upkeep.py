@@ -12,7 +12,7 @@ from capsa.core.errors import CapsaError, Code
 
 if TYPE_CHECKING:
     from capsa.compaction.job import CompactionReport
-    from capsa.compaction.reindexing import ReindexReport
+    from capsa.compaction.reindex import ReindexReport
     from capsa.compaction.schedule import ScheduleReport
 
 commands = Commands()

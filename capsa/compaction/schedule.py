@@ -23,7 +23,7 @@ _NATIVE = {"darwin": ("launchd", "cron"), "win32": ("schtasks",)}
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
-class Job(Model):
+class ScheduledJob(Model):
     scheduler: str
     place: str
     # None if the job was edited beyond recognition.
@@ -37,7 +37,7 @@ class ScheduleReport(Model):
     status: str = "OK"
     store: str
     # The jobs that were installed, found or removed.
-    jobs: list[Job]
+    jobs: list[ScheduledJob]
 
 
 class Schedule:
@@ -110,7 +110,7 @@ class Schedule:
             "`capsa serve --compact-every 24h`.",
         )
 
-    def _installed(self, leaving_out: str = "") -> Iterator[tuple[Scheduler, Job]]:
+    def _installed(self, leaving_out: str = "") -> Iterator[tuple[Scheduler, ScheduledJob]]:
         for name, kind in SCHEDULERS.items():
             if name == leaving_out or not shutil.which(kind.program):
                 continue
@@ -125,13 +125,13 @@ class Schedule:
             if definition:
                 yield scheduler, _job(scheduler, definition, is_active=scheduler.is_active())
 
-    def _report(self, jobs: list[Job]) -> ScheduleReport:
+    def _report(self, jobs: list[ScheduledJob]) -> ScheduleReport:
         return ScheduleReport(store=self._store, jobs=jobs)
 
 
-def _job(scheduler: Scheduler, definition: str, *, is_active: bool) -> Job:
+def _job(scheduler: Scheduler, definition: str, *, is_active: bool) -> ScheduledJob:
     settings = dict(re.findall(r"--(if-due|older-than)=(\w+)", definition))
-    return Job(
+    return ScheduledJob(
         scheduler=scheduler.name,
         place=scheduler.place(),
         every=settings.get("if-due"),

@@ -8,8 +8,7 @@ from capsa.eval.labelled import LabelledSet, Passage, Question, objects_of, quer
 from capsa.memory import Memory
 from capsa.records.facts.model import is_current
 from capsa.records.facts.watch_list import stale_documents
-from capsa.store.tables import scopes
-from capsa.transfer.fact_records import fact_rows
+from capsa.store.tables import facts, scopes
 
 _EXPECTED_KEYS = ("expected", "expected_ids", "ids", "relevant")
 
@@ -45,6 +44,6 @@ def _current_records(memory: Memory, scope: Scope) -> list[Passage]:
         stale = stale_documents(memory.context, tx, scope, known)
         return [
             Passage(row.memory_id, row.text)
-            for row in fact_rows(tx, known.id)
+            for row in facts.in_scope(tx, known.id)
             if is_current(row) and row.document_id not in stale
         ]

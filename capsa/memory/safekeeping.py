@@ -10,9 +10,9 @@ from capsa.core.scope import Scope
 from capsa.memory.base import Methods, StrPath
 
 if TYPE_CHECKING:
-    from capsa.admin.copies import BackupList, BackupReport, RestoreReport
+    from capsa.admin.backup import BackupList, BackupReport, RestoreReport
     from capsa.admin.doctor import DoctorReport
-    from capsa.admin.forgetting import ForgetReport
+    from capsa.admin.forget import ForgetReport
 
 
 class SafekeepingMethods(Methods):
@@ -33,10 +33,10 @@ class SafekeepingMethods(Methods):
         A scope alone means all of it; an empty list of ids means nothing. Pass a dry run's report
         as `expected` to erase exactly what it showed. Check the report's `status`.
         """
-        from capsa.admin.forgetting import forget
-        from capsa.admin.selection import Selector
+        from capsa.admin.forget import forget
+        from capsa.admin.selection import Criteria
 
-        selector = Selector.parse(
+        criteria = Criteria.parse(
             {
                 "ids": [ids] if isinstance(ids, str) else ids,
                 "scope": scope,
@@ -46,37 +46,37 @@ class SafekeepingMethods(Methods):
                 "with_replacements": with_replacements,
             }
         )
-        return forget(self.context, selector, dry_run=dry_run, expected=expected)
+        return forget(self.context, criteria, dry_run=dry_run, expected=expected)
 
     def finish_forgetting(self) -> "ForgetReport":
         """Complete an erasure that was interrupted, or that reported INCOMPLETE."""
-        from capsa.admin.forgetting import ForgetReport, finish
+        from capsa.admin.forget import ForgetReport, finish
 
         self.context.authority.require_owner("forget")
         return finish(self.context, ForgetReport())
 
     def delete_backups(self, report: "ForgetReport") -> "ForgetReport":
         """Delete the backups that `forget` found to hold the text. Returns the updated report."""
-        from capsa.admin.forgetting import delete_backups
+        from capsa.admin.forget import delete_backups
 
         return delete_backups(self.context, report)
 
     def backup(self, path: StrPath | None = None, *, overwrite: bool = False) -> "BackupReport":
         """Write a verified copy, by default into the folder beside the store. Writers carry on."""
-        from capsa.admin.copies import backup
+        from capsa.admin.backup import backup
 
         return backup(self.context, None if path is None else Path(path), overwrite=overwrite)
 
     def backups(self) -> "BackupList":
         """The store's backups that still exist, oldest first."""
-        from capsa.admin.copies import list_backups
+        from capsa.admin.backup import list_backups
 
         self.context.require_upkeep("list the backups of", None)
         return list_backups(self.context.database.location)
 
     def restore(self, path: StrPath) -> "RestoreReport":
         """Put a backup in the store's place. The replaced store is kept as another backup."""
-        from capsa.admin.copies import restore
+        from capsa.admin.backup import restore
 
         self.context.require_upkeep("restore", None)
         return restore(self.context.database.location, Path(path))

@@ -10,7 +10,7 @@ from capsa.core.scope import Scope
 from capsa.memory.base import Methods, StrPath
 
 if TYPE_CHECKING:
-    from capsa.transfer.exporting import ExportFormat, ExportReport
+    from capsa.transfer.export import ExportFormat, ExportReport
     from capsa.transfer.items import DateOrder
     from capsa.transfer.report import ImportReport
 
@@ -29,7 +29,7 @@ class TransferMethods(Methods):
 
         The records of an export or of another store keep their own ids, states and scopes.
         """
-        from capsa.transfer.importing import import_files
+        from capsa.transfer.importer import import_files
         from capsa.transfer.items import Hints
 
         files = [expanded(path) for path in paths]
@@ -52,7 +52,7 @@ class TransferMethods(Methods):
         Markdown and CSV hold what is in use, and with `history` the rest too. A file that git
         would add to a repository gets other projects' records only with `scope` or `all_scopes`.
         """
-        from capsa.transfer.exporting import check_exposure, export, export_to_file
+        from capsa.transfer.export import check_exposure, export, export_to_file
 
         if target and not scope and not all_scopes:
             check_exposure(self.context, target)

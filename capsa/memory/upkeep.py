@@ -12,7 +12,7 @@ from capsa.memory.base import Methods
 
 if TYPE_CHECKING:
     from capsa.compaction.job import CompactionReport
-    from capsa.compaction.reindexing import ReindexReport
+    from capsa.compaction.reindex import ReindexReport
     from capsa.compaction.schedule import Schedule
     from capsa.retrieval.encoder.models import Encoder
 
@@ -26,8 +26,7 @@ class UpkeepMethods(Methods):
         dry_run: bool = False,
     ) -> "CompactionReport":
         """Move records out of use for `older_than` to HISTORICAL; by default in every scope."""
-        from capsa.compaction.job import compact
-        from capsa.compaction.runs import run_now
+        from capsa.compaction.job import compact, run_now
 
         self.context.require_upkeep("compact", scope)
         if dry_run:
@@ -38,7 +37,7 @@ class UpkeepMethods(Methods):
         self, every: str | timedelta, *, older_than: str | timedelta = "30d"
     ) -> "CompactionReport | None":
         """Compact the whole store. None if some process has within `every`, or is at it now."""
-        from capsa.compaction.runs import run_if_due
+        from capsa.compaction.job import run_if_due
 
         self.context.require_upkeep("compact", None)
         # Nobody watches a scheduled run, and on Windows it has no console to draw on.
@@ -52,7 +51,7 @@ class UpkeepMethods(Methods):
 
         Leaving the block stops a run after its current batch; the next run goes on from there.
         """
-        from capsa.compaction.runs import in_background
+        from capsa.compaction.job import in_background
 
         self.context.require_upkeep("compact", None)
         return in_background(self.context, parse_duration(every), parse_duration(older_than))
@@ -73,7 +72,7 @@ class UpkeepMethods(Methods):
         history: bool = False,
     ) -> "ReindexReport":
         """Fill in missing vectors, after switching to `model` if one is given. A rerun resumes."""
-        from capsa.compaction.reindexing import reindex
+        from capsa.compaction.reindex import reindex
 
         self.context.require_upkeep("reindex", scope)
         return reindex(self.context, scope, model, history=history)

@@ -11,11 +11,10 @@ from capsa.core.fields import stored_before
 from capsa.core.scope import Scope
 from capsa.core.text import printable
 from capsa.store.backend import Transaction
-from capsa.transfer.capsule_records import CapsulePart, CapsuleRestorer, dump_capsules
-from capsa.transfer.checkpoint_records import CheckpointRecord, CheckpointRestorer, dump_checkpoints
-from capsa.transfer.fact_records import FactRecord, dump_facts
-from capsa.transfer.fact_restoring import FactRestorer
-from capsa.transfer.items import Item, Reading, Verdict, Whole, attempt, invalid
+from capsa.transfer.capsules import CapsulePart, CapsuleRestorer, dump_capsules
+from capsa.transfer.checkpoints import CheckpointRecord, CheckpointRestorer, dump_checkpoints
+from capsa.transfer.facts import FactRecord, FactRestorer, dump_facts
+from capsa.transfer.items import Item, Reading, StoredRecord, Verdict, attempt, invalid
 from capsa.transfer.readers.json_values import Value
 
 FORMAT_NAME = "capsa-export"
@@ -28,8 +27,8 @@ _ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False, default=da
 Restorer = Callable[[Scope, Sequence[Any], bool], Iterable[Verdict]]
 
 
-class Kind(NamedTuple):
-    model: type[Whole]
+class Section(NamedTuple):
+    model: type[StoredRecord]
     # The values of `record` that the model takes.
     names: tuple[str, ...]
     dump: Callable[[Transaction, int, Scope], Iterator[dict[str, object]]]
@@ -39,9 +38,11 @@ class Kind(NamedTuple):
 
 
 KINDS = (
-    Kind(FactRecord, ("fact",), dump_facts, FactRestorer),
-    Kind(CapsulePart, ("capsule", "link", "spore", "case"), dump_capsules, CapsuleRestorer, False),
-    Kind(CheckpointRecord, ("checkpoint",), dump_checkpoints, CheckpointRestorer),
+    Section(FactRecord, ("fact",), dump_facts, FactRestorer),
+    Section(
+        CapsulePart, ("capsule", "link", "spore", "case"), dump_capsules, CapsuleRestorer, False
+    ),
+    Section(CheckpointRecord, ("checkpoint",), dump_checkpoints, CheckpointRestorer),
 )
 
 
@@ -79,7 +80,7 @@ def read_archive(values: Iterable[Value]) -> Reading:
 
 
 @stored_before()
-def _record(data: Any) -> Whole:
+def _record(data: Any) -> StoredRecord:
     if isinstance(data, CapsaError):
         raise data
     name = data.get("record") if isinstance(data, dict) and data.get("scope") else None

@@ -13,7 +13,7 @@ from capsa.records.facts import revisions
 from capsa.records.facts.drafts import ImportMethod
 from capsa.records.facts.model import CANDIDATE, CURRENT, Decision
 from capsa.retrieval.index.writer import stored_embeddings, text_key
-from capsa.store.tables import facts, review, scopes, transfer
+from capsa.store.tables import documents, facts, review, scopes
 from capsa.store.tables.facts import FactRow
 
 FROM_NOTES: ImportMethod = "import-notes"
@@ -46,7 +46,7 @@ class Notes:
     def _sources(self) -> list[tuple[str, str]]:
         with self._context.database.read() as tx:
             known = scopes.find(tx, self._scope)
-            return sorted(transfer.latest_sources(tx, known.id, FROM_NOTES)) if known else []
+            return sorted(facts.latest_sources(tx, known.id, FROM_NOTES)) if known else []
 
 
 def set_aside(
@@ -58,7 +58,7 @@ def set_aside(
     """
     with context.database.read() as tx:
         known = scopes.find(tx, scope)
-        ids = transfer.retired_with_text(tx, known.id, set(map(text_key, texts))) if known else []
+        ids = documents.retired_with_text(tx, known.id, set(map(text_key, texts))) if known else []
         latest = {row.memory_id: row for row in sorted(facts.by_documents(tx, ids))}
         decided = set()
         for row in latest.values():

@@ -26,7 +26,7 @@ class Hints(Model):
     date_order: DateOrder | None = None
 
 
-class Whole(Model):
+class StoredRecord(Model):
     """A record that is stored as it stands, with its id and state."""
 
     # What it is, such as a fact or a capsule.
@@ -39,7 +39,7 @@ class Item(NamedTuple):
     # For a database, the row's number in `table`.
     line: int
     # The fields of a draft, a record that is kept whole, or why there is neither.
-    content: dict[str, Any] | Whole | CapsaError
+    content: dict[str, Any] | StoredRecord | CapsaError
     table: str | None = None
     # What a row says of its draft: where it belongs, whose it is, and that it is not in use yet.
     scope: Scope | None = None
@@ -60,7 +60,7 @@ def invalid(message: str) -> CapsaError:
     return CapsaError(Code.INVALID_FILE, message)
 
 
-def attempt(build: Callable[..., Whole], *arguments: Any) -> Whole | CapsaError:
+def attempt(build: Callable[..., StoredRecord], *arguments: Any) -> StoredRecord | CapsaError:
     try:
         return build(*arguments)
     except CapsaError as error:

@@ -7,12 +7,12 @@ from pydantic import Field
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.scope import Scope
-from capsa.transfer.items import Item, Verdict, Whole
+from capsa.transfer.items import Item, StoredRecord, Verdict
 
 PREVIEW_ITEMS = 20
 
 
-class Refusal(Model):
+class RefusedItem(Model):
     file: str
     # For a database, the row's number in `table`.
     line: int
@@ -21,13 +21,13 @@ class Refusal(Model):
     message: str
 
 
-class FileSummary(Model):
+class ImportedFile(Model):
     file: str
     format: str
     items: int
 
 
-class Preview(Model):
+class PreviewFact(Model):
     source: str
     text: str
 
@@ -38,10 +38,10 @@ class ImportReport(Model):
     scope: Scope
     dry_run: bool
     approved: bool
-    files: list[FileSummary] = Field(default_factory=list)
+    files: list[ImportedFile] = Field(default_factory=list)
     stored: int = 0
     duplicates: int = 0
-    refused: list[Refusal] = Field(default_factory=list)
+    refused: list[RefusedItem] = Field(default_factory=list)
     # Records left out because a scope was named and theirs is another.
     other_scopes: int = 0
     # Of those stored, the ones held as candidates because a current fact says otherwise.
@@ -57,19 +57,21 @@ class ImportReport(Model):
     retired: list[str] = Field(default_factory=list)
     outdated: list[str] = Field(default_factory=list)
     # In a dry run, the first facts that would be stored.
-    preview: list[Preview] = Field(default_factory=list)
+    preview: list[PreviewFact] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
 
     def count(self, path: Path, item: Item, verdict: Verdict, scope: Scope | None = None) -> None:
         if isinstance(verdict, CapsaError):
             where = {"file": str(path), "line": item.line, "table": item.table}
-            self.refused.append(Refusal(**where, error_code=verdict.code, message=verdict.message))
+            self.refused.append(
+                RefusedItem(**where, error_code=verdict.code, message=verdict.message)
+            )
         elif verdict == "duplicate":
             self.duplicates += 1
         else:
             self.stored += 1
             self.contradictions += verdict == "contradiction"
-            if isinstance(item.content, Whole):
+            if isinstance(item.content, StoredRecord):
                 counts = self.restored.setdefault(str(scope), {})
                 counts[item.content.record] = counts.get(item.content.record, 0) + 1
             else:

@@ -18,8 +18,7 @@ from capsa.records.facts.sources import file_name
 from capsa.store.tables.facts import FactRow
 from capsa.transfer import earlier
 from capsa.transfer.items import Item, Reading, Verdict
-from capsa.transfer.people import person_tag
-from capsa.transfer.report import PREVIEW_ITEMS, ImportReport, Preview
+from capsa.transfer.report import PREVIEW_ITEMS, ImportReport, PreviewFact
 
 _MAX_LABEL_BYTES = 240
 
@@ -147,8 +146,6 @@ class StatementImport:
         fields: dict[str, Any] = {**item.content, "imported": self.method}
         if "source" not in fields:
             fields |= {"source": f"{self.label}:{item.line}", "watch": self.is_watched}
-        if item.person:
-            fields["tags"] = [*fields.get("tags", ()), person_tag(item.person)]
         draft = Draft.parse(fields)
         # An edit enters as a candidate, and is then accepted in place of what it rewords.
         candidate = not self.report.approved or item.needs_review or fold(draft.text) in self.edits
@@ -167,7 +164,7 @@ class StatementImport:
                 return "duplicate"
             self.seen.add(key)
             if outcome.is_written and len(report.preview) < PREVIEW_ITEMS:
-                report.preview.append(Preview(source=outcome.row.source_ref, text=draft.text))
+                report.preview.append(PreviewFact(source=outcome.row.source_ref, text=draft.text))
         if outcome.status == "CONTRADICTION":
             return "contradiction"
         if (

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 from collections.abc import Iterable, Iterator
 from itertools import groupby
@@ -15,9 +16,7 @@ from capsa.records.capsules.model import Capsule, standing, to_capsule
 from capsa.records.facts.lookup import present
 from capsa.records.facts.model import LIVE_STATES
 from capsa.store.backend import Transaction
-from capsa.store.tables import capsules
-from capsa.transfer import spreadsheet
-from capsa.transfer.fact_records import fact_rows
+from capsa.store.tables import capsules, facts
 
 MARKDOWN_MARK = "<!-- Capsa export -->"
 # Its headings tell an export whose mark an editor has dropped.
@@ -30,7 +29,7 @@ _CODE_OR_MARKUP = re.compile(
 )
 
 
-class Entry(NamedTuple):
+class ViewRow(NamedTuple):
     """Its fields are `spreadsheet.COLUMNS`."""
 
     id: str
@@ -46,12 +45,12 @@ class Entry(NamedTuple):
 
 def entries(
     context: Context, tx: Transaction, scope_id: int, scope: Scope, history: bool
-) -> Iterator[Entry]:
-    for row in fact_rows(tx, scope_id):
+) -> Iterator[ViewRow]:
+    for row in facts.in_scope(tx, scope_id):
         (fact,) = present(context, scope, [row])
         state = fact.lifecycle_state
         if history or state in LIVE_STATES:
-            yield Entry(
+            yield ViewRow(
                 id=fact.id,
                 kind="fact",
                 scope=str(scope),
@@ -67,7 +66,7 @@ def entries(
     ):
         if history or capsule.status in lifecycle.LIVE:
             lesson = (f"{label}: {text}" for label, text in _lesson(capsule).items() if text)
-            yield Entry(
+            yield ViewRow(
                 id=capsule.id,
                 kind="capsule",
                 scope=str(scope),
@@ -92,18 +91,18 @@ def _lesson(capsule: Capsule) -> dict[str, str]:
 
 def csv_line(cells: Iterable[str]) -> str:
     line = io.StringIO()
-    guarded = (spreadsheet.guard(printable(cell)) for cell in cells)
+    guarded = (guard(printable(cell)) for cell in cells)
     csv.writer(line, quoting=csv.QUOTE_ALL).writerow(guarded)
     return line.getvalue()
 
 
-def csv_records(found: Iterable[Entry]) -> Iterator[tuple[str, str]]:
+def csv_records(found: Iterable[ViewRow]) -> Iterator[tuple[str, str]]:
     for entry in found:
-        cells = entry._asdict() | {"tags": spreadsheet.joined(entry.tags)}
-        yield entry.kind, csv_line(cells[name] for name in spreadsheet.COLUMNS)
+        cells = entry._asdict() | {"tags": joined(entry.tags)}
+        yield entry.kind, csv_line(cells[name] for name in COLUMNS)
 
 
-def markdown_records(found: Iterable[Entry]) -> Iterator[tuple[str, str]]:
+def markdown_records(found: Iterable[ViewRow]) -> Iterator[tuple[str, str]]:
     ordered = sorted(found, key=lambda e: (e.kind != "fact", e.kind, e.state != "current", e.state))
     heading = f"\n## {_escaped(ordered[0].scope)}\n" if ordered else ""
     for (kind, state), group in groupby(ordered, key=lambda entry: (entry.kind, entry.state)):
@@ -118,3 +117,24 @@ def markdown_records(found: Iterable[Entry]) -> Iterator[tuple[str, str]]:
 def _escaped(text: str) -> str:
     """Code spans stay. Nothing else can become a link, an image, HTML or a heading."""
     return _CODE_OR_MARKUP.sub(lambda m: m[1] or f"\\{m[0]}", printable(collapse(text)))
+
+
+COLUMNS = ("id", "kind", "scope", "state", "text", "type", "tags", "source", "date")
+
+# Also after a semicolon, which is where a spreadsheet in many locales starts the next cell.
+_CELL_START = r"((?:^|[;\t\r\n]) *)"
+_TRIGGER = r"(?=[=+\-@＝＋－＠'\t\r])"
+
+
+def guard(cell: str) -> str:
+    return re.sub(_CELL_START + _TRIGGER, r"\1'", cell)
+
+
+def unguard(cell: str) -> str:
+    return re.sub(f"{_CELL_START}'{_TRIGGER}", r"\1", cell)
+
+
+def joined(tags: list[str]) -> str:
+    """With commas, unless that would read back as other tags."""
+    is_plain = not any(re.search(r"""[,;|\[\]"']""", tag) for tag in tags)
+    return ", ".join(tags) if is_plain else json.dumps(tags, ensure_ascii=False)

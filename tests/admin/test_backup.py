@@ -9,7 +9,7 @@ import pytest
 
 import capsa
 from capsa import Authority, Scope
-from capsa.admin.copies import restore
+from capsa.admin.backup import restore
 from capsa.store import migrations
 from capsa.store.sqlite import backups
 from tests.admin.support import DAMAGE, contents, each_damage, sql

@@ -50,7 +50,7 @@ def populate(memory, scope):
     save_checkpoint(memory.context, scope, {"goal": "a goal"})
     memory.add("a fact", scope=scope, idempotency_key="fact")
     with (
-        patch("capsa.retrieval.reindex._put_in_use", side_effect=KeyboardInterrupt),
+        patch("capsa.retrieval.index.writer._put_in_use", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
     ):
         memory.reindex(model=WordEncoder("unfinished"))

@@ -33,7 +33,7 @@ def small_batches():
     with (
         patch("capsa.retrieval.encoder.embedder.load_encoder", lambda name, *_: WordEncoder(name)),
         patch("capsa.retrieval.encoder.embedder.DEFAULT_MODEL", "words"),
-        patch("capsa.transfer.importing.BATCH", 4),
+        patch("capsa.transfer.importer.BATCH", 4),
         patch("capsa.retrieval.index.writer.BATCH", 8),
         patch("capsa.compaction.job._BATCH", 3),
     ):

@@ -25,8 +25,8 @@ from capsa.retrieval.ranking.budget import estimate_tokens
 from capsa.retrieval.text.analyzer import document_terms, query_terms
 from capsa.retrieval.text.passages import split_passages
 from capsa.retrieval.text.periods import named_period
+from capsa.transfer.formats import MAX_FILE_BYTES, read_file
 from capsa.transfer.items import Hints
-from capsa.transfer.recognition import MAX_FILE_BYTES, read_file
 from tests.capsules.support import LESSON, active, make
 from tests.reliability import sized
 from tests.reliability.odd_values import TERMINAL, TEXTS, VALUES, nested, places, replaced, some

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import pytest
 
 import capsa
-from capsa.admin.copies import restore
+from capsa.admin.backup import restore
 from tests.reliability.formats import files_of
 from tests.reliability.processes import Remote
 from tests.reliability.test_forks import Child, stored

@@ -9,7 +9,7 @@ from pathlib import Path
 import apsw
 import pytest
 
-from capsa.admin.copies import restore
+from capsa.admin.backup import restore
 from capsa.core.locations import locate_store
 from capsa.store import migrations
 from capsa.store.sqlite import backups

@@ -11,7 +11,7 @@ from markdown_it import MarkdownIt
 
 import capsa
 from capsa.core.authority import Authority
-from capsa.transfer import spreadsheet
+from capsa.transfer import views
 from tests.support import CAPSA, SHOP, refused, texts
 
 OTHER = capsa.Scope.project("other")
@@ -95,7 +95,7 @@ def contents(memory):
 
 
 def test_export_then_import_gives_an_equal_store(filled, second, tmp_path, monkeypatch):
-    monkeypatch.setattr("capsa.transfer.importing.BATCH", 3)
+    monkeypatch.setattr("capsa.transfer.importer.BATCH", 3)
     written = filled.export("all.jsonl")
 
     preview = second.import_files("all.jsonl", dry_run=True)
@@ -249,7 +249,7 @@ def test_a_redirected_export_is_guarded_too(repository, memory):
 
 @given(st.text("=+-@';\t a"))
 def test_the_formula_guard_is_reversible(cell):
-    assert spreadsheet.unguard(spreadsheet.guard(cell)) == cell
+    assert views.unguard(views.guard(cell)) == cell
 
 
 def test_markdown_shows_text_as_text(memory):

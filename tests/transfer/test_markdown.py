@@ -1,7 +1,7 @@
 import pytest
 
 import capsa
-from capsa.store.tables import transfer
+from capsa.store.tables import facts
 from tests.support import SHOP, refused, texts
 
 NOTES = """\
@@ -225,7 +225,7 @@ def test_many_files_of_notes_share_one_pass_over_the_scope(memory, tmp_path, mon
     for file in files:
         file.write_text(f"- The rules for {file.stem} are in the wiki")
     memory.import_files(*files, scope=SHOP)
-    passes, sources = [], transfer.latest_sources
-    monkeypatch.setattr(transfer, "latest_sources", lambda *a: passes.append(a) or sources(*a))
+    passes, sources = [], facts.latest_sources
+    monkeypatch.setattr(facts, "latest_sources", lambda *a: passes.append(a) or sources(*a))
     assert memory.import_files(*files, scope=SHOP).duplicates == 3
     assert len(passes) == 1

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 
 import capsa
-from capsa.transfer import recognition
+from capsa.transfer import formats
 from capsa.transfer.readers.dates import parse_date
 from tests.support import SHARED, SHOP, needs_shared, refused, texts
 
@@ -51,7 +51,7 @@ def test_no_part_of_a_long_or_multiline_secret_is_stored(take, stored):
 
 
 def test_an_interrupted_import_resumes(db, encoder, tmp_path, monkeypatch):
-    monkeypatch.setattr("capsa.transfer.importing.BATCH", 4)
+    monkeypatch.setattr("capsa.transfer.importer.BATCH", 4)
     (tmp_path / "a.txt").write_text("".join(f"Fact {n}\n" for n in range(10)))
 
     def interrupt(task, done, total):
@@ -166,7 +166,7 @@ def test_a_column_can_be_named_and_commas_in_a_lone_column_are_text(take, stored
 def test_an_unreadable_file_stops_the_import_first(
     memory, stored, tmp_path, monkeypatch, name, content
 ):
-    monkeypatch.setattr(recognition, "MAX_FILE_BYTES", 200_000)
+    monkeypatch.setattr(formats, "MAX_FILE_BYTES", 200_000)
     (tmp_path / "good.txt").write_text("A fact\n")
     (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
     with refused("INVALID_FILE") as raised:

@@ -177,3 +177,11 @@ def remove_labels(tx: Transaction, scope_id: int, labels: Iterable[tuple[str, in
         "DELETE FROM labels WHERE scope_id = ? AND label = ? AND document_id = ?",
         ((scope_id, label, document_id) for label, document_id in labels),
     )
+
+
+def retired_with_text(tx: Transaction, scope_id: int, text_keys: Iterable[int]) -> list[int]:
+    sql = (
+        "SELECT id FROM documents WHERE scope_id = ? AND retired_at IS NOT NULL "
+        "AND text_key {in_list}"
+    )
+    return [document_id for (document_id,) in tx.rows_in(sql, text_keys, scope_id)]

@@ -1,9 +1,10 @@
 """Fact rows: one per revision."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from capsa.store.backend import Transaction, insertion
+from capsa.core.progress import batched
+from capsa.store.backend import MAX_LIST, Transaction, insertion
 
 
 class FactRow(NamedTuple):
@@ -180,3 +181,24 @@ def watched(tx: Transaction, scope_id: int) -> list[Watch]:
         (scope_id,),
     )
     return [Watch(*row) for row in sorted(rows)]
+
+
+def in_scope(tx: Transaction, scope_id: int) -> Iterator[FactRow]:
+    """Every revision, in the order of writing, read a batch at a time."""
+    ids = tx.rows(f"SELECT document_id FROM facts WHERE {IN_STORED_ORDER}", (scope_id,))
+    for batch in batched(sorted(document_id for (document_id,) in ids), MAX_LIST):
+        yield from sorted(by_documents(tx, batch))
+
+
+def of_memories(tx: Transaction, memory_ids: Iterable[str]) -> list[FactRow]:
+    """Every revision of these facts, in any scope."""
+    return [FactRow(*r) for r in tx.rows_in(_SELECT + " WHERE f.memory_id {in_list}", memory_ids)]
+
+
+def latest_sources(tx: Transaction, scope_id: int, method: str) -> list[tuple[str, str]]:
+    """The source and memory id of each unsuperseded revision that came in this way."""
+    return tx.rows(
+        f"SELECT source_ref, memory_id FROM facts WHERE {IN_STORED_ORDER} "
+        "AND superseded_at IS NULL AND extraction_method = ?",
+        (scope_id, method),
+    )

@@ -1,5 +1,7 @@
 """Idempotency keys: what a key was first used for, in each scope."""
 
+from collections.abc import Iterable
+
 from capsa.core.errors import CapsaError, Code
 from capsa.store.backend import Transaction, insertion
 
@@ -31,3 +33,20 @@ def conflict() -> CapsaError:
         Code.IDEMPOTENCY_CONFLICT,
         "idempotency_key: already used for a different request in this scope; use a new key.",
     )
+
+
+def by_document(tx: Transaction, scope_id: int) -> dict[int, dict[str, str]]:
+    """For each document, the keys that wrote it, with their payloads' digests."""
+    keys: dict[int, dict[str, str]] = {}
+    for document_id, key, payload_digest in tx.rows(
+        "SELECT document_id, key, payload_digest FROM idempotency_keys WHERE scope_id = ? "
+        "ORDER BY key",
+        (scope_id,),
+    ):
+        keys.setdefault(document_id, {})[key] = payload_digest
+    return keys
+
+
+def restore(tx: Transaction, scope_id: int, keys: Iterable[tuple[str, str, int]]) -> None:
+    """Save (key, payload digest, document id) triples. A key in use keeps its first meaning."""
+    tx.run_many(f"{INSERT} ON CONFLICT DO NOTHING", ((scope_id, *key) for key in keys))

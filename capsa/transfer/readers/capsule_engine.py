@@ -8,7 +8,7 @@ from capsa.core.errors import CapsaError
 from capsa.records.capsules.bundles import DumpedEvent
 from capsa.records.capsules.model import LIST_COLUMNS
 from capsa.store.sqlite.foreign import Tables
-from capsa.transfer.capsule_records import CapsulePart
+from capsa.transfer.capsules import CapsulePart
 from capsa.transfer.items import Item, Reading, attempt, invalid
 
 _EVENTS = "capsule_events"

@@ -8,7 +8,7 @@ from capsa.core.text import digest
 from capsa.records.facts.grounds import complete_grounds
 from capsa.records.facts.model import CANDIDATE, CURRENT, subject_of
 from capsa.store.sqlite.foreign import Tables
-from capsa.transfer.fact_records import FactRecord
+from capsa.transfer.facts import FactRecord
 from capsa.transfer.items import Item, Reading, attempt, invalid
 
 TABLES = ("adapter_records", "adapter_meta")

@@ -1,7 +1,7 @@
 """The checkpoints of a SOBA session log. The conversation around them is not memory."""
 
 from capsa.core.errors import CapsaError
-from capsa.transfer.checkpoint_records import CheckpointRecord
+from capsa.transfer.checkpoints import CheckpointRecord
 from capsa.transfer.items import Item, Reading, invalid
 from capsa.transfer.readers.json_values import Value, first_object
 

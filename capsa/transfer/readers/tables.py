@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from capsa.transfer import spreadsheet
+from capsa.transfer import views
 from capsa.transfer.items import Hints, Reading, invalid
 from capsa.transfer.readers.columns import NAMES, Row, field_of, read_rows
 
@@ -95,7 +95,7 @@ def _row(line: int, cells: list[str], names: list[str]) -> Row:
     plain = [name.strip().casefold() for name in names]
     if not _OWN_COLUMNS.issubset(plain):
         return Row(line, {n or "(unnamed)": cell for n, cell in zip(names, cells, strict=False)})
-    own = dict(zip(plain, map(spreadsheet.unguard, cells), strict=False))
+    own = dict(zip(plain, map(views.unguard, cells), strict=False))
     if own.get("kind", "").strip().casefold() == "capsule":
         return Row(line, invalid("is not a fact; only the JSON Lines export carries it whole."))
     return Row(line, {n or "(unnamed)": cell for n, cell in own.items() if n not in ("id", "kind")})

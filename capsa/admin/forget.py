@@ -7,7 +7,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from capsa.admin.selection import Reason, Selected, Selector, select
+from capsa.admin.selection import Criteria, Reason, Selected, select
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model
@@ -24,11 +24,11 @@ from capsa.store.tables import checks, erasure, facts, scopes
 from capsa.store.tables.erasure import Key
 
 # How long the last step waits for readers of the old pages.
-PATIENCE_SECONDS = 5.0
+READER_TIMEOUT_SECONDS = 5.0
 _NAMED = 10
 
 
-class Forgotten(Model):
+class ForgottenRecord(Model):
     kind: str
     id: str
     scope: Scope
@@ -45,7 +45,7 @@ class ForgetReport(Model):
     dry_run: bool = False
     # None when ids were looked up in every scope.
     scope: Scope | None = None
-    records: list[Forgotten] = Field(default_factory=list)
+    records: list[ForgottenRecord] = Field(default_factory=list)
     # Capsa's own backups that hold one of the records.
     backups: list[Path] = Field(default_factory=list)
     backups_deleted: list[Path] = Field(default_factory=list)
@@ -53,14 +53,14 @@ class ForgetReport(Model):
 
 
 def forget(
-    context: Context, selector: Selector, *, dry_run: bool, expected: ForgetReport | None
+    context: Context, criteria: Criteria, *, dry_run: bool, expected: ForgetReport | None
 ) -> ForgetReport:
     context.authority.require_owner("forget")
-    if selector.scope or selector.ids is None:
-        selector = selector.model_copy(update={"scope": context.resolve(selector.scope)})
+    if criteria.scope or criteria.ids is None:
+        criteria = criteria.model_copy(update={"scope": context.resolve(criteria.scope)})
     database = context.database
     with database.read() if dry_run else database.write() as tx:
-        selected, notes = select(context, tx, selector)
+        selected, notes = select(context, tx, criteria)
         records = [_describe(key, entry) for key, entry in selected.items()]
         if expected is not None and records != expected.records:
             raise CapsaError(
@@ -68,13 +68,13 @@ def forget(
                 "The records have changed since the preview, so nothing was erased. Run it again.",
             )
         notes += [
-            *_left_in_project(context, tx, selector),
+            *_left_in_project(context, tx, criteria),
             *_twins(context, tx, selected),
             *_successors(tx, selected),
         ]
         if selected and not dry_run:
             _erase(database, tx, selected)
-    report = ForgetReport(dry_run=dry_run, scope=selector.scope, records=records, notes=notes)
+    report = ForgetReport(dry_run=dry_run, scope=criteria.scope, records=records, notes=notes)
     if not dry_run:
         clear_bytes(context, report)
     if selected and (remains := database.erasure_limits()):
@@ -95,7 +95,7 @@ def clear_bytes(context: Context, report: ForgetReport) -> ForgetReport:
     """Remove the bytes of every erasure so far. A failure is reported, since the rows are gone."""
     context.progress("Clearing the file", 0, None)
     try:
-        if context.database.finish_erasure(PATIENCE_SECONDS):
+        if context.database.finish_erasure(READER_TIMEOUT_SECONDS):
             return report
         cause = "Another process is still reading an older state of the store."
     except CapsaError as error:
@@ -141,9 +141,9 @@ def _erase(database: Database, tx: Transaction, selected: dict[Key, Selected]) -
         settle_contradictions(tx, scope_id, subject_keys)
 
 
-def _describe(key: Key, entry: Selected) -> Forgotten:
+def _describe(key: Key, entry: Selected) -> ForgottenRecord:
     latest = entry.versions[-1]
-    return Forgotten(
+    return ForgottenRecord(
         kind=key.kind,
         id=key.id,
         scope=entry.scope,
@@ -186,10 +186,10 @@ def _named(ids: list[str]) -> str:
     return ", ".join(ids[:_NAMED]) + more
 
 
-def _left_in_project(context: Context, tx: Transaction, selector: Selector) -> list[str]:
+def _left_in_project(context: Context, tx: Transaction, criteria: Criteria) -> list[str]:
     """Forgetting a project's scope leaves its workflows, worktrees and agents. Say so."""
-    scope = selector.scope
-    if selector.ids is not None or scope is None or not scope.project_id:
+    scope = criteria.scope
+    if criteria.ids is not None or scope is None or not scope.project_id:
         return []
     others = [
         str(other)

@@ -17,14 +17,14 @@ from capsa.core.worktree import WorkTree, find_worktree
 from capsa.store.sqlite.connections import LOG_SUFFIXES, beside
 from capsa.store.sqlite.foreign import SQLITE_MAGIC
 from capsa.store.tables import scopes
-from capsa.transfer import archive, spreadsheet, views
+from capsa.transfer import archive, views
 
 ExportFormat = Literal["jsonl", "markdown", "csv"]
 _BY_SUFFIX: dict[str, ExportFormat] = {".md": "markdown", ".markdown": "markdown", ".csv": "csv"}
 _OPENINGS = {
     "jsonl": archive.line_of(archive.HEADER),
     "markdown": f"{views.MARKDOWN_MARK}\n# Memory\n",
-    "csv": views.csv_line(spreadsheet.COLUMNS),
+    "csv": views.csv_line(views.COLUMNS),
 }
 _PROGRESS_STEP = 1000
 

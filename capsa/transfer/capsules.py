@@ -15,11 +15,11 @@ from capsa.records.capsules.bundles import CapsuleBundle, DumpedCapsule, DumpedE
 from capsa.records.capsules.model import CapsuleLink, CaseCard, Spore
 from capsa.retrieval.index.writer import drop_vectors
 from capsa.store.backend import Transaction
-from capsa.store.tables import capsules, documents, transfer
-from capsa.transfer.items import Verdict, Whole, invalid
+from capsa.store.tables import capsules, documents, idempotency
+from capsa.transfer.items import StoredRecord, Verdict, invalid
 
 
-class CapsulePart(Whole):
+class CapsulePart(StoredRecord):
     """`record` names the one of `capsule`, `link`, `spore` and `case` that it holds."""
 
     record: Literal["capsule", "link", "spore", "case"]
@@ -62,7 +62,7 @@ def dump_capsules(tx: Transaction, scope_id: int, scope: Scope) -> Iterator[dict
         events[event.capsule_id].append(_fields(event))
     document_of = {row.id: row.document_id for row in capsules.in_scope(tx, scope_id)}
     compacted = {s.id for s in documents.standings(tx, document_of.values()) if s.is_historical}
-    keys = transfer.idempotency_keys(tx, scope_id)
+    keys = idempotency.by_document(tx, scope_id)
     for capsule in bundle.capsules:
         yield {
             "record": "capsule",
@@ -110,7 +110,7 @@ class CapsuleRestorer:
             for part in parts:
                 row = book.get(part.part.id)
                 keys = ((*entry, row.document_id) for entry in part.idempotency_keys.items())
-                transfer.restore_keys(book.tx, row.scope_id, keys)
+                idempotency.restore(book.tx, row.scope_id, keys)
                 if part.is_historical and row.status == "archived":
                     ids = [row.document_id]
                     drop_vectors(book.tx, book.scope_row, documents.standings(book.tx, ids))

@@ -1,24 +1,26 @@
 """Import files, accounting for every item. Each batch commits by itself, so a rerun resumes."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from pathlib import Path
 
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
+from capsa.core.fields import is_identifier, safe_name
 from capsa.core.progress import batched
 from capsa.core.scope import Scope
+from capsa.core.text import sha256, slug
 from capsa.records.facts.additions import BATCH
+from capsa.records.facts.model import tags_of
 from capsa.retrieval.index.writer import merge_after_bulk_write
-from capsa.store.tables import scopes
+from capsa.store.tables import facts, scopes
 from capsa.transfer.archive import EXPORT, KINDS
-from capsa.transfer.checkpoint_records import CheckpointRecord
+from capsa.transfer.checkpoints import CheckpointRecord
 from capsa.transfer.earlier import Notes
-from capsa.transfer.fact_records import FactRecord
-from capsa.transfer.items import Hints, Item, Reading, Whole
-from capsa.transfer.people import scopes_of
-from capsa.transfer.recognition import read_file
-from capsa.transfer.report import FileSummary
+from capsa.transfer.facts import FactRecord
+from capsa.transfer.formats import read_file
+from capsa.transfer.items import Hints, Item, Reading, StoredRecord
+from capsa.transfer.report import ImportedFile
 from capsa.transfer.report import ImportReport as ImportReport
 from capsa.transfer.statements import Run, StatementImport, origin_of, passages_of
 
@@ -78,7 +80,7 @@ class _File:
         self.reading: Reading = read_file(path, hints, context.clock())
         items = self.reading.items
         report.files.append(
-            FileSummary(file=str(path), format=self.reading.format, items=len(items))
+            ImportedFile(file=str(path), format=self.reading.format, items=len(items))
         )
         report.notes += [f"{path}: {note}" for note in self.reading.notes]
         # By scope and model. Drafts are dicts.
@@ -89,12 +91,14 @@ class _File:
             # Even notes that are empty by now have earlier facts to retire.
             self.groups[report.scope, dict] = []
         for item in items:
+            if item.person and isinstance(item.content, dict):
+                item.content["tags"] = [*item.content.get("tags", ()), person_tag(item.person)]
             if isinstance(item.content, CapsaError):
                 report.count(path, item, item.content)
             elif item.person and not item.scope:
                 self.personal.append(item)
             else:
-                own = item.content.scope if isinstance(item.content, Whole) else item.scope
+                own = item.content.scope if isinstance(item.content, StoredRecord) else item.scope
                 self.groups[own or report.scope, type(item.content)].append(item)
         if named:
             self._confine(named)
@@ -149,3 +153,47 @@ class _File:
         kept = named if len(own) > 1 else next(iter(own), None)
         self.report.other_scopes += sum(len(i) for (s, _), i in self.groups.items() if s != kept)
         self.groups = {(named, model): i for (s, model), i in self.groups.items() if s == kept}
+
+
+# The tag is how a later import knows whose facts a scope holds.
+_TAG = "user_id:"
+_MAX_NAME = 40
+
+
+def person_tag(person: str) -> str:
+    return _TAG + _name(person)
+
+
+def scopes_of(
+    context: Context, people: Set[str], target: Scope, *, is_named: bool
+) -> dict[str, Scope]:
+    """`target` takes one person. Where there are more, each new one gets a scope of their own."""
+    if not people:
+        return {}
+    with context.database.read() as tx:
+        known = {scope: scope_id for scope_id, scope in scopes.all_scopes(tx).items()}
+        rows = facts.in_scope(tx, known[target]) if target in known else ()
+        tags = (tag for row in rows if _TAG in row.tags for tag in tags_of(row))
+        present = {tag for tag in tags if tag.startswith(_TAG)}
+    everyone = present | set(map(person_tag, people))
+    if is_named and len(everyone) > 1 and everyone != present:
+        raise CapsaError(
+            Code.CROSS_SCOPE_DENIED,
+            f"That would put the memories of {len(everyone):,} people (by user_id) into {target}, "
+            "so nothing was imported. Name another scope for each person's file, or leave the "
+            "scope out to give each their own.",
+        )
+    placed = {}
+    for person in people:
+        own = Scope.user(agent=_name(person))
+        is_alone = len(everyone) == 1 and own not in known
+        placed[person] = target if is_named or is_alone or person_tag(person) in present else own
+    return placed
+
+
+def _name(person: str) -> str:
+    """An identifier that fits into a tag, and differs wherever the user ids do."""
+    shown = safe_name(person)
+    if shown == person and is_identifier(person) and len(person) <= _MAX_NAME:
+        return person
+    return f"{slug(shown, 24) or 'user'}-{sha256(ascii(person))[:12]}"

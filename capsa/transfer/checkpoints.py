@@ -10,10 +10,10 @@ from capsa.core.scope import Scope
 from capsa.records.checkpoints.storage import save_checkpoint
 from capsa.store.backend import Transaction
 from capsa.store.tables import checkpoints
-from capsa.transfer.items import Verdict, Whole
+from capsa.transfer.items import StoredRecord, Verdict
 
 
-class CheckpointRecord(Whole):
+class CheckpointRecord(StoredRecord):
     record: Literal["checkpoint"] = "checkpoint"
     # One line of a session log. Saving validates it.
     checkpoint: dict[str, Any]
