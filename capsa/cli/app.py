@@ -8,22 +8,20 @@ import typer
 
 # Each module has a `commands` registry that defines exactly these names.
 MODULES = {
-    "write": ("add", "replace", "reverify", "retire"),
-    "read": ("search", "show", "list"),
-    "status": ("status",),
+    "facts": ("add", "replace", "reverify", "retire"),
+    "search": ("search", "show", "list"),
+    "status": ("status", "project"),
     "brief": ("brief", "recheck"),
-    "review": ("review",),
-    "govern": ("approve", "reject", "undo"),
+    "review": ("review", "approve", "reject", "undo"),
     "transfer": ("import", "export"),
-    "upkeep": ("compact", "reindex", "schedule"),
-    "safekeeping": ("forget", "backup", "restore", "doctor"),
+    "compaction": ("compact", "reindex", "schedule"),
+    "admin": ("forget", "backup", "restore", "doctor"),
     "serve": ("serve",),
     "setup": ("setup",),
-    "token": ("token",),
+    "tokens": ("token",),
     "ui": ("ui",),
-    "project": ("project",),
-    "capsule": ("capsule",),
-    "handoff": ("handoff",),
+    "capsules": ("capsule",),
+    "handoffs": ("handoff",),
     "evaluate": ("eval",),
 }
 
@@ -40,7 +38,7 @@ def build_app(arguments: Sequence[str] = ()) -> typer.Typer:
     requested = _command_name(arguments)
     matching = [module for module, names in MODULES.items() if requested in names]
     for module in matching or MODULES:
-        app.add_typer(import_module(f"capsa.cli.{module}").commands.app)
+        app.add_typer(import_module(f"capsa.cli.commands.{module}").commands.app)
     return app
 
 

@@ -9,7 +9,7 @@ import sysconfig
 from pathlib import Path
 from typing import Any
 
-from capsa.clients.clients import Client, StartHook
+from capsa.clients.registry import Client, StartHook
 from capsa.core.fields import Model
 from capsa.core.locations import cache_directory, locate_store, spelt_for_later
 

@@ -13,7 +13,7 @@ from capsa.clients.jsonc import Keys
 from capsa.core.text_file import TextFile
 
 
-class Settings:
+class SettingsFile:
     """Each edit is parsed again, and refused unless it changed exactly what was meant."""
 
     def __init__(self, file: TextFile) -> None:

@@ -1,16 +1,19 @@
-"""Score rankings with ir-measures, and compare two runs."""
+"""Score rankings with ir-measures, compare two runs, and run the BM25 baseline."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from capsa.core.errors import CapsaError, Code
-from capsa.eval.labelled import Judgements, Question
-from capsa.eval.report import MEASURES, Category, Difference, Latency, Metrics, Rankings, Run
+from capsa.eval.datasets import Judgements, LabelledSet, Question
+from capsa.eval.report import MEASURES, Category, Difference, Latency, Metrics, Rankings, RunResult
+from capsa.retrieval.text.analyzer import document_terms, query_terms
 
 try:
     import ir_measures
+    from rank_bm25 import BM25Okapi
 except ImportError as error:
     raise CapsaError(
         Code.SETUP_FAILED, "Evaluation needs Capsa's `eval` extra: pip install 'capsa[eval]'."
@@ -41,14 +44,14 @@ def summarise(
     judgements: Judgements,
     seconds: Sequence[float],
     strong: float | None = None,
-) -> Run:
+) -> RunResult:
     per_query = score(rankings, judgements)
     by_category = defaultdict(list)
     for question in questions:
         if question.category:
             by_category[question.category].append(per_query[question.id])
     p50, p95 = np.round(np.percentile(seconds, [50, 95]) * 1000, 2)
-    return Run(
+    return RunResult(
         metrics=mean(per_query.values()),
         categories={
             name: Category(queries=len(scores), metrics=mean(scores))
@@ -72,3 +75,23 @@ def compare(ours: dict[str, Metrics], theirs: dict[str, Metrics]) -> dict[str, D
         name: Difference(other=other[name], mean=gap[index], low=low[index], high=high[index])
         for index, name in enumerate(MEASURES)
     }
+
+
+def run_baseline(labelled: LabelledSet, depth: int) -> RunResult:
+    """rank-bm25 with its default constants, on the analyzer's terms."""
+    by_scope = defaultdict(list)
+    for passage in labelled.passages:
+        by_scope[passage.scope].append(passage)
+    indexes = {
+        # rank-bm25 divides by the number of terms, so no document goes without one.
+        scope: BM25Okapi(document_terms(passage.text) or [""] for passage in passages)
+        for scope, passages in by_scope.items()
+    }
+    rankings, seconds = {}, []
+    for question in labelled.questions:
+        start = time.perf_counter()
+        scores = indexes[question.scope].get_scores(query_terms(question.text))
+        best = np.argsort(-scores, kind="stable")[:depth]
+        seconds.append(time.perf_counter() - start)
+        rankings[question.id] = [by_scope[question.scope][i].id for i in best if scores[i] != 0]
+    return summarise(rankings, labelled.questions, labelled.judgements, seconds)

@@ -9,13 +9,18 @@ from capsa.core.envelope import Record
 from capsa.core.errors import CapsaError, Code
 from capsa.core.progress import Progress, no_progress
 from capsa.core.scope import Scope
-from capsa.eval import metrics, trec
-from capsa.eval.baseline import run_baseline
-from capsa.eval.beir import read_beir, read_questions
-from capsa.eval.labelled import LabelledSet, Passage, Question
-from capsa.eval.locomo import read_locomo
-from capsa.eval.own_store import read_own_questions
-from capsa.eval.report import BASELINE, Rankings, Report, Run, WorstQuery
+from capsa.eval import metrics, outputs
+from capsa.eval.datasets import (
+    Document,
+    LabelledSet,
+    Question,
+    read_beir,
+    read_locomo,
+    read_own_questions,
+    read_questions,
+)
+from capsa.eval.metrics import run_baseline
+from capsa.eval.report import BASELINE, Rankings, Report, RunResult, WorstQuery
 from capsa.eval.scratch import scratch_store
 from capsa.eval.trust import everyday_questions, measure_trust, spread
 from capsa.memory import Memory
@@ -116,7 +121,7 @@ def _run(
     timed_search: Search,
     ids_in: Callable[[SearchResponse[Record]], list[str]],
     progress: Progress,
-) -> Run:
+) -> RunResult:
     questions = labelled.questions
     rankings, strong = {}, 0
     for done, question in enumerate(questions, 1):
@@ -139,7 +144,7 @@ def _run(
 def _other_run(labelled: LabelledSet, path: StrPath | None) -> Rankings | None:
     if path is None:
         return None
-    run = trec.read_run(Path(path))
+    run = outputs.read_run(Path(path))
     if not any(question.id in run for question in labelled.questions):
         raise CapsaError(Code.INVALID_FILE, f"{path} ranks none of this set's queries.")
     return {question.id: run.get(question.id, []) for question in labelled.questions}
@@ -147,7 +152,7 @@ def _other_run(labelled: LabelledSet, path: StrPath | None) -> Rankings | None:
 
 def _report(
     labelled: LabelledSet,
-    runs: dict[str, Run],
+    runs: dict[str, RunResult],
     model: str,
     compare: StrPath | None,
     other: Rankings | None,
@@ -169,8 +174,8 @@ def _report(
     )
 
 
-def _worst(labelled: LabelledSet, run: Run) -> list[WorstQuery]:
-    passages: dict[str, Passage] = {passage.id: passage for passage in labelled.passages}
+def _worst(labelled: LabelledSet, run: RunResult) -> list[WorstQuery]:
+    passages: dict[str, Document] = {passage.id: passage for passage in labelled.passages}
 
     def described(ids: Sequence[str]) -> list[str]:
         return [f"{i}: {passages[i].text[:200]}" if i in passages else i for i in ids[:3]]

@@ -10,9 +10,9 @@ from capsa.records.facts import lookup
 from capsa.records.facts.model import FactResponse
 
 if TYPE_CHECKING:
-    from capsa.review.items import BulkReport, Inbox
-    from capsa.review.sitting import Sitting
-    from capsa.review.tickets import Wanted
+    from capsa.review.model import BulkReport, Inbox
+    from capsa.review.queue import InboxFilter
+    from capsa.review.session import ReviewSession
 
 
 class Filters(TypedDict, total=False):
@@ -40,17 +40,17 @@ class ReviewMethods(Methods):
 
     def review(
         self, *, kinds: Sequence[str] | None = None, **filters: Unpack[Filters]
-    ) -> "Sitting":
+    ) -> "ReviewSession":
         """Go through the inbox item by item."""
-        from capsa.review.sitting import Sitting
+        from capsa.review.session import ReviewSession
 
-        return Sitting(self.context, self._wanted(filters, kinds))
+        return ReviewSession(self.context, self._wanted(filters, kinds))
 
     def edit_candidate(
         self, memory_id: str, text: str, *, expected_revision: int | None = None
     ) -> FactResponse:
         """Reword a candidate. It gets a new id, and the first wording is kept as rejected."""
-        from capsa.review.deciding import reword
+        from capsa.review.decisions import reword
 
         scope, row = lookup.locate(self.context, memory_id)
         outcome = reword(self.context, scope, row, text, expected_revision)
@@ -96,9 +96,9 @@ class ReviewMethods(Methods):
         wanted = self._wanted(filters)
         return decide_all(self.context, "undo", wanted, last=last, reason=reason, dry_run=dry_run)
 
-    def _wanted(self, filters: Filters, kinds: Sequence[str] | None = None) -> "Wanted":
+    def _wanted(self, filters: Filters, kinds: Sequence[str] | None = None) -> "InboxFilter":
         from capsa.recall.status import known_scopes
-        from capsa.review.tickets import KINDS, Wanted
+        from capsa.review.queue import KINDS, InboxFilter
 
         context, scope = self.context, filters.get("scope")
         # A misspelt filter must not widen a bulk decision.
@@ -112,4 +112,4 @@ class ReviewMethods(Methods):
         else:
             with context.database.read() as tx:
                 scopes = known_scopes(context, tx)
-        return Wanted(scopes, kinds or KINDS, filters.get("source"), filters.get("by"))
+        return InboxFilter(scopes, kinds or KINDS, filters.get("source"), filters.get("by"))

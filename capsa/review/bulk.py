@@ -12,9 +12,9 @@ from capsa.records.facts import drafts, updates
 from capsa.records.facts.drafts import Draft
 from capsa.records.facts.model import CANDIDATE, UpdateMode
 from capsa.records.facts.requests import UpdateRequest
-from capsa.review import tickets
-from capsa.review.items import BulkAction, BulkReport, Left
-from capsa.review.tickets import Ticket, Wanted
+from capsa.review import queue
+from capsa.review.model import BulkAction, BulkReport, SkippedFact
+from capsa.review.queue import InboxFilter, QueueEntry
 from capsa.store.backend import let_writers_pass
 from capsa.store.tables import facts, review
 from capsa.store.tables.facts import FactRow
@@ -27,7 +27,7 @@ _CONTRADICTS = "It contradicts a current fact."
 def decide_all(
     context: Context,
     action: BulkAction,
-    wanted: Wanted,
+    wanted: InboxFilter,
     *,
     any_proposer: bool = True,
     last: bool = False,
@@ -36,45 +36,45 @@ def decide_all(
 ) -> BulkReport:
     wanted = wanted._replace(kinds=("contradiction", "candidate"))
     if action == "undo":
-        chosen = tickets.decided(context, wanted, last=last)
+        chosen = queue.decided(context, wanted, last=last)
     else:
-        chosen = tickets.waiting(context, wanted)
+        chosen = queue.waiting(context, wanted)
     if not any_proposer:
         _require_one_proposer(chosen)
     if dry_run:
         clashing = _clashing(chosen) if action == "approve" else ()
-        left = [Left(id=ticket.id, reason=_CONTRADICTS) for ticket in clashing]
+        left = [SkippedFact(id=entry.id, reason=_CONTRADICTS) for entry in clashing]
     else:
         outcomes = decide(context, action, chosen, reason)
-        left = [outcome for outcome in outcomes if isinstance(outcome, Left)]
+        left = [outcome for outcome in outcomes if isinstance(outcome, SkippedFact)]
     report = BulkReport(
         action=action,
         dry_run=dry_run,
         scopes=list(wanted.scopes),
-        sources=tickets.groups(chosen),
+        sources=queue.groups(chosen),
         decided=len(chosen) - len(left),
         left=left,
     )
     if not chosen and action != "undo" and (wanted.source or wanted.by):
-        others = tickets.groups(tickets.waiting(context, wanted._replace(source=None, by=None)))
+        others = queue.groups(queue.waiting(context, wanted._replace(source=None, by=None)))
         if names := [f"{group.source} (by {group.proposed_by})" for group in others[:10]]:
             report.notes.append(f"Nothing matched. Candidates wait from {', '.join(names)}.")
     return report
 
 
 def decide(
-    context: Context, action: BulkAction, chosen: Sequence[Ticket], reason: str | None = None
-) -> Iterator[FactRow | Left]:
-    """For each ticket, the revision that was written, or why none was."""
+    context: Context, action: BulkAction, chosen: Sequence[QueueEntry], reason: str | None = None
+) -> Iterator[FactRow | SkippedFact]:
+    """For each entry, the revision that was written, or why none was."""
     # One time for all of it is what lets `undo --last` take it back as a whole.
     now = context.clock()
     context = replace(context, clock=lambda: now)
     by_scope = defaultdict(list)
-    for ticket in chosen:
-        by_scope[ticket.scope].append(ticket)
+    for entry in chosen:
+        by_scope[entry.scope].append(entry)
     done = 0
-    for scope, its_tickets in by_scope.items():
-        for batch in batched(its_tickets, BATCH):
+    for scope, its_entries in by_scope.items():
+        for batch in batched(its_entries, BATCH):
             yield from _decide_batch(context, action, scope, batch, reason)
             done += len(batch)
             context.progress(_TASKS[action], done, len(chosen))
@@ -82,18 +82,18 @@ def decide(
 
 
 def _decide_batch(
-    context: Context, action: BulkAction, scope: Scope, batch: list[Ticket], reason: str | None
-) -> Iterator[FactRow | Left]:
+    context: Context, action: BulkAction, scope: Scope, batch: list[QueueEntry], reason: str | None
+) -> Iterator[FactRow | SkippedFact]:
     with context.database.read() as tx:
-        ids = review.latest_documents(tx, [ticket.id for ticket in batch])
+        ids = review.latest_documents(tx, [entry.id for entry in batch])
         latest = {row.memory_id: row for row in facts.by_documents(tx, ids)}
     requests = []
-    for ticket in batch:
-        row = latest.get(ticket.id)
-        if row is None or not _is_unchanged(action, ticket, row):
-            yield Left(id=ticket.id, reason="It has changed meanwhile.")
+    for entry in batch:
+        row = latest.get(entry.id)
+        if row is None or not _is_unchanged(action, entry, row):
+            yield SkippedFact(id=entry.id, reason="It has changed meanwhile.")
         elif action == "approve" and row.contradiction_state == "UNRESOLVED":
-            yield Left(id=ticket.id, reason=_CONTRADICTS)
+            yield SkippedFact(id=entry.id, reason=_CONTRADICTS)
         else:
             requests.append((row, _request(context, action, scope, row, reason)))
     try:
@@ -106,26 +106,28 @@ def _decide_batch(
     for (row, _), outcome in zip(requests, outcomes, strict=True):
         if isinstance(outcome, CapsaError):
             clashes = outcome.code == Code.CONTRADICTION
-            yield Left(id=row.memory_id, reason=_CONTRADICTS if clashes else outcome.message)
+            yield SkippedFact(id=row.memory_id, reason=_CONTRADICTS if clashes else outcome.message)
         elif outcome.status != "OK":
-            yield Left(id=row.memory_id, reason=f"{outcome.row.memory_id} already says the same.")
+            yield SkippedFact(
+                id=row.memory_id, reason=f"{outcome.row.memory_id} already says the same."
+            )
         else:
             yield outcome.row
 
 
-def _clashing(chosen: Sequence[Ticket]) -> Iterator[Ticket]:
+def _clashing(chosen: Sequence[QueueEntry]) -> Iterator[QueueEntry]:
     """Those that contradict a current fact, or will once an earlier one is approved."""
     taken = set()
-    for ticket in chosen:
-        subject = ticket.scope, ticket.subject_key
-        if ticket.kind == "contradiction" or subject in taken:
-            yield ticket
+    for entry in chosen:
+        subject = entry.scope, entry.subject_key
+        if entry.kind == "contradiction" or subject in taken:
+            yield entry
         taken.add(subject)
 
 
-def _is_unchanged(action: BulkAction, ticket: Ticket, row: FactRow) -> bool:
+def _is_unchanged(action: BulkAction, entry: QueueEntry, row: FactRow) -> bool:
     # A candidate's text is the same in every revision, so it need only be a candidate still.
-    return row.revision == ticket.revision if action == "undo" else row.state == CANDIDATE
+    return row.revision == entry.revision if action == "undo" else row.state == CANDIDATE
 
 
 def _request(
@@ -139,9 +141,9 @@ def _request(
     return drafts.update_request(row, "REVERIFY", None, verification=fields, reason=reason)
 
 
-def _require_one_proposer(chosen: Sequence[Ticket]) -> None:
+def _require_one_proposer(chosen: Sequence[QueueEntry]) -> None:
     """An agent may cite any source, so a source's name alone does not vouch for a candidate."""
-    names = sorted({ticket.proposed_by for ticket in chosen})
+    names = sorted({entry.proposed_by for entry in chosen})
     if len(names) > 1:
         raise CapsaError(
             Code.INVALID_ENVELOPE,

@@ -6,8 +6,8 @@ from capsa.capsules import Capsules
 from capsa.context import Context
 from capsa.records.capsules.lifecycle import HAS_USE
 from capsa.records.capsules.lookup import PendingCapsule, pending_one
-from capsa.review.items import Action, Item
-from capsa.review.tickets import Ticket, capsule_origin
+from capsa.review.model import InboxItem, ReviewAction
+from capsa.review.queue import QueueEntry, capsule_origin
 
 _REQUESTS = {
     "counterexample": "A counterexample or a failure was recorded against it.",
@@ -15,7 +15,7 @@ _REQUESTS = {
     "successes": "Agents recorded successes. It comes into use once you confirm them.",
     "activation": "It is validated, and can become active.",
 }
-_ACTIONS: dict[str, dict[Action, str]] = {
+_ACTIONS: dict[str, dict[ReviewAction, str]] = {
     "counterexample": {"approve": "acknowledge", "reject": "dismiss"},
     "reports": {"approve": "confirm", "reject": "dismiss"},
     "successes": {"approve": "confirm", "reject": "archive"},
@@ -32,12 +32,12 @@ _DONE = {
 }
 
 
-def load(context: Context, ticket: Ticket) -> Item | None:
-    pending = pending_one(context, ticket.scope, ticket.id)
+def load(context: Context, entry: QueueEntry) -> InboxItem | None:
+    pending = pending_one(context, entry.scope, entry.id)
     return _item(pending) if pending else None
 
 
-def decide(context: Context, item: Item, action: Action, skill: str | None) -> str:
+def decide(context: Context, item: InboxItem, action: ReviewAction, skill: str | None) -> str:
     """Returns what was done, in a word."""
     capsules, verb = Capsules(context), item.actions[action]
     acts: dict[str, Callable[..., object]] = {
@@ -53,7 +53,7 @@ def decide(context: Context, item: Item, action: Action, skill: str | None) -> s
     return _DONE[verb]
 
 
-def _item(pending: PendingCapsule) -> Item:
+def _item(pending: PendingCapsule) -> InboxItem:
     capsule = pending.capsule
     source, proposed_by = capsule_origin(capsule.source_refs, pending.events)
     needs = (
@@ -80,7 +80,7 @@ def _item(pending: PendingCapsule) -> Item:
         name = event.event_type.rpartition("_")[2].capitalize()
         origin = ", ".join(filter(None, [event.context_key, event.source]))
         details[f"{name} {number}"] = f"{event.result} ({origin})" if origin else event.result
-    return Item(
+    return InboxItem(
         kind="capsule",
         id=capsule.id,
         revision=capsule.revision,

@@ -1,89 +1,97 @@
-"""Turn tickets into items, with everything that the owner needs to decide."""
+"""Load the queue's entries as items, each beside the current facts that are most like it."""
 
+import math
 import re
 from collections import Counter
 
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
+from capsa.core.scope import Scope
+from capsa.records.facts import lookup
 from capsa.records.facts.freshness import freshness_of, has_changed
 from capsa.records.facts.model import CANDIDATE, parse_policy, to_fact
 from capsa.records.facts.recheck import Explainer
 from capsa.records.facts.sources import read_source
-from capsa.review import capsules, tickets
-from capsa.review.items import Action, Inbox, Item
-from capsa.review.similar import similar_facts
-from capsa.review.tickets import Ticket, Wanted
+from capsa.retrieval.query import Filter, Query, Ranked
+from capsa.retrieval.searcher import ScopeReader
+from capsa.review import capsules, queue
+from capsa.review.model import Inbox, InboxItem, ReviewAction, SimilarFact
+from capsa.review.queue import InboxFilter, QueueEntry
 from capsa.store.tables import facts
 from capsa.store.tables.facts import FactRow
 
 _LIST_MARKER = re.compile(r"^(?:[-*+>]|\d+[.)]) ")
-_STALE_ACTIONS: dict[Action, str] = {"approve": "still true", "edit": "edit", "reject": "retire"}
+_STALE_ACTIONS: dict[ReviewAction, str] = {
+    "approve": "still true",
+    "edit": "edit",
+    "reject": "retire",
+}
 
 
-def inbox(context: Context, wanted: Wanted, limit: int, offset: int) -> Inbox:
+def inbox(context: Context, wanted: InboxFilter, limit: int, offset: int) -> Inbox:
     if limit < 0 or offset < 0:
         raise CapsaError(Code.INVALID_ENVELOPE, "limit and offset must be 0 or more.")
-    waiting = tickets.waiting(context, wanted)
-    counts = Counter(ticket.kind for ticket in waiting)
+    waiting = queue.waiting(context, wanted)
+    counts = Counter(entry.kind for entry in waiting)
     explain = Explainer(context)
-    page = (explained(context, ticket, explain) for ticket in waiting[offset:][:limit])
+    page = (explained(context, entry, explain) for entry in waiting[offset:][:limit])
     return Inbox(
         scopes=list(wanted.scopes),
         total=len(waiting),
-        counts={kind: counts[kind] for kind in tickets.KINDS},
-        sources=tickets.groups(waiting),
-        items=[item for ticket in page if (item := load(context, ticket))],
-        elsewhere=tickets.elsewhere(context, wanted.scopes),
+        counts={kind: counts[kind] for kind in queue.KINDS},
+        sources=queue.groups(waiting),
+        items=[item for entry in page if (item := load(context, entry))],
+        elsewhere=queue.elsewhere(context, wanted.scopes),
     )
 
 
-def explained(context: Context, ticket: Ticket, explain: Explainer) -> Ticket:
+def explained(context: Context, entry: QueueEntry, explain: Explainer) -> QueueEntry:
     """With what changed, which takes too long to work out for every stale fact in the inbox."""
-    if ticket.kind != "stale" or ticket.change:
-        return ticket
+    if entry.kind != "stale" or entry.change:
+        return entry
     with context.database.read() as tx:
-        rows = facts.revisions(tx, ticket.id, limit=1)
-    if rows and _is_waiting(context, ticket, rows[0]):
-        return ticket._replace(change=explain(ticket.scope, rows[0]))
-    return ticket
+        rows = facts.revisions(tx, entry.id, limit=1)
+    if rows and _is_waiting(context, entry, rows[0]):
+        return entry._replace(change=explain(entry.scope, rows[0]))
+    return entry
 
 
-def load(context: Context, ticket: Ticket) -> Item | None:
-    """The item of an `explained` ticket, as it stands now. None if it no longer waits."""
-    if ticket.kind == "capsule":
-        return capsules.load(context, ticket)
-    if ticket.kind == "stale" and ticket.change is None:
+def load(context: Context, entry: QueueEntry) -> InboxItem | None:
+    """The item of an `explained` entry, as it stands now. None if it no longer waits."""
+    if entry.kind == "capsule":
+        return capsules.load(context, entry)
+    if entry.kind == "stale" and entry.change is None:
         return None
-    with context.searcher.read(ticket.scope) as reader:
+    with context.searcher.read(entry.scope) as reader:
         if reader is None:
             return None
-        row = next(iter(facts.revisions(reader.tx, ticket.id, limit=1)), None)
-        if row is None or not _is_waiting(context, ticket, row):
+        row = next(iter(facts.revisions(reader.tx, entry.id, limit=1)), None)
+        if row is None or not _is_waiting(context, entry, row):
             return None
-        similar = similar_facts(context, reader, ticket.scope, row)
-    fact = to_fact(row, ticket.scope, None)
-    item = Item(
-        kind=ticket.kind,
+        similar = similar_facts(context, reader, entry.scope, row)
+    fact = to_fact(row, entry.scope, None)
+    item = InboxItem(
+        kind=entry.kind,
         id=fact.id,
         revision=fact.revision,
-        scope=ticket.scope,
+        scope=entry.scope,
         text=fact.text,
         source=row.source_ref,
-        proposed_by=ticket.proposed_by,
+        proposed_by=entry.proposed_by,
         date=fact.source_timestamp or fact.created_at,
         similar=similar,
         actions=_STALE_ACTIONS,
     )
-    if change := ticket.change:
+    if change := entry.change:
         item.remarks.append(f"Stale: {change.summary}.")
         item.new_passage = change.new_passage
-        if change.old_passage and (quote := passage_to_watch(context, ticket)):
+        if change.old_passage and (quote := passage_to_watch(context, entry)):
             suggestion = row.text.replace(_LIST_MARKER.sub("", change.old_passage), quote)
             item.suggestion = suggestion if suggestion != row.text else None
         return item
     clashes = row.contradiction_state == "UNRESOLVED"
     item.kind = "contradiction" if clashes else "candidate"
-    allowed: dict[Action, object] = {
+    allowed: dict[ReviewAction, object] = {
         "approve": not clashes,
         "edit": True,
         "replace": similar,
@@ -93,16 +101,16 @@ def load(context: Context, ticket: Ticket) -> Item | None:
     remarks = {
         f'A current fact says otherwise on the subject "{fact.subject}".': clashes,
         "Its source has changed since, so it would be stale at once.": _is_outdated(
-            context, ticket, row
+            context, entry, row
         ),
     }
     item.remarks = [remark for remark, applies in remarks.items() if applies]
     return item
 
 
-def passage_to_watch(context: Context, ticket: Ticket) -> str | None:
+def passage_to_watch(context: Context, entry: QueueEntry) -> str | None:
     """The passage that took the place of a stale fact's own, if the file still holds it."""
-    change, tree = ticket.change, context.tree_of(ticket.scope)
+    change, tree = entry.change, context.tree_of(entry.scope)
     if not (change and change.new_passage and change.path and tree):
         return None
     source = read_source(tree, change.path)
@@ -110,13 +118,66 @@ def passage_to_watch(context: Context, ticket: Ticket) -> str | None:
     return passage if source and source.holds(passage) else None
 
 
-def _is_waiting(context: Context, ticket: Ticket, row: FactRow) -> bool:
-    if ticket.is_candidate:
+def _is_waiting(context: Context, entry: QueueEntry, row: FactRow) -> bool:
+    if entry.is_candidate:
         return row.state == CANDIDATE
-    return freshness_of(context, ticket.scope, row, context.now()) == "stale"
+    return freshness_of(context, entry.scope, row, context.now()) == "stale"
 
 
-def _is_outdated(context: Context, ticket: Ticket, row: FactRow) -> bool:
-    if row.watched_path is None or (tree := context.tree_of(ticket.scope)) is None:
+def _is_outdated(context: Context, entry: QueueEntry, row: FactRow) -> bool:
+    if row.watched_path is None or (tree := context.tree_of(entry.scope)) is None:
         return False
     return has_changed(parse_policy(row.freshness), read_source(tree, row.watched_path))
+
+
+SHOWN = 3
+# Two statements on one matter are far closer than a short query is to its answer.
+_CLOSE_COSINE = 0.5
+
+
+def similar_facts(
+    context: Context, reader: ScopeReader, scope: Scope, row: FactRow
+) -> list[SimilarFact]:
+    """The fact that `row` contradicts, then the nearest.
+
+    The stored vector is the query, so the inbox never waits for the model.
+    """
+    tx = reader.tx
+    hits = {hit.document_id: hit for hit in _nearest(reader, row, context.now())}
+    subjects = [row.subject_key] if row.state == CANDIDATE else []
+    clashing = [
+        other.document_id for other in facts.current_on_subjects(tx, row.scope_id, subjects)
+    ]
+    ids = list(dict.fromkeys([*clashing, *hits]))[:SHOWN]
+    loaded = lookup.load(context, tx, scope, ids)
+    similar = []
+    for document_id in ids:
+        fact, hit = loaded[document_id], hits.get(document_id)
+        similar.append(
+            SimilarFact(
+                id=fact.id,
+                text=fact.text,
+                source=fact.source_provenance.source_ref,
+                date=fact.source_timestamp or fact.created_at,
+                similarity=round(hit.cosine, 6) if hit and not math.isnan(hit.cosine) else None,
+                is_close=document_id in clashing or bool(hit and _is_close(hit)),
+                contradicts=document_id in clashing and row.contradiction_state == "UNRESOLVED",
+                is_stale=fact.freshness == "stale",
+            )
+        )
+    return similar
+
+
+def _is_close(hit: Ranked) -> bool:
+    return hit.is_close and (math.isnan(hit.cosine) or hit.cosine >= _CLOSE_COSINE)
+
+
+def _nearest(reader: ScopeReader, row: FactRow, now: int) -> list[Ranked]:
+    # Stale facts count: they are the likeliest to be replaced.
+    others = Filter(kinds=("fact",), excluded=row.document_id, admits_stale=True)
+    by_words, by_meaning = Query(row.text, "KEYWORD"), reader.query_like(row.document_id)
+    if by_meaning is None:
+        return reader.search(by_words, others, SHOWN, now).hits
+    hits = reader.search(by_meaning, others, SHOWN, now).hits
+    hits += reader.search(by_words, others._replace(only_without_vectors=True), SHOWN, now).hits
+    return sorted(hits, key=lambda hit: not _is_close(hit))

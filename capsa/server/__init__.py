@@ -1,1 +1,1 @@
-"""Serving agents: MCP, and registering the server with their clients."""
+"""The servers: MCP over stdio, the shared HTTP server, and the owner's page."""

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 # Long enough to load a cached model. A load that outlasts it is a download, and nobody waits.
-PATIENCE_SECONDS = 6.0
+LOAD_TIMEOUT_SECONDS = 6.0
 # Importing and loading hold the interpreter's lock, so they let the handshake go first.
 _HANDSHAKE_SECONDS = 1.0
 _LOADING_POLL_SECONDS = 0.25
@@ -31,7 +31,7 @@ _importing = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Settings:
+class ServerSettings:
     db: str | None = None
     tokenizer_path: Path | None = None
     # The `detail` of a search that does not choose one.
@@ -42,7 +42,7 @@ class Settings:
 class Backend:
     """One open store and one loaded model, for any number of callers and threads."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: ServerSettings) -> None:
         self._settings = settings
         self._lock = threading.Lock()
         self._resources = ExitStack()
@@ -113,7 +113,7 @@ class Backend:
         path = self._settings.tokenizer_path
         count_tokens = _token_counter(path) if path else estimate_tokens
         memory = self._resources.enter_context(open(self._settings.db, count_tokens=count_tokens))
-        memory.context.embedder.load_timeout = PATIENCE_SECONDS
+        memory.context.embedder.load_timeout = LOAD_TIMEOUT_SECONDS
         if self._settings.compact_every:
             self._resources.enter_context(memory.compacting_every(self._settings.compact_every))
         return memory
@@ -146,7 +146,7 @@ def _load_and_fill(context: "Context") -> None:
                 embedder.load_timeout = 0.0
                 time.sleep(_LOADING_POLL_SECONDS)
     finally:
-        embedder.load_timeout = PATIENCE_SECONDS
+        embedder.load_timeout = LOAD_TIMEOUT_SECONDS
     fill_vectors(context.database, embedder)
 
 

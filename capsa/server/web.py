@@ -1,4 +1,4 @@
-"""What the shared server and the page have in common: a port, a front door, and uvicorn."""
+"""What the shared server and the page have in common: a port, a check of origins, and uvicorn."""
 
 import logging
 import signal
@@ -26,7 +26,7 @@ _LAST_ANSWERS_SECONDS = 10
 _KEEP_ALIVE_SECONDS = 125
 
 
-class Guard:
+class OriginCheck:
     """Lets a request in only if it is addressed to this server, and sent by no other site's page.
 
     A page can point its own name at a loopback address, which the Host header gives away; or

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 
 import capsa.memory
-from capsa.cli.capsule import group
+from capsa.cli.commands.capsules import group
 from tests.capsules.support import LESSON, POLICY, active, flags, make
 from tests.support import ROOT, SHOP
 

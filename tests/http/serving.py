@@ -13,7 +13,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from capsa.retrieval.encoder import embedder
 from capsa.server import web
-from capsa.server.backend import Backend, Settings
+from capsa.server.backend import Backend, ServerSettings
 from capsa.server.http.app import build_app
 from tests.server.clients import GIVE_UP_SECONDS, Agent
 from tests.support import WordEncoder
@@ -83,7 +83,7 @@ class JsonAgent(Agent):
 @contextmanager
 def serving(db, monkeypatch, calls_a_minute=60_000, hosts=()):
     monkeypatch.setattr(embedder, "load_encoder", lambda name, *rest: WordEncoder(name))
-    with closing(Backend(Settings(str(db)))) as backend, web.listen() as listener:
+    with closing(Backend(ServerSettings(str(db)))) as backend, web.listen() as listener:
         server = web.server_for(build_app(backend, calls_a_minute=calls_a_minute, hosts=hosts))
         thread = threading.Thread(target=server.run, args=([listener],))
         site = Site(web.url_of(listener))

@@ -10,8 +10,8 @@ from jsonschema import Draft202012Validator
 from capsa.memory import Memory
 from capsa.server import web
 from capsa.server.backend import Backend
-from capsa.server.http import desk
-from capsa.server.http.gate import RateLimit
+from capsa.server.http import app
+from capsa.server.http.auth import RateLimit
 from capsa.store.sqlite import connections
 from tests.http.serving import Site, serving
 from tests.server.clients import (
@@ -72,9 +72,9 @@ def test_writes_that_wait_for_another_process_hold_up_no_search(site, memory, to
         connections, "wait_for_lock", lambda n: is_waiting.set() or wait_for_lock(n)
     )
     agent = site.agent(token).at()
-    with ThreadPoolExecutor(desk._READERS) as pool:
+    with ThreadPoolExecutor(app._READERS) as pool:
         with memory.context.database.write():
-            writes = [pool.submit(agent.store, f"Rule {n}") for n in range(desk._READERS)]
+            writes = [pool.submit(agent.store, f"Rule {n}") for n in range(app._READERS)]
             eventually(is_waiting.is_set)
             assert facts(agent.search()) == ["Deploys run from the release branch"]
         assert {write.result()["status"] for write in writes} == {"OK"}

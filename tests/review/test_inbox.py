@@ -1,4 +1,4 @@
-"""What the inbox shows, and a sitting with it."""
+"""What the inbox shows, and a session with it."""
 
 import capsa
 from tests.support import SHOP, refused, texts
@@ -58,61 +58,61 @@ def test_the_inbox_pages_filters_and_points_to_other_scopes(memory, agent):
         memory.inbox(kinds=["banana"])
 
 
-def test_thirty_candidates_are_decided_in_one_sitting_and_all_of_it_is_reversible(memory, agent):
+def test_thirty_candidates_are_decided_in_one_session_and_all_of_it_is_reversible(memory, agent):
     memory.add("Rule 0 is off", subject="rule 0")
     for n in range(30):
         agent.add(f"Rule {n} is on", subject=f"rule {n}", source=f"chat {n}")
     before = [(item.id, item.kind, item.source) for item in memory.inbox(limit=30).items]
-    sitting = memory.review()
-    sitting.decide("replace")
+    session = memory.review()
+    session.decide("replace")
     for n in range(1, 30):
-        assert sitting.item.source == f"chat {n}"
+        assert session.item.source == f"chat {n}"
         if n % 3 == 0:
-            sitting.decide("edit", text=f"Rule {n} is nearly on")
-            sitting.decide("edit", text=f"Rule {n} is mostly on")
-        sitting.decide("reject" if n % 3 == 1 else "approve")
-    assert (sitting.item, sitting.remaining, memory.inbox().total) == (None, 0, 0)
+            session.decide("edit", text=f"Rule {n} is nearly on")
+            session.decide("edit", text=f"Rule {n} is mostly on")
+        session.decide("reject" if n % 3 == 1 else "approve")
+    assert (session.item, session.remaining, memory.inbox().total) == (None, 0, 0)
     tally = {"accepted as replacement": 1, "edited": 18, "rejected": 10, "approved": 19}
-    assert sitting.tally == tally
+    assert session.tally == tally
     assert all(memory.find(id).decision.by.contributor_class == "OWNER" for id, _, _ in before)
 
     for _ in range(sum(tally.values())):
-        sitting.undo()
-    assert (sitting.position, sitting.remaining, sitting.tally) == (0, 30, {})
+        session.undo()
+    assert (session.position, session.remaining, session.tally) == (0, 30, {})
     after = [(item.id, item.kind, item.source) for item in memory.inbox(limit=30).items]
     assert sorted(after) == sorted(before)
     assert texts(memory.search("rule")) == ["Rule 0 is off"]
 
 
-def test_a_sitting_does_not_overrule_what_was_decided_elsewhere(memory, agent):
+def test_a_session_does_not_overrule_what_was_decided_elsewhere(memory, agent):
     first, second, third = (agent.add(f"Idea {n}").record.id for n in range(3))
-    sitting = memory.review()
+    session = memory.review()
     memory.reject(first)
     with refused("VERSION_CONFLICT"):
-        sitting.decide("approve")
-    sitting.decide("approve")
+        session.decide("approve")
+    session.decide("approve")
     memory.retire(second)
     with refused("VERSION_CONFLICT"):
-        sitting.undo()
+        session.undo()
     assert [memory.find(id).lifecycle_state for id in (first, second)] == ["REJECTED", "REVOKED"]
     memory.forget([third])
     with refused("NOT_FOUND"):
-        sitting.decide("approve")
-    assert sitting.item is None
+        session.decide("approve")
+    assert session.item is None
 
 
-def test_bulk_in_a_sitting_keeps_to_one_proposer_and_to_what_was_there(memory, agent):
+def test_bulk_in_a_session_keeps_to_one_proposer_and_to_what_was_there(memory, agent):
     memory.add_many(["One", "Two"], candidate=True, source="notes.md")
     agent.add("Three", source="notes.md")
-    sitting = memory.review()
+    session = memory.review()
     memory.add("Four", candidate=True, source="notes.md")
-    sitting.skip()
-    sitting.decide_source("approve")
+    session.skip()
+    session.decide_source("approve")
     assert [item.text for item in memory.inbox().items] == ["Three", "Four"]
-    sitting.undo()
-    assert (sitting.item.text, memory.inbox().total) == ("Two", 4)
-    sitting.back()
-    assert sitting.item.text == "One"
+    session.undo()
+    assert (session.item.text, memory.inbox().total) == ("Two", 4)
+    session.back()
+    assert session.item.text == "One"
 
 
 def stale_fact(memory, repository):
@@ -125,44 +125,44 @@ def stale_fact(memory, repository):
 
 def test_a_stale_fact_is_edited_into_what_its_file_now_says(repository, memory):
     notes = stale_fact(memory, repository)
-    sitting = memory.review()
-    assert (sitting.item.kind, sitting.item.suggestion) == ("stale", "Tests run on Python 3.13")
-    sitting.decide("edit", text=sitting.item.suggestion)
+    session = memory.review()
+    assert (session.item.kind, session.item.suggestion) == ("stale", "Tests run on Python 3.13")
+    session.decide("edit", text=session.item.suggestion)
     # It watches its new passage, not the whole file.
     notes.write_text(notes.read_text().replace("manual", "automatic"))
     assert texts(memory.search("python")) == ["Tests run on Python 3.13"]
-    sitting.undo()
-    assert sitting.item.text == "Tests run on Python 3.11"
-    sitting.decide("approve")
+    session.undo()
+    assert session.item.text == "Tests run on Python 3.11"
+    session.decide("approve")
     assert texts(memory.search("python")) == ["Tests run on Python 3.11"]
-    sitting.undo()
-    sitting.decide("reject")
+    session.undo()
+    session.decide("reject")
     assert (memory.inbox().total, texts(memory.search("python"))) == (0, [])
 
 
 def test_a_candidate_can_replace_a_stale_fact_which_then_leaves_the_queue(repository, memory):
     stale_fact(memory, repository)
     memory.add("Tests run on Python 3.13", candidate=True)
-    sitting = memory.review()
-    sitting.skip()
-    (old,) = sitting.item.similar
+    session = memory.review()
+    session.skip()
+    (old,) = session.item.similar
     assert old.is_stale
-    sitting.decide("replace", replaces=old.id)
-    assert (sitting.remaining, memory.inbox().total) == (0, 0)
+    session.decide("replace", replaces=old.id)
+    assert (session.remaining, memory.inbox().total) == (0, 0)
 
 
 def test_editing_a_stale_fact_takes_up_the_candidate_of_a_second_import(repository, memory):
     stale_fact(memory, repository)
     new = "Tests run on Python 3.13"
     imported = memory.add(new, source="AGENTS.md", quote=new, candidate=True).record.id
-    sitting = memory.review()
-    sitting.decide("edit", text=new)
-    assert ([hit.id for hit in memory.search("python").results], sitting.remaining) == (
+    session = memory.review()
+    session.decide("edit", text=new)
+    assert ([hit.id for hit in memory.search("python").results], session.remaining) == (
         [imported],
         0,
     )
-    sitting.undo()
-    assert (sitting.remaining, memory.inbox().total) == (2, 2)
+    session.undo()
+    assert (session.remaining, memory.inbox().total) == (2, 2)
 
 
 def test_a_candidate_whose_source_has_moved_on_says_so(repository, memory):
@@ -177,14 +177,14 @@ def test_a_capsule_is_confirmed_activated_and_defended(memory, agent, proven_cap
     def status():
         return memory.capsules.show(proven_capsule).capsule.status
 
-    sitting = memory.review()
-    assert sitting.item.details["Success 2"] == "CI passed (api, ci)"
-    sitting.decide("approve")
+    session = memory.review()
+    assert session.item.details["Success 2"] == "CI passed (api, ci)"
+    session.decide("approve")
     assert texts(memory.search("lockfile")) == ["Commit the lockfile"]
-    sitting.decide("edit", text="release")
-    assert (status(), sitting.remaining) == ("active", 0)
+    session.decide("edit", text="release")
+    assert (status(), session.remaining) == ("active", 0)
     with refused("ILLEGAL_TRANSITION"):
-        sitting.undo()
+        session.undo()
     agent.capsules.record(proven_capsule, "counterexample", "It broke a library")
     assert (status(), memory.inbox().total) == ("active", 1)
     memory.review().decide("reject")

@@ -11,18 +11,18 @@ from prompt_toolkit.input import create_pipe_input
 from prompt_toolkit.output import DummyOutput
 from rich.cells import cell_len
 
-from capsa.cli.review_card import card_lines
-from capsa.cli.review_screen import ReviewScreen
+from capsa.cli.views.review_card import card_lines
+from capsa.cli.views.review_screen import ReviewScreen
 from tests.support import CAPSA, texts
 
 DOWN, CLEAR_LINE, CONTROL_C = "\x1b[B", "\x15", "\x03"
 
 
 def press(memory, keys):
-    sitting = memory.review()
+    session = memory.review()
     with create_pipe_input() as keyboard, create_app_session(keyboard, DummyOutput()):
         keyboard.send_text(f"{keys}q")
-        ReviewScreen(sitting).run()
+        ReviewScreen(session).run()
     return sorted(texts(memory.list_facts(states=["VALIDATED_CURRENT"])))
 
 
@@ -87,7 +87,7 @@ def test_a_card_fits_its_width_and_shows_the_whole_text_as_text(memory, width):
     assert any("pnpm" in line and "We use npm" in line for line in lines) == (width >= 80)
 
 
-def test_a_sitting_in_a_real_terminal(memory, agent):
+def test_a_session_in_a_real_terminal(memory, agent):
     pty, termios = pytest.importorskip("pty"), pytest.importorskip("termios")
     memory.add("We use npm here")
     for text in ("We use pnpm here", "Tabs are better", "Lunch is at noon"):

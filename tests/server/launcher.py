@@ -38,7 +38,7 @@ class NoisyEncoder(WordEncoder):
 if __name__ == "__main__":
     embedder.load_encoder = NoisyEncoder
     if (SWITCHES / "loading").exists():
-        backend.PATIENCE_SECONDS = 0.1
+        backend.LOAD_TIMEOUT_SECONDS = 0.1
     if (SWITCHES / "impatient").exists():
         store.BUSY_SECONDS = 0.05
     # Many Pythons cannot load extensions into their own sqlite3, so nothing may rely on it.

@@ -6,7 +6,7 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 import capsa
-from capsa.server.backend import Backend, Settings
+from capsa.server.backend import Backend, ServerSettings
 from capsa.server.binding import Binding
 from tests.server.clients import eventually, facts, outcome, provenance, record, serving
 from tests.support import CAPSA, SHOP, WordEncoder, git, make_repository
@@ -42,7 +42,7 @@ OWNER = ("--write-profile", "owner-current")
 )
 def test_a_bad_flag_is_a_usage_error(cli, db, monkeypatch, flags, words):
     # A flag that got through would otherwise take over this process.
-    monkeypatch.setattr("capsa.server.stdio.serve", lambda *arguments: None)
+    monkeypatch.setattr("capsa.server.mcp.stdio.serve", lambda *arguments: None)
     result = cli("serve", *flags)
     assert (result.exit_code, result.stdout) == (2, "")
     assert words in result.stderr and not db.exists()
@@ -85,7 +85,7 @@ def test_detail_tokenizer_and_compaction_apply_to_a_read_only_server(tmp_path, d
 
 def test_a_file_that_is_no_tokenizer_is_named(tmp_path):
     (tmp_path / "notes.json").write_text("{}")
-    backend = Backend(Settings(tokenizer_path=tmp_path / "notes.json"))
+    backend = Backend(ServerSettings(tokenizer_path=tmp_path / "notes.json"))
     answer = backend.call(Binding({}).caller(), "memory_status", {"scope": "GLOBAL_USER"})
     assert outcome(answer) == "SCHEMA_MISMATCH" and "--tokenizer-path" in answer["message"]
 

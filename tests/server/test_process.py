@@ -13,8 +13,8 @@ import pytest
 from mcp import Client
 
 import capsa
-from capsa.server.handlers import build_server
-from capsa.server.stdio import MAX_MESSAGE_CHARACTERS
+from capsa.server.mcp.handlers import build_server
+from capsa.server.mcp.stdio import MAX_MESSAGE_CHARACTERS
 from tests.server.clients import (
     CURRENT,
     INITIALIZE,
@@ -33,7 +33,10 @@ PARSE_ERROR, INVALID_REQUEST = -32700, -32600
 
 
 def test_the_handshake_needs_none_of_the_engine():
-    program = "import sys, capsa.cli.app, capsa.cli.serve, capsa.server.stdio; print(*sys.modules)"
+    program = (
+        "import sys, capsa.cli.app, capsa.cli.commands.serve, capsa.server.mcp.stdio; "
+        "print(*sys.modules)"
+    )
     loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
     assert "mcp" in loaded and not {"numpy", "apsw", "capsa.memory"} & set(loaded)
 

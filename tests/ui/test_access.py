@@ -90,7 +90,7 @@ def test_only_the_owner_can_serve_the_page(memory):
 def test_a_repeated_request_does_not_decide_on_the_next_item(site, agent, scope):
     agent.add_many(["First proposal", "Second proposal"], scope=scope)
     state = site.call("review/open", scope=scope.key).json()
-    command = {"sitting": state["sitting"], "turn": state["turn"], "command": "approve"}
+    command = {"session": state["session"], "turn": state["turn"], "command": "approve"}
     assert site.call("review/act", **command).json()["remaining"] == 1
     assert site.call("review/act", **command).json()["error_code"] == "VERSION_CONFLICT"
     assert site.memory.inbox(scope=scope).total == 1

@@ -21,7 +21,7 @@ def fast_encoder() -> capsa.Encoder:
 
 
 def cached_encoder(folder: Path) -> capsa.Encoder:
-    from capsa.eval.cached_encoder import CachedEncoder
+    from capsa.eval.scratch import CachedEncoder
 
     return CachedEncoder(fast_encoder(), folder)
 

@@ -1,9 +1,14 @@
-"""The routes of the shared server."""
+"""The routes of the shared server, and the threads that run its tools."""
 
+import asyncio
+import os
+import time
 from codecs import BOM_UTF8
 from collections.abc import AsyncIterator, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
 from importlib.metadata import version
+from typing import Any
 
 from mcp.server.streamable_http_manager import StreamableHTTPASGIApp, StreamableHTTPSessionManager
 from pydantic_core import from_json
@@ -14,25 +19,26 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from capsa.admin.tokens import Token
+from capsa.contract.tools import TOOLS
 from capsa.core.errors import CapsaError, Code
 from capsa.server.backend import Backend
-from capsa.server.handlers import build_server
+from capsa.server.binding import Caller
 from capsa.server.http import openapi
-from capsa.server.http.answers import respond
-from capsa.server.http.desk import Desk
-from capsa.server.http.gate import Gate, RateLimit
-from capsa.server.http.metrics import CONTENT_TYPE, Metrics
-from capsa.server.web import Guard
+from capsa.server.http.auth import Bearer, RateLimit, TokenAuth, respond
+from capsa.server.http.metrics import CONTENT_TYPE, ServerMetrics
+from capsa.server.mcp.handlers import build_server
+from capsa.server.web import OriginCheck
 
 _VERSION = version("capsa")
 
 
 def build_app(backend: Backend, *, calls_a_minute: int, hosts: Iterable[str] = ()) -> ASGIApp:
-    metrics = Metrics()
-    desk = Desk(backend, metrics)
+    metrics = ServerMetrics()
+    tools = ToolRunner(backend, metrics)
     # With no sessions, any of several servers can take any request, and each shows its token.
     mcp = StreamableHTTPSessionManager(
-        build_server(desk.describe, desk.call), json_response=True, stateless=True
+        build_server(tools.describe, tools.call), json_response=True, stateless=True
     )
 
     async def call_tool(request: Request) -> Response:
@@ -42,7 +48,7 @@ def build_app(backend: Backend, *, calls_a_minute: int, hosts: Iterable[str] = (
         except (ValueError, ClientDisconnect) as error:
             refusal = CapsaError(Code.INVALID_ENVELOPE, f"The body is not JSON in UTF-8: {error}.")
             return respond(refusal.envelope())
-        return respond(await desk.call(request, request.path_params["tool"], arguments))
+        return respond(await tools.call(request, request.path_params["tool"], arguments))
 
     async def health(request: Request) -> Response:
         """The store has answered already, when the token was looked up."""
@@ -60,7 +66,7 @@ def build_app(backend: Backend, *, calls_a_minute: int, hosts: Iterable[str] = (
 
     @asynccontextmanager
     async def lifespan(app: Starlette) -> AsyncIterator[None]:
-        with closing(desk):
+        with closing(tools):
             async with mcp.run():
                 yield
 
@@ -76,7 +82,7 @@ def build_app(backend: Backend, *, calls_a_minute: int, hosts: Iterable[str] = (
     )
     # Behind a TLS proxy, a redirect would point at plain HTTP.
     app.router.redirect_slashes = False
-    return Guard(Gate(app, backend, RateLimit(calls_a_minute), metrics), hosts=hosts)
+    return OriginCheck(TokenAuth(app, backend, RateLimit(calls_a_minute), metrics), hosts=hosts)
 
 
 async def _no_route(request: Request, error: Exception) -> Response:
@@ -86,3 +92,55 @@ async def _no_route(request: Request, error: Exception) -> Response:
         "The routes are POST /mcp, POST /v1/TOOL, and GET /health, /metrics and /openapi.json.",
     )
     return respond(refusal.envelope(), error.status_code, error.headers)
+
+
+# Only encoding runs in parallel. Threads beyond the cores would just take turns, and each
+# holds a connection with its own page cache.
+_READERS = min(max(os.cpu_count() or 1, 2), 8)
+# One commits while the other encodes.
+_WRITERS = 2
+
+
+class ToolRunner:
+    def __init__(self, backend: Backend, metrics: ServerMetrics) -> None:
+        self._backend = backend
+        self._metrics = metrics
+        # Apart, so that writes which wait for the disk or another process hold up no search.
+        self._readers = ThreadPoolExecutor(_READERS, "capsa-read")
+        self._writers = ThreadPoolExecutor(_WRITERS, "capsa-write")
+
+    async def describe(self, request: Request) -> list[dict[str, Any]]:
+        return self._backend.tools(_summary(request.auth.token))
+
+    async def call(self, request: Request, tool: str, arguments: object) -> dict[str, Any]:
+        bearer: Bearer = request.auth
+        loop, pool, started = asyncio.get_running_loop(), self._readers, time.perf_counter()
+        if tool in TOOLS and not TOOLS[tool].is_read_only:
+            # It waits its turn like any call, or a few busy writers would take half the cores.
+            await loop.run_in_executor(pool, lambda: None)
+            pool = self._writers
+        answer = await loop.run_in_executor(pool, self._call, bearer, tool, arguments)
+        label = tool if tool in TOOLS else "unknown"
+        self._metrics.count_call(bearer.token, label, answer, time.perf_counter() - started)
+        return answer
+
+    def close(self) -> None:
+        for pool in (self._readers, self._writers):
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _call(self, bearer: Bearer, tool: str, arguments: object) -> dict[str, Any]:
+        try:
+            # Again, since it may have been revoked while its body arrived or it stood in line.
+            token = self._backend.open().authenticate(bearer.secret)
+        except CapsaError as error:
+            return error.envelope()
+        # With no working tree, no tool has a file to read or write.
+        return self._backend.call(Caller(token.authority, tree=None), tool, arguments)
+
+
+def _summary(token: Token) -> str:
+    """What a model should know about its token."""
+    authority = token.authority
+    advice = [f"only these are open: {token.opens}"]
+    advice += [f"omit {key}" for key in ("project_id", "agent_id") if getattr(authority, key)]
+    return f"In all tools here, {'; '.join(advice)}; no files. Profile: {authority.profile}."

@@ -10,9 +10,8 @@ from capsa.contract.tools import TOOLS
 from capsa.core.envelope import Envelope
 from capsa.core.errors import Code
 from capsa.core.fields import Identifier, Model, Uuid
-from capsa.server.http.answers import STATUS_OF
-from capsa.server.reference import field_schema
-from capsa.server.schemas import Schema
+from capsa.server.http.auth import STATUS_OF
+from capsa.server.schemas import Schema, field_schema
 
 _REFUSAL = {
     "type": "object",

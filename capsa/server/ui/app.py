@@ -21,10 +21,10 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model
 from capsa.core.scope import Scope
 from capsa.memory import Memory
-from capsa.server.ui import browsing, reviewing
+from capsa.server.ui import review_api, store_api
 from capsa.server.ui.access import Access
-from capsa.server.ui.wire import for_page
-from capsa.server.web import Guard
+from capsa.server.ui.store_api import for_page
+from capsa.server.web import OriginCheck
 
 STATIC = Path(__file__).parent / "static"
 
@@ -69,8 +69,8 @@ class _SignIn(Model):
 def build_app(memory: Memory, access: Access, scope: Scope | None = None) -> ASGIApp:
     """`scope` is the one that the page opens on."""
     memory.context.authority.require_owner("open the page")
-    store = browsing.Browsing(memory, scope or memory.default_scope())
-    sittings = reviewing.Reviewing(memory)
+    store = store_api.StoreApi(memory, scope or memory.default_scope())
+    sessions = review_api.ReviewApi(memory)
 
     def sign_in(request: _SignIn) -> object:
         if session := access.redeem(request.code):
@@ -86,20 +86,20 @@ def build_app(memory: Memory, access: Access, scope: Scope | None = None) -> ASG
 
     routes = [
         Route("/api/sign-in", _endpoint(_SignIn, sign_in, lambda _: None), methods=["POST"]),
-        call("overview", browsing.InScope, store.overview),
-        call("search", browsing.Search, store.search),
-        call("facts", browsing.Listing, store.facts),
-        call("fact", browsing.OneRecord, store.fact),
-        call("fact/act", browsing.FactDecision, store.decide),
-        call("capsules", browsing.Capsules, store.capsules),
-        call("capsule", browsing.OneRecord, store.capsule),
-        call("inbox", reviewing.Part, sittings.inbox),
-        call("review/open", reviewing.Opening, sittings.open),
-        call("review/look", reviewing.Look, sittings.look),
-        call("review/act", reviewing.Command, sittings.act),
+        call("overview", store_api.InScope, store.overview),
+        call("search", store_api.SearchForm, store.search),
+        call("facts", store_api.FactFilter, store.facts),
+        call("fact", store_api.OneRecord, store.fact),
+        call("fact/act", store_api.FactDecision, store.decide),
+        call("capsules", store_api.CapsuleFilter, store.capsules),
+        call("capsule", store_api.OneRecord, store.capsule),
+        call("inbox", review_api.InboxPart, sessions.inbox),
+        call("review/open", review_api.OpenReview, sessions.open),
+        call("review/look", review_api.InReview, sessions.look),
+        call("review/act", review_api.ReviewCommand, sessions.act),
         *(_file(path) for path in STATIC.rglob("*") if path.suffix in _MEDIA_TYPES),
     ]
-    return Guard(Starlette(routes=routes))
+    return OriginCheck(Starlette(routes=routes))
 
 
 def _file(path: Path) -> Route:

@@ -8,7 +8,7 @@ from capsa.store.tables import capsules
 from capsa.store.tables.facts import IN_STORED_ORDER
 
 
-class Entry(NamedTuple):
+class ReviewRow(NamedTuple):
     """Enough of a fact's latest revision to sort, group and filter it."""
 
     memory_id: str
@@ -22,24 +22,24 @@ class Entry(NamedTuple):
     document_id: int
 
 
-_COLUMNS = ", ".join(f"f.{column}" for column in Entry._fields)
+_COLUMNS = ", ".join(f"f.{column}" for column in ReviewRow._fields)
 _LATEST = "f.scope_id = ? AND f.superseded_at IS NULL"
 
 
-def candidates(tx: Transaction, scope_id: int) -> list[Entry]:
+def candidates(tx: Transaction, scope_id: int) -> list[ReviewRow]:
     """Oldest first."""
     rows = tx.rows(
         f"SELECT {_COLUMNS} FROM facts f WHERE {_LATEST} AND f.state = 'CANDIDATE' "
         "ORDER BY f.document_id",
         (scope_id,),
     )
-    return [Entry(*row) for row in rows]
+    return [ReviewRow(*row) for row in rows]
 
 
-def entries(tx: Transaction, ids: Iterable[int]) -> list[Entry]:
+def entries(tx: Transaction, ids: Iterable[int]) -> list[ReviewRow]:
     """Of these documents, oldest first."""
     sql = f"SELECT f.document_id, {_COLUMNS} FROM facts f WHERE f.document_id {{in_list}}"
-    return [Entry(*row[1:]) for row in sorted(tx.rows_in(sql, sorted(ids)))]
+    return [ReviewRow(*row[1:]) for row in sorted(tx.rows_in(sql, sorted(ids)))]
 
 
 def count_waiting(tx: Transaction, scope_id: int) -> int:
@@ -48,7 +48,7 @@ def count_waiting(tx: Transaction, scope_id: int) -> int:
     return int(tx.value(sql, (scope_id,))) + capsules.count_awaiting_owner(tx, scope_id)
 
 
-def decided(tx: Transaction, scope_id: int, *, on_candidates: bool) -> list[Entry]:
+def decided(tx: Transaction, scope_id: int, *, on_candidates: bool) -> list[ReviewRow]:
     """Facts whose latest revision is a decision other than an undo, newest first."""
     was_candidate = (
         "AND EXISTS (SELECT 1 FROM facts p WHERE p.memory_id = f.memory_id "
@@ -63,7 +63,7 @@ def decided(tx: Transaction, scope_id: int, *, on_candidates: bool) -> list[Entr
         "ORDER BY f.document_id DESC",
         (scope_id,),
     )
-    return [Entry(*row) for row in rows]
+    return [ReviewRow(*row) for row in rows]
 
 
 def latest_documents(tx: Transaction, memory_ids: Iterable[str]) -> list[int]:

@@ -1,4 +1,4 @@
-// The inbox: which part of it is in view. Deciding is in review_sitting.js.
+// The inbox: which part of it is in view. Deciding is in review_session.js.
 
 import { go } from "../address.js";
 import { call } from "../api.js";
@@ -6,7 +6,7 @@ import { fill, h } from "../dom.js";
 import { checkbox, choices, select } from "../parts.js";
 import { refreshShell, status } from "../shell.js";
 import { number, total } from "../words.js";
-import { openSitting } from "./review_sitting.js";
+import { openReviewSession } from "./review_session.js";
 
 const KINDS = {
   contradiction: "Contradictions",
@@ -61,10 +61,10 @@ export async function review({ scope, kind = "", source = "", all }) {
   }
 
   const wanted = { ...place, kind: kind || null, source: source || null };
-  const [sitting] = await Promise.all([openSitting(wanted, recountSoon), count()]);
+  const [session] = await Promise.all([openReviewSession(wanted, recountSoon), count()]);
   return {
     title: "Review",
-    element: h(".stack", h(".row.apart", h("h1", "Review"), filters), sitting.element),
-    keys: sitting.keys,
+    element: h(".stack", h(".row.apart", h("h1", "Review"), filters), session.element),
+    keys: session.keys,
   };
 }

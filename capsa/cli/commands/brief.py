@@ -1,0 +1,104 @@
+"""What an agent should know at the start of work, and what has gone stale."""
+
+import os
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from capsa.cli import options
+from capsa.cli.commands.setup import ClientName
+from capsa.cli.invocation import Commands, Invocation, print_json
+from capsa.cli.output import plural, say, warn
+from capsa.core.errors import CapsaError
+
+if TYPE_CHECKING:
+    from capsa.recall.brief import BriefResponse
+    from capsa.records.facts.recheck import Change, RecheckResponse
+
+commands = Commands()
+
+
+@commands.add()
+def brief(
+    run: Invocation,
+    with_user: options.WithUser = False,
+    max_tokens: Annotated[
+        int, typer.Option(metavar="N", help="The most that the whole text may take.")
+    ] = 1500,
+    hook: Annotated[
+        ClientName | None,
+        typer.Option(metavar="CLIENT", help="Answer this client's start hook, and never fail."),
+    ] = None,
+) -> None:
+    """Print what an agent should know at the start of work."""
+
+    def compose() -> "BriefResponse":
+        return run.memory.brief(scope=run.scope, with_user=with_user, max_tokens=max_tokens)
+
+    if hook:
+        print_json(_hook_answer(hook.value, compose))
+    else:
+        run.emit(compose(), lambda response: print(response.text))
+
+
+def _hook_answer(client: str, compose: Callable[[], "BriefResponse"]) -> dict[str, Any]:
+    from capsa.clients.registry import find_client
+
+    hook = find_client(client).hook
+    if hook is None:
+        raise typer.BadParameter(f"{client} has no start hook.")
+    try:
+        if folder := hook.folder_variable and os.environ.get(hook.folder_variable):
+            os.chdir(folder)
+        response = compose()
+    except Exception as error:
+        # Whatever is wrong with the memory, the user's work must still start.
+        cause = error.message if isinstance(error, CapsaError) else type(error).__name__
+        warn(f"capsa: no brief this time. {cause}")
+        return {}
+    return {} if response.is_empty else hook.answer(response.text)
+
+
+@commands.add()
+def recheck(
+    run: Invocation,
+    with_user: options.WithUser = False,
+    record: Annotated[
+        bool, typer.Option("--record", help="Save the result for processes without these files.")
+    ] = False,
+) -> None:
+    """List stale facts, with what changed."""
+    response = run.memory.recheck(scope=run.scope, with_user=with_user, record=record)
+    run.emit(response, _describe_recheck)
+
+
+def change_lines(change: "Change") -> list[str]:
+    lines = [f"Stale: {change.summary}."]
+    if change.old_passage:
+        lines.append(f"  was: {change.old_passage}")
+    if change.new_passage:
+        lines.append(f"  now: {change.new_passage}  (line {change.line})")
+    elif change.cause == "passage_changed":
+        lines.append("  now: nothing like it is there")
+    return lines
+
+
+def _describe_recheck(response: "RecheckResponse") -> None:
+    for fact in response.results:
+        elsewhere = "" if fact.scope == response.scope else f"  ({fact.scope})"
+        say(f"{fact.id[:8]}  {fact.text}{elsewhere}")
+        for line in change_lines(fact.change):
+            say(f"          {line}")
+        say()
+    where = str(response.scope)
+    if others := len(response.scopes) - 1:
+        where += f" and {plural(others, 'other scope')}"
+    compared = f" Compared {plural(response.checked, 'fact')} with this working tree."
+    say(
+        f"{plural(len(response.results), 'stale fact')} in {where}."
+        + (compared if response.checked else "")
+        + (" The result is recorded." if response.recorded else "")
+    )
+    if response.results:
+        say("If one still holds: capsa reverify ID. If not: capsa replace ID TEXT, or retire ID.")

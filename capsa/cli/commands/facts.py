@@ -1,0 +1,157 @@
+"""Commands that store and change facts."""
+
+import os.path
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from capsa.cli import options
+from capsa.cli.invocation import Commands, Invocation
+from capsa.cli.views.facts import describe_write
+
+if TYPE_CHECKING:
+    from capsa.records.facts.model import FactResponse
+
+commands = Commands()
+
+Text = Annotated[str, typer.Argument(metavar="TEXT", help="The fact, in up to 2,000 bytes.")]
+Subject = Annotated[
+    str | None, typer.Option(help="Two current facts cannot differ on one subject.")
+]
+Source = Annotated[
+    str | None,
+    typer.Option(help="Where it comes from. The fact goes stale when a project file changes."),
+]
+Quote = Annotated[str | None, typer.Option(help="Watch only this passage of the source file.")]
+Ttl = Annotated[
+    str | None, typer.Option(metavar="DURATION", help="Goes stale after this, e.g. 90d.")
+]
+Date = Annotated[
+    str | None,
+    typer.Option("--date", metavar="DATE", help="When the source said it. Default: now."),
+]
+
+
+@commands.add(creates=True)
+def add(
+    run: Invocation,
+    text: Text,
+    memory_type: options.Type = None,
+    tags: options.Tag = None,
+    subject: Subject = None,
+    source: Source = None,
+    quote: Quote = None,
+    ttl: Ttl = None,
+    source_time: Date = None,
+    confidence: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
+    candidate: Annotated[bool, typer.Option("--candidate", help="Hold it for review.")] = False,
+    idempotency_key: Annotated[
+        str | None, typer.Option(metavar="KEY", help="Makes a retry safe.")
+    ] = None,
+) -> None:
+    """Store a fact."""
+    response = run.memory.add(
+        text,
+        scope=run.scope,
+        candidate=candidate,
+        subject=subject,
+        confidence=confidence,
+        idempotency_key=idempotency_key,
+        **_details(memory_type, tags, source, quote, ttl, source_time),
+    )
+    _report(run, response, "Stored", source)
+
+
+@commands.add()
+def replace(
+    run: Invocation,
+    memory_id: options.Id,
+    text: Text,
+    memory_type: options.Type = None,
+    tags: options.Tag = None,
+    subject: Subject = None,
+    source: Source = None,
+    quote: Quote = None,
+    ttl: Ttl = None,
+    source_time: Date = None,
+    reason: options.Reason = None,
+    expected_revision: options.ExpectedRevision = None,
+) -> None:
+    """Supersede a current fact with a new one."""
+    response = run.memory.replace(
+        run.fact_id(memory_id),
+        text,
+        reason=reason,
+        expected_revision=expected_revision,
+        subject=subject,
+        **_details(memory_type, tags, source, quote, ttl, source_time),
+    )
+    _report(run, response, "Replaced by", source)
+
+
+@commands.add()
+def reverify(
+    run: Invocation,
+    memory_id: options.Id,
+    tags: options.Tag = None,
+    source: Source = None,
+    quote: Quote = None,
+    ttl: Ttl = None,
+    expected_revision: options.ExpectedRevision = None,
+) -> None:
+    """Confirm that a fact still holds."""
+    details = _details(None, tags, source, quote, ttl, None)
+    response = run.memory.reverify(
+        run.fact_id(memory_id), expected_revision=expected_revision, **details
+    )
+    _report(run, response, "Reverified", source)
+
+
+@commands.add()
+def retire(
+    run: Invocation,
+    memory_id: options.Id,
+    reason: options.Reason = None,
+    expected_revision: options.ExpectedRevision = None,
+) -> None:
+    """Take a current fact out of use; it stays in the history."""
+    response = run.memory.retire(
+        run.fact_id(memory_id), reason=reason, expected_revision=expected_revision
+    )
+    _report(run, response, "Retired", None)
+
+
+def _details(
+    memory_type: str | None,
+    tags: list[str] | None,
+    source: str | None,
+    quote: str | None,
+    ttl: str | None,
+    source_time: str | None,
+) -> dict[str, Any]:
+    return {
+        "memory_type": memory_type and memory_type.upper(),
+        "tags": tags,
+        # The library reads text as relative to the project's root, and a Path as typed here.
+        "source": Path(source) if source and _is_file(source) else source,
+        "quote": quote,
+        "ttl": ttl,
+        "source_time": source_time,
+    }
+
+
+def _is_file(source: str) -> bool:
+    return os.path.isfile(source)  # noqa: PTH113 - Path.is_file raises on an overlong name
+
+
+def _report(run: Invocation, response: "FactResponse", verb: str, source: str | None) -> None:
+    kind = response.record.freshness_policy.kind if response.status == "OK" else None
+    if source and kind == "manual":
+        response.notes.append(
+            "The source is not a file in this project's working tree, so it is not watched."
+        )
+    elif source and kind == "ttl" and _is_file(source):
+        response.notes.append("With --ttl the fact expires by time, and its file is not watched.")
+    run.emit(response, partial(describe_write, verb=verb))

@@ -1,0 +1,257 @@
+"""Commands that save checkpoints and hand them over as .capsule.md files."""
+
+import inspect
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from capsa.cli.invocation import Commands, Handler, Invocation, print_json
+from capsa.cli.views import handoffs as views
+from capsa.core.errors import CapsaError, Code
+
+if TYPE_CHECKING:
+    from capsa.handoff.api import CheckpointResponse
+
+commands = Commands()
+handoff = commands.group("handoff", "Save checkpoints, and hand work over in .capsule.md files.")
+
+
+def _repeated(name: str, help: str, metavar: str = "TEXT") -> Any:
+    return typer.Option(name, metavar=metavar, help=f"{help} May be repeated.")
+
+
+Texts = list[str] | None
+Id = Annotated[str, typer.Argument(metavar="ID", help="A checkpoint's id, or a unique start.")]
+Directory = Annotated[
+    Path | None,
+    typer.Option("--dir", metavar="DIR", help="Default: .capsa/capsules in the project."),
+]
+
+
+def _export_options(
+    query: Annotated[
+        str | None, typer.Option(help="Add the current facts and active capsules that match this.")
+    ] = None,
+    max_tokens: Annotated[
+        int | None, typer.Option(metavar="N", help="The budget for --query. Default: 2000.")
+    ] = None,
+    max_bytes: Annotated[int | None, typer.Option(metavar="N", help="The same, in bytes.")] = None,
+    tier: Annotated[
+        str | None, typer.Option(help="quick; or standard or deep, which need a plan.")
+    ] = None,
+    plan: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="An integration plan: a JSON list of steps.")
+    ] = None,
+    steps: Annotated[Texts, _repeated("--step", "A manual step of the plan.")] = None,
+    attached: Annotated[
+        list[Path] | None, _repeated("--attach", "A text file to carry.", "FILE")
+    ] = None,
+    title: Annotated[str | None, typer.Option(help="Default: the start of the objective.")] = None,
+    sender: Annotated[str | None, typer.Option(help="Who hands the work over.")] = None,
+    receiver: Annotated[str | None, typer.Option(help="Who it is for.")] = None,
+    category: Annotated[
+        str | None,
+        typer.Option(
+            help="conversation_thread, full_system, knowledge_pillar or living_reference."
+        ),
+    ] = None,
+    archetype: Annotated[
+        str | None,
+        typer.Option(help="handoff, perishable, seed, steroid, delta, trainer or dormant."),
+    ] = None,
+) -> dict[str, Any]:
+    """The options that `create` and `export` share, as the library takes them."""
+    from capsa.handoff import files as inputs
+
+    if query is None and (max_tokens or max_bytes):
+        raise typer.BadParameter("--max-tokens and --max-bytes limit what --query adds.")
+    planned = inputs.read_json(plan) if plan else []
+    if not isinstance(planned, list):
+        raise CapsaError(Code.INVALID_FILE, f"{plan} must hold a JSON list of steps.")
+    return _given(
+        query=query,
+        max_tokens=max_tokens,
+        max_bytes=max_bytes,
+        tier=tier,
+        integration_plan=[*planned, *(steps or ())],
+        verbatim_payloads=[inputs.attachment(path) for path in attached or ()],
+        title=title,
+        sender=sender,
+        intended_receiver=receiver,
+        category=category,
+        archetype=archetype,
+    )
+
+
+def _exporting(handler: Handler) -> Handler:
+    """Show typer the parameters of `_export_options` in place of the handler's `**options`."""
+    *own, _ = inspect.signature(handler).parameters.values()
+    shared = inspect.signature(_export_options).parameters.values()
+    handler.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
+    return handler
+
+
+@handoff.add(creates=True)
+def checkpoint(
+    run: Invocation,
+    file: Annotated[
+        Path | None,
+        typer.Argument(metavar="[FILE]", help="A checkpoint as JSON; - reads standard input."),
+    ] = None,
+    goal: Annotated[str | None, typer.Option(help="What the work is for.")] = None,
+    decisions: Annotated[Texts, _repeated("--decision", "What was decided, and why.")] = None,
+    completed: Annotated[Texts, _repeated("--completed", "What is done.")] = None,
+    in_progress: Annotated[Texts, _repeated("--in-progress", "What is under way.")] = None,
+    pending: Annotated[Texts, _repeated("--pending", "What is not started.")] = None,
+    blockers: Annotated[Texts, _repeated("--blocker", "What is in the way.")] = None,
+    next_steps: Annotated[Texts, _repeated("--next", "What to do next.")] = None,
+    constraints: Annotated[Texts, _repeated("--constraint", "What must hold.")] = None,
+    read: Annotated[Texts, _repeated("--read", "A file that was read.", "PATH")] = None,
+    modified: Annotated[Texts, _repeated("--modified", "A file that changed.", "PATH")] = None,
+    git: Annotated[
+        bool, typer.Option("--git", "--from-git", help="Add the files that git sees changed.")
+    ] = False,
+    verify: Annotated[Texts, _repeated("--verify", "It checks the work.", "COMMAND")] = None,
+    verified: Annotated[
+        str | None, typer.Option(metavar="RESULT", help="passed, failed or unknown.")
+    ] = None,
+    trigger: Annotated[
+        str | None, typer.Option(help="Why now, such as milestone. Default: user_request.")
+    ] = None,
+    tokens_before: Annotated[
+        int | None, typer.Option(metavar="N", min=0, help="The size of the context it sums up.")
+    ] = None,
+) -> None:
+    """Save where the work stands, from options, JSON or both."""
+    from capsa.handoff import files as inputs
+    from capsa.handoff.payload import MAX_FILE_BYTES
+
+    if file is None and goal is None:
+        raise typer.BadParameter("Give --goal, or a JSON file.")
+    if str(file) == "-":
+        data = inputs.parse_json(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "The input")
+    else:
+        data = inputs.read_json(file) if file else {}
+    fields = _given(
+        goal=goal,
+        decisions=decisions,
+        completed=completed,
+        in_progress=in_progress,
+        pending=pending,
+        blockers=blockers,
+        next_steps=next_steps,
+        constraints=constraints,
+        read_files=read,
+        modified_files=modified,
+        verification_commands=verify,
+        verification_status=verified,
+        trigger=trigger,
+        metrics={"effectiveTokensBefore": tokens_before} if tokens_before else None,
+    )
+    response = run.memory.handoffs.checkpoint(data, scope=run.scope, from_git=git, **fields)
+    _emit_checkpoint(run, response, views.describe_saved)
+
+
+@handoff.add("list")
+def list_checkpoints(
+    run: Invocation,
+    files: Annotated[bool, typer.Option("--files", help="List handoff files instead.")] = False,
+    directory: Directory = None,
+    limit: Annotated[int, typer.Option(metavar="N", min=1, help="How many to show.")] = 50,
+) -> None:
+    """List checkpoints, newest first."""
+    if not (files or directory):
+        listing = run.memory.handoffs.list_checkpoints(scope=run.scope, limit=limit)
+        run.emit(listing, views.describe_list)
+        return
+    found = run.memory.handoffs.list_files(directory)
+    shown = found[:limit]
+    if run.as_json:
+        results = [file.to_json() for file in shown]
+        print_json({"status": "OK", "results": results, "total": len(found)})
+        return
+    views.describe_files(shown, len(found))
+
+
+@handoff.add()
+def show(run: Invocation, checkpoint_id: Id) -> None:
+    """Show a checkpoint."""
+    response = run.memory.handoffs.show(checkpoint_id, scope=run.scope)
+    _emit_checkpoint(run, response, views.describe_checkpoint)
+
+
+@handoff.add()
+@_exporting
+def create(
+    run: Invocation,
+    objective: Annotated[
+        str, typer.Argument(metavar="OBJECTIVE", help="What the receiver should achieve.")
+    ],
+    directory: Directory = None,
+    **options: Any,
+) -> None:
+    """Write the latest checkpoint as a sanitised .capsule.md file."""
+    written = run.memory.handoffs.create(
+        objective, scope=run.scope, directory=directory, **_export_options(**options)
+    )
+    run.emit(written, views.describe_written)
+
+
+@handoff.add()
+@_exporting
+def export(
+    run: Invocation,
+    checkpoint_id: Id,
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A new file, named *.capsule.md.")],
+    objective: Annotated[str | None, typer.Option(help="Default: the checkpoint's goal.")] = None,
+    **options: Any,
+) -> None:
+    """Write a checkpoint to a sanitised .capsule.md file of your naming."""
+    written = run.memory.handoffs.export(
+        checkpoint_id, path, scope=run.scope, objective=objective, **_export_options(**options)
+    )
+    run.emit(written, views.describe_written)
+
+
+@handoff.add(creates=True)
+def load(
+    run: Invocation,
+    path: Annotated[Path, typer.Argument(metavar="PATH", help="A .capsule.md file.")],
+    propose: Annotated[
+        bool, typer.Option("--propose", help="File its decisions as candidate facts.")
+    ] = False,
+) -> None:
+    """Check a .capsule.md file and print its untrusted briefing. Nothing in it is run."""
+    from capsa.handoff import files
+
+    # Not through `run.memory`, which would create a store where there is none.
+    loaded = files.load(path)
+    proposed = run.memory.handoffs.propose(loaded, scope=run.scope) if propose else None
+    run.progress.close()
+    if run.as_json:
+        print_json(loaded.to_json() | ({"proposed": proposed.to_json()} if proposed else {}))
+        return
+    print(loaded.briefing)
+    views.warn_of(loaded.warnings)
+    if proposed:
+        views.describe_proposed(proposed)
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _emit_checkpoint(
+    run: Invocation,
+    response: "CheckpointResponse",
+    describe: "Callable[[CheckpointResponse], None]",
+) -> None:
+    if run.as_json:
+        # At the top level, so that the output is itself input for `checkpoint`.
+        beside = response.model_dump(mode="json", include={"status", "scope", "notes"})
+        print_json(response.checkpoint.to_json() | beside)
+    else:
+        run.emit(response, describe)

@@ -1,0 +1,206 @@
+"""The inbox, and the commands that decide on facts."""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from capsa.cli import options
+from capsa.cli.invocation import Commands, Invocation
+from capsa.cli.output import plural, say, table
+from capsa.cli.views.facts import describe_write
+from capsa.cli.views.inbox import describe_inbox, describe_session, describe_sources, places
+from capsa.core.errors import CapsaError
+
+if TYPE_CHECKING:
+    from capsa.records.facts.model import FactResponse
+    from capsa.review.model import BulkReport
+
+commands = Commands()
+
+Ids = Annotated[
+    list[str] | None, typer.Argument(metavar="[ID]...", help="Ids, or unique starts of them.")
+]
+Source = Annotated[
+    str | None,
+    typer.Option(metavar="NAME", help="Those from this source, file or folder."),
+]
+By = Annotated[
+    str | None, typer.Option(metavar="WHO", help="Those proposed by owner, agent or a host id.")
+]
+All = Annotated[bool, typer.Option("--all", help="All in the scope, whoever proposed them.")]
+AllScopes = Annotated[bool, typer.Option("--all-scopes", help="Cover every scope.")]
+
+_LEFT_SHOWN = 10
+
+
+@commands.add()
+def approve(
+    run: Invocation,
+    ids: Ids = None,
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Supersede the current fact that it contradicts.")
+    ] = False,
+    replaces: Annotated[
+        str | None, typer.Option(metavar="ID", help="Supersede this current fact.")
+    ] = None,
+    source: Source = None,
+    by: By = None,
+    everything: All = False,
+    all_scopes: AllScopes = False,
+    dry_run: options.DryRun = False,
+) -> None:
+    """Make candidates current: by id, or all that a filter matches."""
+    _check_choice(ids, source is not None or by is not None or everything, dry_run)
+    if (replace and not ids) or (replaces and len(ids or ()) != 1):
+        raise typer.BadParameter("--replace goes with ids, and --replaces with exactly one.")
+    if ids:
+        _decide(
+            run, ids, "Approved", lambda id: run.memory.approve(id, replaces=replaces or replace)
+        )
+        return
+    report = run.memory.approve_all(
+        scope=run.scope,
+        all_scopes=all_scopes,
+        source=source,
+        by=by,
+        any_proposer=everything,
+        dry_run=dry_run,
+    )
+    run.emit(report, _describe_bulk)
+
+
+@commands.add()
+def reject(
+    run: Invocation,
+    ids: Ids = None,
+    reason: options.Reason = None,
+    source: Source = None,
+    by: By = None,
+    everything: All = False,
+    all_scopes: AllScopes = False,
+    dry_run: options.DryRun = False,
+) -> None:
+    """Turn candidates down; the same text proposed again is a duplicate."""
+    _check_choice(ids, source is not None or by is not None or everything, dry_run)
+    if ids:
+        _decide(run, ids, "Rejected", lambda id: run.memory.reject(id, reason=reason))
+        return
+    report = run.memory.reject_all(
+        scope=run.scope, all_scopes=all_scopes, source=source, by=by, reason=reason, dry_run=dry_run
+    )
+    run.emit(report, _describe_bulk)
+
+
+@commands.add()
+def undo(
+    run: Invocation,
+    ids: Ids = None,
+    reason: options.Reason = None,
+    last: Annotated[
+        bool, typer.Option("--last", help="The latest decision, however many facts it covered.")
+    ] = False,
+    source: Source = None,
+    by: By = None,
+    everything: All = False,
+    all_scopes: AllScopes = False,
+    dry_run: options.DryRun = False,
+) -> None:
+    """Reverse a fact's latest decision. A filter sends what was approved or rejected back."""
+    _check_choice(ids, source is not None or by is not None or everything or last, dry_run)
+    if ids:
+        _decide(run, ids, "Undone:", lambda id: run.memory.undo(id, reason=reason))
+        return
+    report = run.memory.undo_all(
+        scope=run.scope,
+        all_scopes=all_scopes,
+        source=source,
+        by=by,
+        last=last,
+        reason=reason,
+        dry_run=dry_run,
+    )
+    run.emit(report, _describe_bulk)
+
+
+def _check_choice(ids: list[str] | None, has_filter: bool, dry_run: bool) -> None:
+    if bool(ids) == has_filter:
+        raise typer.BadParameter("Give either ids, or a filter such as --source or --all.")
+    if ids and dry_run:
+        raise typer.BadParameter("--dry-run goes with a filter; `capsa show ID` shows one fact.")
+
+
+def _describe_bulk(report: "BulkReport") -> None:
+    done, noun = {
+        "approve": ("Approved", "candidate"),
+        "reject": ("Rejected", "candidate"),
+        "undo": ("Undid", "decision"),
+    }[report.action]
+    verb = f"Would {report.action}" if report.dry_run else done
+    say(f"{verb} {plural(report.decided, noun)} in {places(report.scopes)}.")
+    if report.dry_run:
+        describe_sources(report.sources, with_scope=len(report.scopes) > 1)
+    if report.left:
+        say(f"Passed over {len(report.left):,}; `capsa review` takes them one by one:")
+        table(("", ""), ((f"  {left.id[:8]}", left.reason) for left in report.left[:_LEFT_SHOWN]))
+    if report.decided and not report.dry_run and report.action != "undo":
+        say("`capsa undo --last` in the same scope takes it back.")
+
+
+def _decide(
+    run: Invocation, ids: list[str], verb: str, decide: Callable[[str], "FactResponse"]
+) -> None:
+    responses: list[FactResponse] = []
+    # A mistyped id stops the command before it changes anything.
+    for memory_id in dict.fromkeys([run.fact_id(prefix) for prefix in ids]):
+        try:
+            responses.append(decide(memory_id))
+        except CapsaError as error:
+            done = f" The {len(responses)} before it went through." if responses else ""
+            raise CapsaError(error.code, f"{memory_id}: {error.message}{done}") from None
+
+    def describe(_: "FactResponse") -> None:
+        for response in responses:
+            describe_write(response, verb)
+
+    merged = next((response for response in responses if response.status == "OK"), responses[0])
+    run.emit(merged.model_copy(update={"results": [r.record for r in responses]}), describe)
+
+
+if TYPE_CHECKING:
+    from capsa.memory.review import Filters
+
+
+@commands.add()
+def review(
+    run: Invocation,
+    kinds: Annotated[
+        list[str] | None,
+        typer.Option("--kind", metavar="KIND", help="candidate, contradiction, stale or capsule."),
+    ] = None,
+    source: Source = None,
+    by: By = None,
+    all_scopes: AllScopes = False,
+    as_list: Annotated[bool, typer.Option("--list", help="List, even in a terminal.")] = False,
+    limit: Annotated[int, typer.Option(min=0, metavar="N", help="Items to list.")] = 20,
+    offset: Annotated[int, typer.Option(min=0, metavar="N", help="Items to pass over.")] = 0,
+) -> None:
+    """Decide on candidates, contradictions, stale facts and capsules."""
+    filters: Filters = {"scope": run.scope, "all_scopes": all_scopes, "source": source, "by": by}
+    if not as_list and not run.as_json and _has_terminal():
+        session = run.memory.review(kinds=kinds, **filters)
+        if session.item:
+            from capsa.cli.views.review_screen import ReviewScreen
+
+            ReviewScreen(session).run()
+            describe_session(session)
+            return
+    inbox = run.memory.inbox(kinds=kinds, limit=limit, offset=offset, **filters)
+    run.emit(inbox, partial(describe_inbox, offset=offset))
+
+
+def _has_terminal() -> bool:
+    return sys.stdin.isatty() and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"

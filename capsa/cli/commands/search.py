@@ -1,0 +1,211 @@
+"""Commands that find, show and list records."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from functools import partial
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from capsa.cli import options
+from capsa.cli.invocation import Commands, Invocation
+from capsa.cli.output import plural, say, table
+from capsa.cli.views.capsules import describe_card
+from capsa.cli.views.facts import describe_history, standing, state_name, stored_state
+from capsa.core.errors import CapsaError, Code
+from capsa.core.text import collapse
+
+if TYPE_CHECKING:
+    from capsa.core.envelope import Explanation, Record
+    from capsa.recall.request import SearchResponse
+    from capsa.records.facts.model import FactResponse
+
+commands = Commands()
+
+
+class SearchKind(StrEnum):
+    FACT = "fact"
+    CAPSULE = "capsule"
+
+
+# A query such as "-rf" is text, not an option.
+@commands.add(context_settings={"ignore_unknown_options": True})
+def search(
+    run: Invocation,
+    query: Annotated[str, typer.Argument(metavar="QUERY", help="Any text, in any language.")],
+    mode: Annotated[
+        options.SearchMode, typer.Option(case_sensitive=False)
+    ] = options.SearchMode.HYBRID,
+    history: Annotated[bool, typer.Option("--history", help="Search every state.")] = False,
+    kind: Annotated[SearchKind | None, typer.Option(case_sensitive=False)] = None,
+    limit: Annotated[int, typer.Option(metavar="N", help="Up to 100.")] = 10,
+    max_bytes: Annotated[
+        int | None, typer.Option(metavar="N", help="For the JSON results.")
+    ] = None,
+    max_tokens: Annotated[int | None, typer.Option(metavar="N", help="Likewise.")] = None,
+    strict: Annotated[bool, typer.Option("--strict", help="Return nothing if weak.")] = False,
+    explain: Annotated[bool, typer.Option("--explain", help="Show what each arm gave.")] = False,
+    rerank: options.Rerank = False,
+    tags: options.Tag = None,
+    memory_type: options.Type = None,
+    since: Annotated[str | None, typer.Option(metavar="DATE", help="A UTC day or a time.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="DATE", help="Inclusive.")] = None,
+    with_user: options.WithUser = False,
+) -> None:
+    """Find memory by its words and its meaning."""
+    filters: dict[str, Any] = {
+        "kinds": [kind.value] if kind else None,
+        "memory_type": memory_type and memory_type.upper(),
+    }
+    response = run.memory.search(
+        query,
+        scope=run.scope,
+        mode=mode,
+        limit=limit,
+        history=history,
+        with_user=with_user,
+        tags=tags,
+        since=since,
+        until=until,
+        max_bytes=max_bytes,
+        max_tokens=max_tokens,
+        strict=strict,
+        explain=explain,
+        rerank=rerank,
+        **filters,
+    )
+    run.emit(response, partial(_describe_search, with_user=with_user))
+
+
+@commands.add()
+def show(run: Invocation, memory_id: options.Id) -> None:
+    """Show a fact with its source and every revision, or a capsule with its evidence."""
+    # Opened first, so that a missing store is not taken for a missing record.
+    memory = run.memory
+    with _unless_not_found():
+        run.emit(memory.show(run.fact_id(memory_id)), describe_history)
+        return
+    with _unless_not_found():
+        run.emit(memory.capsules.show(memory_id, scope=run.scope), describe_card)
+        return
+    raise CapsaError(
+        Code.NOT_FOUND,
+        "No such fact or capsule here. Give a capsule's whole id, or at least the first 4 digits "
+        "of a fact's, and check the scope.",
+    )
+
+
+@contextmanager
+def _unless_not_found() -> Iterator[None]:
+    try:
+        yield
+    except CapsaError as error:
+        if error.code != Code.NOT_FOUND:
+            raise
+
+
+@commands.add("list")
+def list_facts(
+    run: Invocation,
+    states: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--state",
+            metavar="STATE",
+            help="current, stale or candidate (the default three), rejected, retired, superseded "
+            "or historical. May be repeated.",
+        ),
+    ] = None,
+    history: Annotated[bool, typer.Option("--history", help="List every state.")] = False,
+    limit: Annotated[int, typer.Option(metavar="N")] = 50,
+    offset: Annotated[int, typer.Option(metavar="N")] = 0,
+    with_user: options.WithUser = False,
+) -> None:
+    """List facts, newest first."""
+    from capsa.records.facts.model import LIFECYCLE_STATES, LIVE_STATES
+
+    if any(stored_state(state) not in LIFECYCLE_STATES for state in states or ()):
+        names = ", ".join(map(state_name, LIFECYCLE_STATES))
+        raise CapsaError(Code.INVALID_ENUM, f"state: must be one of {names}.")
+    default = LIFECYCLE_STATES if history else LIVE_STATES
+    response = run.memory.list_facts(
+        scope=run.scope,
+        with_user=with_user,
+        states=[stored_state(state) for state in states] if states else default,
+        limit=limit,
+        offset=offset,
+    )
+    run.emit(response, partial(_describe_list, with_user=with_user))
+
+
+def _describe_search(response: "SearchResponse[Record]", with_user: bool) -> None:
+    hits, budget = response.results, response.budget
+    where = f"{response.scope}{' and user' if with_user else ''}"
+    say(f"{plural(len(hits), 'result')} in {where}; {response.match} match.")
+    briefs = [hit.brief() for hit in hits]
+    columns: dict[str, list[object]] = {
+        "Score": [f"{hit.relevance_score:.3f}" for hit in hits],
+        "Id": [brief.id[:8] if brief.kind == "fact" else brief.id for brief in briefs],
+        "Date": [f"{brief.date:%Y-%m-%d}" for brief in briefs],
+    }
+    if any(brief.lifecycle_state != "VALIDATED_CURRENT" for brief in briefs):
+        columns["State"] = [state_name(brief.lifecycle_state) for brief in briefs]
+    if with_user:
+        columns["Scope"] = [hit.scope for hit in hits]
+    columns["Text"] = [collapse(f"{b.text} ({b.caution})" if b.caution else b.text) for b in briefs]
+    table(list(columns), zip(*columns.values(), strict=True))
+    if explanations := [hit.explanation for hit in hits if hit.explanation]:
+        _describe_arms(columns["Id"], explanations)
+    if response.degradation:
+        covered = response.coverage
+        extent = (
+            f" ({covered.with_vectors:,} of {covered.records:,} have vectors)" if covered else ""
+        )
+        say(f"Degraded: {', '.join(response.degradations)}{extent}.")
+    if budget.truncated:
+        say(f"Truncated: the budget left out {plural(budget.dropped, 'result')}.")
+    if response.stale_matches:
+        say(f"Left out: {plural(response.stale_matches, 'stale fact')}; --history shows them.")
+    for clash in response.contradictions:
+        say(f"Disputed: candidate {clash.memory_id[:8]} contradicts {clash.current_memory_id:.8}.")
+
+
+def _describe_arms(ids: list[object], explanations: list["Explanation"]) -> None:
+    signals = list(dict.fromkeys(name for item in explanations for name in item.contributions))
+    say()
+    table(
+        ["Id", *(f"+{signal}" for signal in signals), "Cosine", "BM25", "Matched terms"],
+        (
+            [
+                memory_id,
+                *(_number(item.contributions.get(signal)) for signal in signals),
+                _number(item.cosine),
+                _number(item.bm25),
+                " ".join(item.matched_terms),
+            ]
+            for memory_id, item in zip(ids, explanations, strict=True)
+        ),
+    )
+
+
+def _number(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3f}"
+
+
+def _describe_list(response: "FactResponse", with_user: bool) -> None:
+    where = f"{response.scope}{' and user' if with_user else ''}"
+    say(f"{len(response.results):,} of {plural(response.total or 0, 'fact')} in {where}.")
+    table(
+        ["Id", "Date", "State", *(["Scope"] if with_user else []), "Text"],
+        (
+            [
+                fact.id[:8],
+                f"{fact.brief().date:%Y-%m-%d}",
+                standing(fact),
+                *([fact.scope] if with_user else []),
+                fact.text,
+            ]
+            for fact in response.results
+        ),
+    )

@@ -1,0 +1,219 @@
+"""Start the MCP server, over stdio or HTTP."""
+
+import gc
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+
+import typer
+
+from capsa.cli.invocation import Commands, Invocation, print_json
+from capsa.cli.output import say, warn
+from capsa.core.errors import CapsaError, Code
+
+if TYPE_CHECKING:
+    from datetime import timedelta
+
+    from capsa.server.backend import ServerSettings
+
+commands = Commands()
+
+PROFILES = "read-only, delegated-candidate, owner-current, repo-verifier or automated-verifier."
+_PORT = 8727
+# Above what one process can answer for a minute on end, since many agents may share a token.
+_CALLS_A_MINUTE = 60_000
+
+
+class Detail(StrEnum):
+    BRIEF = "brief"
+    FULL = "full"
+
+
+_Label = Annotated[str | None, typer.Option(metavar="LABEL", help="A label for the audit record.")]
+_Unused = Annotated[str | None, typer.Option(help="Accepted for FactLane's launchers, and unused.")]
+
+
+@commands.add(scoped=False)
+def serve(
+    run: Invocation,
+    write_profile: Annotated[
+        str | None, typer.Option(metavar="PROFILE", help=f"{PROFILES} Default: read-only.")
+    ] = None,
+    bind_git: Annotated[
+        bool, typer.Option("--bind-git", help="Bind the project of the enclosing git repository.")
+    ] = False,
+    project_id: Annotated[str | None, typer.Option(metavar="ID", help="Bind this project.")] = None,
+    workflow_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="Bind this workflow of the project.")
+    ] = None,
+    agent_id: Annotated[str | None, typer.Option(metavar="ID", help="Bind this agent.")] = None,
+    host_id: Annotated[
+        str | None, typer.Option(metavar="ID", help="The author of writes. Default: local.")
+    ] = None,
+    root: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="The working tree. Default: the one it starts in."),
+    ] = None,
+    detail: Annotated[
+        Detail, typer.Option(help="The results of a search that does not choose.")
+    ] = Detail.FULL,
+    tokenizer_path: Annotated[
+        Path | None,
+        typer.Option(exists=True, dir_okay=False, help="Count tokens with this tokenizer.json."),
+    ] = None,
+    compact_every: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Compact this often, such as 24h.")
+    ] = None,
+    http: Annotated[
+        bool, typer.Option("--http", help="Serve many agents over HTTP, each with a token.")
+    ] = False,
+    port: Annotated[
+        int | None,
+        typer.Option(min=0, max=65535, help=f"With --http. Default: {_PORT}; 0 takes a free one."),
+    ] = None,
+    host: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="With --http: where to listen. Default: loopback."),
+    ] = None,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="With --http: answer to this name too. May be repeated."),
+    ] = None,
+    rate_limit: Annotated[
+        int | None,
+        typer.Option(
+            min=1,
+            max=10**9,
+            help=f"With --http: requests a minute for each token. Default: {_CALLS_A_MINUTE}.",
+        ),
+    ] = None,
+    binding_source: _Label = None,
+    context_binding_source: _Label = None,
+    project_id_source: _Label = None,
+    workflow_id_source: _Label = None,
+    agent_id_source: _Label = None,
+    profile: _Unused = None,
+    ollama_url: _Unused = None,
+    help_tools: Annotated[
+        bool, typer.Option("--help-tools", help="Print every tool's request reference and exit.")
+    ] = False,
+    help_tool: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Print one tool's reference and exit.")
+    ] = None,
+) -> None:
+    """Serve the store over MCP: to one agent, or with --http to many. It takes --db PATH too."""
+    import logging
+
+    from capsa.server.backend import ServerSettings
+    from capsa.server.binding import Binding
+
+    try:
+        if help_tools or help_tool is not None:
+            _print_reference(run, help_tool)
+            return
+        logging.basicConfig(format="capsa: %(message)s")
+        fields = {
+            "profile": write_profile,
+            "host_id": host_id,
+            "project_id": project_id,
+            "workflow_id": workflow_id,
+            "agent_id": agent_id,
+            "binding_source": binding_source,
+            "context_binding_source": context_binding_source,
+            "project_id_source": project_id_source,
+            "workflow_id_source": workflow_id_source,
+            "agent_id_source": agent_id_source,
+        }
+        if http:
+            _refuse_any(
+                {**fields, "root": root, "bind_git": bind_git or None},
+                "does not go with --http, where each token has its own profile and scopes. See "
+                "`capsa token create`.",
+            )
+        else:
+            web = {"port": port, "host": host, "allow_host": allow_host, "rate_limit": rate_limit}
+            _refuse_any(web, "needs --http.")
+            fields["profile"] = "read-only" if write_profile is None else write_profile
+            binding = Binding({**fields, "transport": "stdio"}, root=root, bind_git=bind_git)
+        settings = ServerSettings(run.db, tokenizer_path, detail.value, _interval(compact_every))
+    except CapsaError as error:
+        # The one field whose name is not its flag's.
+        message = error.message.replace("profile:", "--write-profile:", 1)
+        raise typer.BadParameter(message) from None
+    if profile or ollama_url:
+        warn("capsa: --profile and --ollama-url have no effect; the store's own encoder serves.")
+    if http:
+        port = _PORT if port is None else port
+        _serve_http(run, settings, host, port, allow_host or [], rate_limit or _CALLS_A_MINUTE)
+    if sys.stdin.isatty():
+        warn("capsa: waiting for an MCP client. `capsa setup` registers this server with one.")
+    # The SDK's import makes a great many objects and next to no garbage.
+    gc.disable()
+    from capsa.server.mcp import stdio
+
+    gc.freeze()
+    gc.enable()
+    stdio.serve(settings, binding)
+
+
+def _serve_http(
+    run: Invocation,
+    settings: "ServerSettings",
+    host: str | None,
+    port: int,
+    names: list[str],
+    rate: int,
+) -> NoReturn:
+    from capsa.server import web
+    from capsa.server.backend import Backend
+
+    host = host or web.LOOPBACK
+    hosts = [web.host_name(name) or "*" for name in names]
+    if any("*" in name for name in hosts):
+        raise typer.BadParameter("--allow-host takes one name, such as memory.example.com.")
+    listener = run.resources.enter_context(web.listen(port, host))
+    from capsa.server.http.app import build_app
+
+    backend = Backend(settings)
+    has_token = any(token.state == "active" for token in backend.open().tokens().tokens)
+    app = build_app(backend, hosts=[host.lower(), *hosts], calls_a_minute=rate)
+    backend.start()
+    url = web.url_of(listener)
+    if run.as_json:
+        print_json({"status": "OK", "url": url, "mcp_url": f"{url}/mcp"})
+    warn(f"capsa: serving {url}, with MCP at {url}/mcp. Ctrl-C stops it.")
+    if host not in web.LOOPBACK_NAMES:
+        warn("capsa: this port has no encryption. Let only a TLS proxy reach it.")
+    if not has_token:
+        warn("capsa: every call needs a token, and there is none yet. See `capsa token create`.")
+    web.run(app, listener)
+    backend.end_process()
+
+
+def _refuse_any(options: dict[str, Any], reason: str) -> None:
+    for key, value in options.items():
+        if value is not None:
+            flag = "write-profile" if key == "profile" else key.replace("_", "-")
+            raise typer.BadParameter(f"--{flag} {reason}")
+
+
+def _interval(text: str | None) -> "timedelta | None":
+    from capsa.core.time import parse_duration
+
+    if text is None:
+        return None
+    if interval := parse_duration(text):
+        return interval
+    raise CapsaError(Code.INVALID_ENVELOPE, "--compact-every must be longer than zero.")
+
+
+def _print_reference(run: Invocation, name: str | None) -> None:
+    from capsa.server.schemas import listing, reference
+
+    lines = reference(name)
+    if run.as_json:
+        print_json({"tools": [tool for tool in listing() if name in (None, tool["name"])]})
+        return
+    for line in lines:
+        say(line)

@@ -1,0 +1,103 @@
+"""Make, list and revoke the tokens of the shared server."""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from capsa.cli.commands.serve import PROFILES
+from capsa.cli.invocation import Commands, Invocation
+from capsa.cli.output import say, table, warn
+
+if TYPE_CHECKING:
+    from capsa.admin.tokens import NewToken, TokenList
+
+commands = Commands()
+token = commands.group("token", "Decide who may call `capsa serve --http`, and what they reach.")
+
+
+@token.add(scoped=False, creates=True)
+def create(
+    run: Invocation,
+    project: Annotated[
+        list[str] | None, typer.Option(metavar="ID", help="Open this project. May be repeated.")
+    ] = None,
+    agent: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="Open this agent's own scopes. May be repeated."),
+    ] = None,
+    user: Annotated[bool, typer.Option("--user", help="Open the user scope.")] = False,
+    cross_project: Annotated[
+        bool, typer.Option("--cross-project", help="Open the rules for all projects.")
+    ] = False,
+    metrics: Annotated[
+        bool, typer.Option("--metrics", help="Show every caller's metrics, not only its own.")
+    ] = False,
+    write_profile: Annotated[str, typer.Option(metavar="PROFILE", help=PROFILES)] = "read-only",
+    name: Annotated[
+        str | None, typer.Option(help="Who is recorded as the author of its writes.")
+    ] = None,
+    expires_in: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="Such as 90d. Default: never.")
+    ] = None,
+) -> None:
+    """Print a new token, once. It opens the scopes that you name, and no others."""
+    created = run.memory.create_token(
+        projects=project or (),
+        agents=agent or (),
+        user=user,
+        cross_project=cross_project,
+        metrics=metrics,
+        write_profile=write_profile,
+        name=name,
+        expires_in=expires_in,
+    )
+    run.emit(created, _describe_new)
+
+
+@token.add("list", scoped=False)
+def list_tokens(run: Invocation) -> None:
+    """Show each token's id, state and grants. The tokens themselves are not stored."""
+    run.emit(run.memory.tokens(), _describe_all)
+
+
+@token.add(scoped=False)
+def revoke(
+    run: Invocation,
+    which: Annotated[
+        str, typer.Argument(metavar="ID", help="The token's id, its name, or the token itself.")
+    ],
+) -> None:
+    """End a token for good. Running servers refuse its very next call."""
+    run.emit(run.memory.revoke_token(which), _describe_revoked)
+
+
+def _describe_new(created: "NewToken") -> None:
+    # Alone on standard output, so that a script can capture it.
+    say(created.token)
+    warn(f"Token {created.id}, {created.write_profile}, opens: {created.opens}.")
+    warn("Copy it now; it cannot be shown again.")
+
+
+def _describe_all(listing: "TokenList") -> None:
+    if not listing.tokens:
+        say("There are no tokens. `capsa token create --project ID` makes one.")
+    table(
+        ("Id", "Name", "State", "Made", "Expires", "Profile", "Opens"),
+        (
+            (
+                each.id,
+                each.name,
+                each.state,
+                each.created_at.date(),
+                each.expires_at.date() if each.expires_at else "never",
+                each.write_profile,
+                each.opens,
+            )
+            for each in listing.tokens
+        ),
+    )
+
+
+def _describe_revoked(listing: "TokenList") -> None:
+    for each in listing.tokens:
+        say(f"Token {each.id} ({each.name}) is revoked.")

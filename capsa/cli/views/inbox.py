@@ -1,0 +1,78 @@
+"""The inbox in plain words, for pipes and for after a session."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from capsa.cli.output import plural, say, table
+
+if TYPE_CHECKING:
+    from capsa.core.scope import Scope
+    from capsa.review.model import Inbox, InboxItem, SimilarFact, SourceGroup
+    from capsa.review.session import ReviewSession
+
+KIND_NAMES = {
+    "contradiction": "contradiction",
+    "stale": "stale fact",
+    "capsule": "capsule",
+    "candidate": "candidate",
+}
+_SOURCES_SHOWN = 10
+
+
+def places(scopes: Sequence["Scope"]) -> str:
+    return str(scopes[0]) if len(scopes) == 1 else plural(len(scopes), "scope")
+
+
+def likeness(similar: "SimilarFact") -> str:
+    word = "contradicts" if similar.contradicts else "similar" if similar.is_close else "distant"
+    return f"{word}, stale" if similar.is_stale else word
+
+
+def describe_inbox(inbox: "Inbox", offset: int) -> None:
+    counts = [plural(count, KIND_NAMES[kind]) for kind, count in inbox.counts.items() if count]
+    say(f"Waiting in {places(inbox.scopes)}: {', '.join(counts) or 'nothing'}.")
+    several = len(inbox.scopes) > 1
+    for item in inbox.items:
+        say()
+        _describe_item(item, with_scope=several)
+    if (shown := offset + len(inbox.items)) < inbox.total:
+        say()
+        say(f"{inbox.total - shown:,} more; --offset {shown} goes on.")
+    if inbox.sources:
+        say()
+        describe_sources(inbox.sources, with_scope=several)
+        say()
+        say("Decide with `capsa approve` or `capsa reject`, giving ids or --source NAME.")
+    if inbox.counts["stale"]:
+        say("Settle a stale fact with `capsa reverify`, `capsa replace` or `capsa retire`.")
+    if inbox.counts["capsule"]:
+        say("Decide on a capsule with `capsa capsule`, or run `capsa review` in a terminal.")
+    if inbox.elsewhere:
+        backlogs = "; ".join(f"{each.count:,} in {each.scope}" for each in inbox.elsewhere)
+        say(f"Also waiting: {backlogs}. Add --all-scopes to see them.")
+
+
+def describe_sources(groups: Sequence["SourceGroup"], *, with_scope: bool) -> None:
+    columns = 4 if with_scope else 3
+    rows = [(g.source, g.proposed_by, f"{g.count:,}", g.scope)[:columns] for g in groups]
+    table(("Source", "Proposed by", "Facts", "Scope")[:columns], rows[:_SOURCES_SHOWN], wraps=0)
+    if len(rows) > _SOURCES_SHOWN:
+        say(f"and {len(rows) - _SOURCES_SHOWN:,} more; --json lists them all.")
+
+
+def describe_session(session: "ReviewSession") -> None:
+    done = ", ".join(f"{count:,} {what}" for what, count in session.tally.items())
+    say(f"{done or 'Nothing decided'}; {session.remaining:,} still waiting.")
+
+
+def _describe_item(item: "InboxItem", *, with_scope: bool) -> None:
+    name = item.id if item.kind == "capsule" else item.id[:8]
+    where = f" in {item.scope}" if with_scope else ""
+    say(f"{name}  {KIND_NAMES[item.kind]}{where}, from {item.source}, by {item.proposed_by}")
+    for line in [item.text, *item.remarks, *map(": ".join, item.details.items())]:
+        say(f"  {line}")
+    if item.new_passage:
+        say(f"  The file now says: {item.new_passage}")
+    for similar in item.similar:
+        if similar.is_close or similar is item.similar[0]:
+            say(f"    {likeness(similar)} {similar.id[:8]}: {similar.text}")

@@ -1,0 +1,101 @@
+"""One item of the inbox as a card: itself on the left, similar facts on the right."""
+
+import io
+import textwrap
+
+from rich.console import Console, Group, RenderableType
+from rich.panel import Panel
+from rich.table import Table
+from rich.text import Text
+
+from capsa.cli.views.inbox import KIND_NAMES, likeness
+from capsa.core.text import printable
+from capsa.review.model import InboxItem, SimilarFact
+
+_COLOURS = {"contradiction": "red", "stale": "yellow", "capsule": "magenta", "candidate": "cyan"}
+# Narrower than this, two columns are harder to read than one.
+_SIDE_BY_SIDE = 72
+# The chosen fact is always shown whole, since it is the one that a replacement takes away.
+_EXCERPT = 160
+
+
+def card_lines(item: InboxItem, chosen: int, width: int) -> list[str]:
+    """The card as lines with terminal colours. `chosen` marks one of the similar facts."""
+    own = _panel(KIND_NAMES[item.kind].capitalize(), _COLOURS[item.kind], _own_side(item))
+    card: RenderableType = own
+    if item.kind != "capsule":
+        similar = _panel("Most similar current facts", "dim", _similar_side(item, chosen))
+        card = _columns(own, similar) if width >= _SIDE_BY_SIDE else Group(own, similar)
+    screen = io.StringIO()
+    Console(
+        file=screen,
+        width=width,
+        height=24,
+        color_system="standard",
+        force_terminal=True,
+        legacy_windows=False,
+    ).print(card)
+    return screen.getvalue().removesuffix("\n").split("\n")
+
+
+def _own_side(item: InboxItem) -> list[RenderableType]:
+    parts: list[RenderableType] = [_text(item.text, "bold"), Text()]
+    for remark in item.remarks:
+        parts += [_text(remark, _COLOURS[item.kind]), Text()]
+    if item.new_passage:
+        parts += [Text("The file now says", "dim"), _text(item.new_passage, "green"), Text()]
+    for name, detail in item.details.items():
+        parts += [Text(name, "dim"), *map(_text, detail.splitlines()), Text()]
+    details = Table.grid(padding=(0, 1))
+    details.add_column(style="dim", no_wrap=True)
+    details.add_column(overflow="fold")
+    for name, value in {
+        "from": item.source,
+        "by": item.proposed_by,
+        "on": f"{item.date:%Y-%m-%d}",
+        "in": str(item.scope),
+        "id": item.id if item.kind == "capsule" else item.id[:8],
+    }.items():
+        details.add_row(name, _text(value))
+    return [*parts, details]
+
+
+def _similar_side(item: InboxItem, chosen: int) -> list[RenderableType]:
+    if not item.similar:
+        return [Text("None.", "dim")]
+    listed = Table.grid(padding=(1, 1))
+    listed.add_column(no_wrap=True)
+    listed.add_column(overflow="fold")
+    for index, similar in enumerate(item.similar):
+        is_marked = index == chosen and "replace" in item.actions
+        number = Text(f"{'>' if is_marked else ' '}{index + 1}", "reverse" if is_marked else "dim")
+        listed.add_row(number, _similar(similar, is_whole=index == chosen))
+    return [listed]
+
+
+def _similar(similar: SimilarFact, *, is_whole: bool) -> Text:
+    shown = similar.text
+    if not is_whole and len(shown) > _EXCERPT:
+        shown = textwrap.wrap(shown, _EXCERPT)[0] + "…"
+    return Text.assemble(
+        _text(shown, "" if similar.is_close else "dim"),
+        "\n",
+        (likeness(similar), "red" if similar.contradicts else "dim"),
+        _text(f" · {similar.source} · {similar.date:%Y-%m-%d}", "dim"),
+    )
+
+
+def _columns(left: Panel, right: Panel) -> Table:
+    grid = Table.grid(expand=True)
+    grid.add_column(ratio=1)
+    grid.add_column(ratio=1)
+    grid.add_row(left, right)
+    return grid
+
+
+def _panel(title: str, colour: str, parts: list[RenderableType]) -> Panel:
+    return Panel(Group(*parts), title=title, title_align="left", border_style=colour)
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(printable(text), style, overflow="fold")

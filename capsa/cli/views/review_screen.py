@@ -1,0 +1,269 @@
+"""The keyboard side of `capsa review`. What each key does is the session's business."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+from prompt_toolkit.application import Application
+from prompt_toolkit.buffer import Buffer
+from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition
+from prompt_toolkit.formatted_text import ANSI, AnyFormattedText, StyleAndTextTuples
+from prompt_toolkit.key_binding import KeyBindings
+from prompt_toolkit.layout import (
+    AnyContainer,
+    BufferControl,
+    ConditionalContainer,
+    FormattedTextControl,
+    HSplit,
+    Layout,
+    Window,
+)
+from prompt_toolkit.widgets import Frame
+
+from capsa.cli.output import plural
+from capsa.cli.views.review_card import card_lines
+from capsa.core.errors import CapsaError
+from capsa.core.text import printable
+from capsa.review.model import ReviewAction, SimilarFact
+from capsa.review.session import ReviewSession, ReviewStep
+
+_KEYS: dict[ReviewAction, str] = {"approve": "a", "edit": "e", "replace": "r", "reject": "x"}
+
+
+class ReviewScreen:
+    def __init__(self, session: ReviewSession) -> None:
+        self._session = session
+        self._mode: Literal["browse", "edit", "confirm"] = "browse"
+        self._on_yes: Callable[[], None] = self._browse
+        self._message = ("", "")
+        self._chosen = 0
+        self._first_line = 0
+        self._draft = Buffer(multiline=False)
+        self._card = Window(
+            FormattedTextControl(self._card_text, focusable=True, show_cursor=False)
+        )
+        self._editor = Window(BufferControl(self._draft), wrap_lines=True, dont_extend_height=True)
+        rows: list[AnyContainer] = [
+            _bar(self._heading),
+            self._card,
+            ConditionalContainer(Frame(self._editor, self._editor_title), self._is("edit")),
+            _bar(lambda: [self._message]),
+            _bar(self._legend),
+        ]
+        self._rows = HSplit(rows)
+        self._app: Application[None] = Application(
+            Layout(self._rows, self._card), key_bindings=self._bindings(), full_screen=True
+        )
+        # How long Escape waits to see whether it starts another key's sequence.
+        self._app.ttimeoutlen = 0.1
+        session.report_to(self._show_progress)
+
+    def run(self) -> None:
+        self._app.run(set_exception_handler=False)
+
+    def _bindings(self) -> KeyBindings:
+        keys: dict[str, dict[str, Callable[[], object]]] = {
+            "browse": {
+                "a": partial(self._press, "approve"),
+                "r": partial(self._press, "replace"),
+                "x": partial(self._press, "reject"),
+                "e": self._start_editing,
+                "A": partial(self._ask_about_source, "approve"),
+                "X": partial(self._ask_about_source, "reject"),
+                "u": self._undo,
+                "s right": partial(self._move, self._session.skip),
+                "b left": partial(self._move, self._session.back),
+                "up k": lambda: self._choose(self._chosen - 1),
+                "down j": lambda: self._choose(self._chosen + 1),
+                **{str(index + 1): partial(self._choose, index) for index in range(3)},
+                "pagedown space": partial(self._scroll, 1),
+                "pageup": partial(self._scroll, -1),
+                "q c-c c-d": self._app_exit,
+            },
+            "edit": {"enter": self._save, "escape c-c": self._browse},
+            "confirm": {"y": self._confirm, "n q enter escape c-c": self._browse},
+        }
+        bindings = KeyBindings()
+        for mode, handlers in keys.items():
+            for names, handler in handlers.items():
+                for name in names.split():
+                    bind = bindings.add(name, filter=self._is(mode), eager=True)
+                    bind(partial(self._handle, handler))
+        return bindings
+
+    def _is(self, mode: str) -> Condition:
+        return Condition(lambda: self._mode == mode)
+
+    def _handle(self, handler: Callable[[], object], _event: object) -> None:
+        self._say("")
+        item = self._session.item
+        try:
+            handler()
+        except CapsaError as error:
+            self._say(error.message, "ansired")
+            # A refusal reloads the item, which someone else may have decided on.
+            if self._session.item != item:
+                self._browse()
+        except Exception as error:
+            self._app.exit(exception=error)
+
+    def _app_exit(self) -> None:
+        self._app.exit()
+
+    def _press(self, action: ReviewAction) -> None:
+        item = self._session.item
+        if item and item.kind == "capsule" and action in item.actions:
+            question = f"{item.actions[action].capitalize()}? This cannot be undone."
+            self._ask(question, partial(self._decide, action))
+        elif action == "replace" and (old := self._chosen_fact()) and not old.is_close:
+            question = f"Fact {self._chosen + 1} seems to be about something else. Replace it?"
+            self._ask(question, partial(self._decide, action))
+        else:
+            self._decide(action)
+
+    def _chosen_fact(self) -> SimilarFact | None:
+        item = self._session.item
+        return item.similar[self._chosen] if item and "replace" in item.actions else None
+
+    def _decide(self, action: ReviewAction, text: str | None = None) -> None:
+        item = self._session.item
+        old = self._chosen_fact() if action == "replace" else None
+        step = self._session.decide(action, text=text, replaces=old.id if old else None)
+        self._browse()
+        assert item is not None
+        if action == "edit" and step.entry.is_candidate:
+            self._say("Edited. Now decide on it.", "ansigreen")
+        else:
+            self._say(f"{step.done.capitalize()}: {_excerpt(text or item.text)}", "ansigreen")
+
+    def _start_editing(self) -> None:
+        if (item := self._session.item) and "edit" in item.actions:
+            self._mode = "edit"
+            start = "" if item.kind == "capsule" else item.suggestion or item.text
+            self._draft.reset(Document(printable(start)))
+            self._app.layout.focus(self._editor)
+
+    def _editor_title(self) -> str:
+        item = self._session.item
+        return "Target skill; this is final" if item and item.kind == "capsule" else "New wording"
+
+    def _save(self) -> None:
+        self._decide("edit", self._draft.text)
+
+    def _ask(self, question: str, on_yes: Callable[[], None]) -> None:
+        self._mode, self._on_yes = "confirm", on_yes
+        self._say(question, "bold")
+
+    def _confirm(self) -> None:
+        self._mode = "browse"
+        self._on_yes()
+
+    def _ask_about_source(self, action: Literal["approve", "reject"]) -> None:
+        alike = self._session.same_source()
+        self._ask(
+            f"{action.capitalize()} {plural(len(alike), 'candidate')} from {alike[0].source}, "
+            f"proposed by {alike[0].proposed_by}?",
+            partial(self._decide_source, action),
+        )
+
+    def _decide_source(self, action: Literal["approve", "reject"]) -> None:
+        step = self._session.decide_source(action)
+        self._browse()
+        self._say(f"{step.done.capitalize()} {len(step.written):,}.{_left(step)}", "ansigreen")
+
+    def _undo(self) -> None:
+        step = self._session.undo()
+        self._browse()
+        self._say(f"Undone: {len(step.written) - len(step.left):,} {step.done}.{_left(step)}")
+
+    def _move(self, move: Callable[[], None]) -> None:
+        move()
+        self._browse()
+
+    def _browse(self) -> None:
+        self._mode, self._chosen, self._first_line = "browse", 0, 0
+        self._app.layout.focus(self._card)
+
+    def _choose(self, index: int) -> None:
+        if (item := self._session.item) and 0 <= index < len(item.similar):
+            self._chosen = index
+
+    def _scroll(self, pages: int) -> None:
+        self._first_line = max(self._first_line + pages * (self._card_rows() - 2), 0)
+
+    def _say(self, text: str, style: str = "") -> None:
+        self._message = (style, f" {printable(text)}")
+
+    def _show_progress(self, task: str, done: int, total: int | None) -> None:
+        if done != total:
+            self._say(f"{task}: {done:,} of {total:,}")
+            # The event loop is waiting for this work, so it cannot be asked to redraw.
+            self._app.render_counter += 1
+            self._app.renderer.render(self._app, self._app.layout)
+
+    def _card_rows(self) -> int:
+        size = self._app.output.get_size()
+        bars = (row for row in self._rows.children if row is not self._card)
+        taken = sum(bar.preferred_height(size.columns, size.rows).preferred for bar in bars)
+        return max(size.rows - taken, 3)
+
+    def _heading(self) -> StyleAndTextTuples:
+        session = self._session
+        place = f"item {session.position + 1:,} of {session.total:,} · " if session.item else ""
+        return [("bold", " Review"), ("", f" · {place}{session.remaining:,} waiting")]
+
+    def _card_text(self) -> AnyFormattedText:
+        item, skipped = self._session.item, self._session.remaining
+        if item is None:
+            return f"\n That was the last item. {f'You skipped {skipped:,}.' if skipped else ''}"
+        lines = card_lines(item, self._chosen, self._app.output.get_size().columns)
+        rows = self._card_rows()
+        self._first_line = min(self._first_line, max(len(lines) - rows, 0))
+        lines = lines[self._first_line :]
+        if len(lines) > rows:
+            lines[rows - 1 :] = ["\x1b[7m There is more: press space \x1b[0m"]
+        return ANSI("\n".join(lines))
+
+    def _legend(self) -> StyleAndTextTuples:
+        item = self._session.item
+        rows = [{"b": "back", "u": "undo", "q": "quit"}]
+        if self._mode == "edit":
+            rows = [{"enter": "save", "esc": "cancel"}]
+        elif self._mode == "confirm":
+            rows = [{"y": "yes", "n": "no"}]
+        elif item:
+            own = {_KEYS[action]: meaning for action, meaning in item.actions.items()}
+            if "r" in own:
+                own["r"] = f"replace fact {self._chosen + 1}"
+                own |= {"↑↓": "choose"} if len(item.similar) > 1 else {}
+            has_bulk = item.kind in ("candidate", "contradiction")
+            bulk = {"A/X": "approve/reject this source"} if has_bulk else {}
+            rows = [own, {"s": "skip", **rows[0], **bulk}]
+        return _packed(rows, self._app.output.get_size().columns)
+
+
+def _packed(rows: list[dict[str, str]], width: int) -> StyleAndTextTuples:
+    """Keys with their meanings, on more lines where a row is too wide."""
+    parts: StyleAndTextTuples = []
+    for row in rows:
+        used = width
+        for key, meaning in row.items():
+            needed = len(key) + len(meaning) + 4
+            if used + needed > width:
+                parts, used = [*parts, ("", "\n")], 0
+            parts += [("bold", f" {key}"), ("", f" {meaning}  ")]
+            used += needed
+    return parts[1:]
+
+
+def _bar(text: Callable[[], AnyFormattedText]) -> Window:
+    return Window(FormattedTextControl(text), wrap_lines=True, dont_extend_height=True)
+
+
+def _excerpt(text: str) -> str:
+    return text if len(text) <= 50 else f"{text[:49]}…"
+
+
+def _left(step: ReviewStep) -> str:
+    return f" Passed over {len(step.left):,}. {step.left[0].reason}" if step.left else ""
