@@ -8,6 +8,7 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model
 from capsa.core.files import expanded
 from capsa.core.locations import Address, Location
+from capsa.records.kind import tables_in
 from capsa.store.sqlite import backups, restoring
 from capsa.store.sqlite.connections import LOG_SUFFIXES, beside, governed
 from capsa.store.tables import checks
@@ -54,7 +55,9 @@ def backup(context: Context, path: Path | None, *, overwrite: bool) -> BackupRep
             f"The backup cannot be written there ({error.strerror}). Name another path.",
         ) from error
     with backups.reading(target) as tx:
-        return BackupReport(**dict(_describe(target)), records=checks.count_records(tx))
+        return BackupReport(
+            **dict(_describe(target)), records=checks.count_records(tx, tables_in(tx))
+        )
 
 
 def file_to_copy(store: Location) -> Path:
@@ -83,7 +86,7 @@ def restore(location: Location, path: Path) -> RestoreReport:
             )
     previous = restoring.restore(store, path)
     with backups.reading(store) as tx:
-        records = checks.count_records(tx)
+        records = checks.count_records(tx, tables_in(tx))
     return RestoreReport(store=store, restored_from=path, records=records, previous=previous)
 
 

@@ -6,18 +6,16 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from capsa.core.progress import Progress, batched
-from capsa.records.capsules import lifecycle
-from capsa.records.capsules.writer import labels_of
-from capsa.records.facts.revisions import document_of
+from capsa.records.kind import index_states
 from capsa.retrieval.encoder.space import stored_space
 from capsa.retrieval.index.writer import text_key
 from capsa.retrieval.text.analyzer import document_terms
 from capsa.store.backend import MAX_LIST, Transaction, vector_checksum, vector_ids
-from capsa.store.tables import capsules, checks, documents, facts, scopes
+from capsa.store.tables import checks, documents, scopes
 from capsa.store.tables.checks import Indexed
 
 
-class _Derived(NamedTuple):
+class _Expected(NamedTuple):
     """What a document's record says that it should have."""
 
     stored: Indexed
@@ -28,7 +26,7 @@ class _Derived(NamedTuple):
 
 
 @dataclass
-class Disagreements:
+class Inconsistencies:
     """Document ids, by what is wrong."""
 
     terms: list[int] = field(default_factory=list)
@@ -39,17 +37,17 @@ class Disagreements:
     altered: list[int] = field(default_factory=list)
     # Entries and vectors that belong to no document.
     strays: int = 0
-    postings_agree: bool = True
+    is_keyword_index_sound: bool = True
 
     @property
     def need_rebuilding(self) -> bool:
         wrong = self.terms or self.labels or self.vectors or self.strays
-        return bool(wrong) or not self.postings_agree
+        return bool(wrong) or not self.is_keyword_index_sound
 
 
-def compare(tx: Transaction, progress: Progress) -> Disagreements:
-    found = Disagreements(
-        strays=checks.count_strays(tx), postings_agree=tx.keywords.is_consistent()
+def compare(tx: Transaction, progress: Progress) -> Inconsistencies:
+    found = Inconsistencies(
+        strays=checks.count_strays(tx), is_keyword_index_sound=tx.keywords.is_consistent()
     )
     ids, labels = checks.vector_checksums(tx), checks.labels(tx)
     for done, item in enumerate(_derive(tx, ids), 1):
@@ -71,7 +69,7 @@ def compare(tx: Transaction, progress: Progress) -> Disagreements:
     return found
 
 
-def rebuild(tx: Transaction, found: Disagreements) -> None:
+def rebuild(tx: Transaction, found: Inconsistencies) -> None:
     """Mend what `found` names. A record whose vectors were wrong is left waiting for new ones."""
     checks.delete_strays(tx)
     labels = checks.labels(tx) if found.labels else {}
@@ -93,18 +91,12 @@ def rebuild(tx: Transaction, found: Disagreements) -> None:
     scopes.start_epoch(tx)
 
 
-def _derive(tx: Transaction, ids: Iterable[int]) -> Iterator[_Derived]:
+def _derive(tx: Transaction, ids: Iterable[int]) -> Iterator[_Expected]:
     for batch in batched(ids, MAX_LIST):
-        standing = {
-            row.document_id: (labels_of(row), lifecycle.is_current(row))
-            for row in capsules.by_documents(tx, batch)
-        }
-        for row in facts.by_documents(tx, batch):
-            document = document_of(row, None)
-            standing[row.document_id] = set(document.labels), document.is_current
+        states = {i: state for read in index_states() for i, state in read(tx, batch).items()}
         for stored in checks.indexed(tx, batch):
-            labels, is_current = standing.get(stored.id, (None, bool(stored.is_current)))
-            yield _Derived(stored, document_terms(stored.text), labels, is_current)
+            labels, is_current = states.get(stored.id, (None, bool(stored.is_current)))
+            yield _Expected(stored, document_terms(stored.text), labels, is_current)
 
 
 def _sort_vectors(tx: Transaction) -> tuple[dict[int, set[int]], list[int], int]:

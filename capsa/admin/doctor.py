@@ -16,6 +16,7 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.locations import Location
+from capsa.records.kind import TABLES
 from capsa.retrieval.encoder import cache
 from capsa.retrieval.encoder.models import GRANITE
 from capsa.retrieval.index.writer import fill_vectors
@@ -59,12 +60,12 @@ class DoctorReport(Model):
 
 def doctor(context: Context, *, repair: bool) -> DoctorReport:
     context.require_upkeep("check", None)
-    before, disagreements = _examine(context)
+    before, found = _examine(context)
     failed = {fault.check for fault in before.faults if fault.repairable}
     # Any write could make a damaged file worse.
-    if not repair or disagreements is None or not failed:
+    if not repair or found is None or not failed:
         return before
-    notes = _repair(context, failed, disagreements)
+    notes = _repair(context, failed, found)
     after, _ = _examine(context)
     counts = [Counter(fault.check for fault in report.faults) for report in (before, after)]
     after.repaired = dict(counts[0] - counts[1])
@@ -85,7 +86,7 @@ def report_damage(store: Location, problems: Iterable[str]) -> DoctorReport:
     return DoctorReport(store=str(store), checked=["file"], faults=faults, notes=[note])
 
 
-def _examine(context: Context) -> tuple[DoctorReport, consistency.Disagreements | None]:
+def _examine(context: Context) -> tuple[DoctorReport, consistency.Inconsistencies | None]:
     database = context.database
     if problems := database.damage():
         return report_damage(database.location, (f"Damaged: {line}." for line in problems)), None
@@ -100,7 +101,7 @@ def _examine(context: Context) -> tuple[DoctorReport, consistency.Disagreements 
             return report_damage(
                 database.location, (f"The table {t} is gone." for t in missing)
             ), None
-        report.records = checks.count_records(tx)
+        report.records = checks.count_records(tx, TABLES)
         try:
             found = consistency.compare(tx, context.progress)
             report.faults += _record_faults(tx, found)
@@ -111,7 +112,7 @@ def _examine(context: Context) -> tuple[DoctorReport, consistency.Disagreements 
     return report, found
 
 
-def _record_faults(tx: Transaction, found: consistency.Disagreements) -> Iterator[Fault]:
+def _record_faults(tx: Transaction, found: consistency.Inconsistencies) -> Iterator[Fault]:
     by_record: list[tuple[Check, list[int], str]] = [
         ("terms", found.terms, "its keyword entry is missing or wrong"),
         ("labels", found.labels, "its type, tags or state are indexed wrongly"),
@@ -120,16 +121,16 @@ def _record_faults(tx: Transaction, found: consistency.Disagreements) -> Iterato
     ]
     by_record.append(("records", found.altered, "its text has changed on disk; restore a backup"))
     for check, ids, problem in by_record:
-        for version in erasure.of_documents(tx, ids):
+        for version in erasure.of_documents(tx, TABLES, ids):
             kind, _, its_id = version.key
             revision = f", revision {version.number}" if kind == "fact" else ""
             message = f"The {kind} {its_id}{revision}: {problem}."
             yield Fault(check=check, id=its_id, message=message, repairable=check != "records")
-    if not found.postings_agree:
+    if not found.is_keyword_index_sound:
         yield Fault(check="terms", message="The keyword index does not agree with its entries.")
     if found.strays:
         yield Fault(check="records", message=f"Index entries of no record: {found.strays:,}.")
-    for kind, its_id in checks.without_documents(tx):
+    for kind, its_id in checks.without_documents(tx, TABLES):
         message = f"The {kind} {its_id} has lost its text. Restore a backup, or forget it."
         yield Fault(check="records", id=its_id, message=message, repairable=False)
     for document_id in found.without_records:
@@ -158,7 +159,7 @@ def _check_model(context: Context, report: DoctorReport) -> None:
         report.faults.append(Fault(check="model", message=error.message, repairable=False))
 
 
-def _repair(context: Context, failed: set[Check], found: consistency.Disagreements) -> list[str]:
+def _repair(context: Context, failed: set[Check], found: consistency.Inconsistencies) -> list[str]:
     database, embedder = context.database, context.embedder
     for path in _exposed(database.location):
         with suppress(OSError):

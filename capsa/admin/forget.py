@@ -16,6 +16,7 @@ from capsa.core.progress import batched
 from capsa.core.scope import Scope
 from capsa.core.time import from_micros
 from capsa.records.facts.revisions import settle_contradictions
+from capsa.records.kind import TABLES, tables_in
 from capsa.retrieval.index.writer import text_key
 from capsa.retrieval.text.analyzer import document_terms
 from capsa.store.backend import MAX_LIST, Database, Transaction
@@ -136,7 +137,7 @@ def _erase(database: Database, tx: Transaction, selected: dict[Key, Selected]) -
     few = checks.indexed(tx, ids) if len(ids) <= erasure.most_in_place(tx) else []
     # Postings are found through their entry, so a wrong one would leave some behind.
     sound = {item.id for item in few if checks.has_entry(tx, item, document_terms(item.text))}
-    erasure.erase(database, tx, versions, in_place=sound)
+    erasure.erase(database, tx, TABLES, versions, in_place=sound)
     for scope_id, subject_keys in subjects.items():
         settle_contradictions(tx, scope_id, subject_keys)
 
@@ -166,7 +167,7 @@ def _twins(context: Context, tx: Transaction, selected: dict[Key, Selected]) -> 
         for document_id, scope in erasure.with_text_keys(tx, _text_keys(selected))
         if document_id not in leaving and context.authority.permits(Scope.from_key(scope))
     )
-    ids = sorted({version.key.id for version in erasure.of_documents(tx, staying)})
+    ids = sorted({version.key.id for version in erasure.of_documents(tx, TABLES, staying)})
     return [f"The same text stays in other records: {_named(ids)}."] if ids else []
 
 
@@ -222,9 +223,9 @@ def _search_backups(store: Location, selected: dict[Key, Selected], report: Forg
 
 def _holds(tx: Transaction, wanted: set[tuple[str, str, str]], text_keys: set[int]) -> bool:
     """Whether a backup has one of the records, or its text under another id in its scope."""
-    its_scopes = scopes.all_scopes(tx)
+    its_scopes, tables = scopes.all_scopes(tx), tables_in(tx)
     batches = batched({its_id for *_, its_id in wanted}, MAX_LIST)
-    keys = (version.key for ids in batches for version in erasure.with_ids(tx, ids))
+    keys = (version.key for ids in batches for version in erasure.with_ids(tx, tables, ids))
     if any((its_scopes[key.scope_id].key, key.kind, key.id) in wanted for key in keys):
         return True
     scope_keys = {scope for scope, *_ in wanted}

@@ -19,16 +19,14 @@ from capsa.core.time import to_micros
 from capsa.core.worktree import WorkTree, find_worktree
 from capsa.records.facts.lookup import MIN_ID_PREFIX
 from capsa.records.facts.sources import file_name, without_line
+from capsa.records.kind import TABLES
 from capsa.store.backend import Transaction
 from capsa.store.tables import erasure, facts, scopes
 from capsa.store.tables.erasure import Key, Version
 from capsa.store.tables.facts import FactRow
 from capsa.transfer.archive import EXPORT
-from capsa.transfer.capsules import CapsulePart
-from capsa.transfer.checkpoints import CheckpointRecord
-from capsa.transfer.facts import FactRecord
 from capsa.transfer.formats import read_file
-from capsa.transfer.items import Hints, Item
+from capsa.transfer.items import Hints, Item, StoredRecord
 
 _NAMED = 10
 
@@ -79,7 +77,9 @@ def select(
         if criteria.scope in (None, scope) and context.authority.permits(scope)
     }
     if criteria.ids is None:
-        found = [version for scope_id in visible for version in erasure.in_scope(tx, scope_id)]
+        found = [
+            version for scope_id in visible for version in erasure.in_scope(tx, TABLES, scope_id)
+        ]
     else:
         found = _named(tx, criteria.ids, visible)
     matching = _in_range(criteria, found)
@@ -89,7 +89,7 @@ def select(
     reasons: dict[Key, Reason] = dict.fromkeys(keys, "selected")
     _add_related(tx, reasons, criteria)
     known = {version.key for version in found}
-    related = erasure.with_ids(tx, {key.id for key in reasons.keys() - known})
+    related = erasure.with_ids(tx, TABLES, {key.id for key in reasons.keys() - known})
     selected: dict[Key, Selected] = {}
     for version in sorted([*found, *(v for v in related if v.key not in known)], key=_age):
         if (key := version.key) in reasons:
@@ -101,14 +101,16 @@ def select(
 def _named(tx: Transaction, ids: Sequence[str], visible: dict[int, Scope]) -> list[Version]:
     names = [name.strip() for name in ids]
     exact = defaultdict(list)
-    for version in erasure.with_ids(tx, set(names)):
+    for version in erasure.with_ids(tx, TABLES, set(names)):
         exact[version.key.id].append(version)
     found: dict[Key, list[Version]] = {}
     for position, name in enumerate(names, 1):
         versions = [v for v in exact[name] if v.key.scope_id in visible]
         if not versions and len(name) >= MIN_ID_PREFIX:
             versions = [
-                v for v in erasure.starting_with(tx, name.lower()) if v.key.scope_id in visible
+                v
+                for v in erasure.starting_with(tx, TABLES, name.lower())
+                if v.key.scope_id in visible
             ]
         keys = {version.key for version in versions}
         # By position, since what was typed may be the very text that is to be forgotten.
@@ -266,19 +268,7 @@ def _same_facts(items: list[Item], name: str, unplaced: dict[Key, FactRow]) -> s
 
 
 def _same_records(items: list[Item], versions: list[Version]) -> set[Key]:
-    """Records imported whole kept their ids. A capsule's is a name, so its date counts too."""
-    held: set[tuple[str, str, int | None]] = set()
-    for item in items:
-        match item.content:
-            case FactRecord(memory_id=its_id):
-                held.add(("fact", its_id, None))
-            case CheckpointRecord(checkpoint=fields):
-                held.add(("checkpoint", str(fields["checkpointId"]), None))
-            case CapsulePart(record="capsule" | "spore" as kind, part=part):
-                held.add((kind, part.id, to_micros(part.created_at)))
-    return {
-        v.key
-        for v in versions
-        for date in (None, v.dated_at)
-        if (v.key.kind, v.key.id, date) in held
-    }
+    """Records from another store kept their ids."""
+    held = {item.content.key for item in items if isinstance(item.content, StoredRecord)}
+    dated = ((v.key, date) for v in versions for date in (None, v.dated_at))
+    return {key for key, date in dated if (key.kind, key.id, date) in held}

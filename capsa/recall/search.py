@@ -1,23 +1,23 @@
 """One search over every kind of record, under one budget, saying whatever is missing."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from capsa.context import Context
-from capsa.core.envelope import Budget, Contradiction, Degradation, Hit, Record, RecordKind, Status
+from capsa.core.envelope import Budget, Contradiction, Degradation, Hit, Record, Status
 from capsa.core.scope import Scope
 from capsa.core.time import to_micros
 from capsa.recall.request import Coverage, SearchRequest, SearchResponse
 from capsa.records.facts import lookup
 from capsa.records.facts.model import tag_label, type_label
 from capsa.records.facts.watch_list import stale_by_file
+from capsa.records.kind import loader
 from capsa.retrieval.query import Filter, Query, Ranked
 from capsa.retrieval.ranking.budget import allocate
 from capsa.retrieval.searcher import ScopeReader
 from capsa.store.backend import Transaction
 
-Loader = Callable[[Context, Transaction, Scope, Sequence[int]], Mapping[int, Record]]
 # Given a scope's id, the documents of capsules that come first, whatever their score.
 Leading = Callable[[Transaction, int], Sequence[int]]
 
@@ -73,15 +73,6 @@ def search(
     return _respond(context, scopes[0], request, query, found)
 
 
-def _loader(kind: RecordKind) -> Loader:
-    if kind == "fact":
-        return lookup.load
-    # Imported late, so that a search which finds only facts does not pay for it.
-    from capsa.records.capsules.lookup import load
-
-    return load
-
-
 def _filter(request: SearchRequest, labels: tuple[tuple[str, ...], ...]) -> Filter:
     required = [tag_label(tag) for tag in request.tags or ()]
     if request.memory_type:
@@ -118,7 +109,7 @@ def _search_scope(
         hits[document_id] = hit._replace(is_close=True)
     for kind in {hit.kind for hit in hits.values()}:
         ids = [document_id for document_id, hit in hits.items() if hit.kind == kind]
-        records = _loader(kind)(context, tx, scope, ids)
+        records = loader(kind)(context, tx, scope, ids)
         found.hits += [(hits[document_id], records[document_id]) for document_id in ids]
     if ranking.disputed:
         found.contradictions += lookup.contradictions(tx, scope, ranking.disputed)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
@@ -10,13 +11,15 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Identifier, Model, refuse_secrets
 from capsa.core.scope import Scope
-from capsa.records.capsules import bundles, writer
+from capsa.core.text import collapse
+from capsa.core.time import to_micros
+from capsa.records.capsules import bundles, lifecycle, writer
 from capsa.records.capsules.bundles import CapsuleBundle, DumpedCapsule, DumpedEvent
-from capsa.records.capsules.model import CapsuleLink, CaseCard, Spore
+from capsa.records.capsules.model import Capsule, CapsuleLink, CaseCard, Spore, standing, to_capsule
 from capsa.retrieval.index.writer import drop_vectors
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, documents, idempotency
-from capsa.transfer.items import StoredRecord, Verdict, invalid
+from capsa.transfer.items import StoredRecord, Verdict, ViewRow, invalid
 
 
 class CapsulePart(StoredRecord):
@@ -54,40 +57,43 @@ class CapsulePart(StoredRecord):
             return link.from_capsule, link.to_capsule, link.relation
         return self.record, self.part.id
 
+    @property
+    def key(self) -> tuple[str, str, int] | None:
+        is_record = self.capsule or self.spore
+        return (self.record, self.part.id, to_micros(self.part.created_at)) if is_record else None
 
-def dump_capsules(tx: Transaction, scope_id: int, scope: Scope) -> Iterator[dict[str, object]]:
-    bundle = bundles.dump(tx, scope)
-    events = defaultdict(list)
-    for event in bundle.events:
-        events[event.capsule_id].append(_fields(event))
-    document_of = {row.id: row.document_id for row in capsules.in_scope(tx, scope_id)}
-    compacted = {s.id for s in documents.standings(tx, document_of.values()) if s.is_historical}
-    keys = idempotency.by_document(tx, scope_id)
-    for capsule in bundle.capsules:
-        yield {
-            "record": "capsule",
-            "capsule": _fields(capsule),
-            "events": events[capsule.id],
-            "is_historical": document_of[capsule.id] in compacted,
-            "idempotency_keys": keys.get(document_of[capsule.id], {}),
-        }
-    for name, parts in (("link", bundle.links), ("spore", bundle.spores), ("case", bundle.cases)):
-        for part in parts:
-            yield {"record": name, name: _fields(part)}
+    @classmethod
+    def export(cls, tx: Transaction, scope_id: int, scope: Scope) -> Iterator[dict[str, object]]:
+        bundle = bundles.dump(tx, scope)
+        events = defaultdict(list)
+        for event in bundle.events:
+            events[event.capsule_id].append(_fields(event))
+        document_of = {row.id: row.document_id for row in capsules.in_scope(tx, scope_id)}
+        compacted = {s.id for s in documents.standings(tx, document_of.values()) if s.is_historical}
+        keys = idempotency.by_document(tx, scope_id)
+        for capsule in bundle.capsules:
+            yield {
+                "record": "capsule",
+                "capsule": _fields(capsule),
+                "events": events[capsule.id],
+                "is_historical": document_of[capsule.id] in compacted,
+                "idempotency_keys": keys.get(document_of[capsule.id], {}),
+            }
+        for name, parts in (
+            ("link", bundle.links),
+            ("spore", bundle.spores),
+            ("case", bundle.cases),
+        ):
+            for part in parts:
+                yield {"record": name, name: _fields(part)}
 
-
-def _fields(model: Model) -> dict[str, Any]:
-    # Not the JSON form, which rounds times to the second.
-    return model.model_dump(exclude_unset=True)
-
-
-class CapsuleRestorer:
-    def __init__(self, context: Context, records: Sequence[CapsulePart], approve: bool) -> None:
-        self.context, self.approve = context, approve
-
-    def __call__(self, scope: Scope, batch: Sequence[CapsulePart], dry_run: bool) -> list[Verdict]:
-        """`batch` is the whole scope, since its parts refer to one another."""
-        with self.context.database.read() as tx:
+    @classmethod
+    def restore(
+        cls, context: Context, scope: Scope, batches: list[list[Self]], approve: bool, dry_run: bool
+    ) -> Iterator[Verdict]:
+        # In one step, since the parts refer to one another.
+        batch = list(chain(*batches))
+        with context.database.read() as tx:
             held = bundles.dump(tx, scope)
         verdicts = list(_verdicts(held, batch))
         new = [part for part, verdict in zip(batch, verdicts, strict=True) if verdict == "stored"]
@@ -97,24 +103,61 @@ class CapsuleRestorer:
                 lists[f"{part.record}s"].append(part.part)
                 lists["events"] += part.events
             bundle = CapsuleBundle.model_construct(**lists)
-            bundles.insert(self.context, scope, bundle, confirmed=self.approve, dry_run=False)
+            bundles.insert(context, scope, bundle, confirmed=approve, dry_run=False)
         # For duplicates too, in case an earlier run was stopped between the two steps.
         kept = (p for p, v in zip(batch, verdicts, strict=True) if not isinstance(v, CapsaError))
         extras = [p for p in kept if p.capsule and (p.is_historical or p.idempotency_keys)]
         if extras and not dry_run:
-            self._complete(scope, extras)
-        return verdicts
+            _complete(context, scope, extras)
+        return iter(verdicts)
 
-    def _complete(self, scope: Scope, parts: list[CapsulePart]) -> None:
-        with writer.writing(self.context, scope) as book:
-            for part in parts:
-                row = book.get(part.part.id)
-                keys = ((*entry, row.document_id) for entry in part.idempotency_keys.items())
-                idempotency.restore(book.tx, row.scope_id, keys)
-                if part.is_historical and row.status == "archived":
-                    ids = [row.document_id]
-                    drop_vectors(book.tx, book.scope_row, documents.standings(book.tx, ids))
-                    documents.update(book.tx, book.scope_row, ids, is_historical=1)
+    @classmethod
+    def view(
+        cls, context: Context, tx: Transaction, scope_id: int, scope: Scope, history: bool
+    ) -> Iterator[ViewRow]:
+        for row in sorted(capsules.in_scope(tx, scope_id)):
+            capsule = to_capsule(row, scope, context.now())
+            if history or capsule.status in lifecycle.LIVE:
+                lesson = (f"{label}: {text}" for label, text in _lesson(capsule).items() if text)
+                yield ViewRow(
+                    id=capsule.id,
+                    kind="capsule",
+                    scope=str(scope),
+                    state=standing(capsule.status, capsule.is_policy),
+                    text=collapse(" — ".join(lesson)),
+                    type=capsule.knowledge_kind,
+                    tags=capsule.tags,
+                    source=", ".join(capsule.source_refs),
+                    date=capsule.created_at.isoformat(),
+                )
+
+
+def _fields(model: Model) -> dict[str, Any]:
+    # Not the JSON form, which rounds times to the second.
+    return model.model_dump(exclude_unset=True)
+
+
+def _complete(context: Context, scope: Scope, parts: Sequence[CapsulePart]) -> None:
+    """Restore what a bundle does not carry."""
+    with writer.writing(context, scope) as book:
+        for part in parts:
+            row = book.get(part.part.id)
+            keys = ((*entry, row.document_id) for entry in part.idempotency_keys.items())
+            idempotency.restore(book.tx, row.scope_id, keys)
+            if part.is_historical and row.status == "archived":
+                ids = [row.document_id]
+                drop_vectors(book.tx, book.scope_row, documents.standings(book.tx, ids))
+                documents.update(book.tx, book.scope_row, ids, is_historical=1)
+
+
+def _lesson(capsule: Capsule) -> dict[str, str]:
+    return {
+        capsule.name: capsule.summary,
+        "When": capsule.when_to_apply,
+        "What worked": capsule.what_worked,
+        "Why": capsule.why_it_works,
+        "Fails when": capsule.failure_conditions,
+    }
 
 
 def _verdicts(held: CapsuleBundle, batch: Sequence[CapsulePart]) -> Iterator[Verdict]:

@@ -1,8 +1,9 @@
 """Checkpoints, from a SOBA session log or an export."""
 
 import json
-from collections.abc import Iterator, Sequence
-from typing import Any, Literal
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any, Literal, Self
 
 from capsa.context import Context
 from capsa.core.errors import CapsaError
@@ -18,25 +19,23 @@ class CheckpointRecord(StoredRecord):
     # One line of a session log. Saving validates it.
     checkpoint: dict[str, Any]
 
+    @property
+    def key(self) -> tuple[str, str, None]:
+        return "checkpoint", str(self.checkpoint["checkpointId"]), None
 
-def dump_checkpoints(tx: Transaction, scope_id: int, scope: Scope) -> Iterator[dict[str, object]]:
-    for row in reversed(checkpoints.newest(tx, scope_id)):
-        yield {"record": "checkpoint", "checkpoint": json.loads(row.body)}
+    @classmethod
+    def export(cls, tx: Transaction, scope_id: int, scope: Scope) -> Iterator[dict[str, object]]:
+        for row in reversed(checkpoints.newest(tx, scope_id)):
+            yield {"record": "checkpoint", "checkpoint": json.loads(row.body)}
 
-
-class CheckpointRestorer:
-    def __init__(
-        self, context: Context, records: Sequence[CheckpointRecord], approve: bool
-    ) -> None:
-        self.context = context
-
-    def __call__(
-        self, scope: Scope, batch: Sequence[CheckpointRecord], dry_run: bool
+    @classmethod
+    def restore(
+        cls, context: Context, scope: Scope, batches: list[list[Self]], approve: bool, dry_run: bool
     ) -> Iterator[Verdict]:
         seen = set()
-        for record in batch:
+        for record in chain(*batches):
             try:
-                saved = save_checkpoint(self.context, scope, record.checkpoint, dry_run=dry_run)
+                saved = save_checkpoint(context, scope, record.checkpoint, dry_run=dry_run)
             except CapsaError as error:
                 if error.retryable:
                     raise

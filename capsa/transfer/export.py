@@ -3,6 +3,7 @@
 import os
 import stat
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Literal, TextIO, get_args
 
@@ -18,13 +19,14 @@ from capsa.store.sqlite.connections import LOG_SUFFIXES, beside
 from capsa.store.sqlite.foreign import SQLITE_MAGIC
 from capsa.store.tables import scopes
 from capsa.transfer import archive, views
+from capsa.transfer.items import ViewRow
 
 ExportFormat = Literal["jsonl", "markdown", "csv"]
 _BY_SUFFIX: dict[str, ExportFormat] = {".md": "markdown", ".markdown": "markdown", ".csv": "csv"}
 _OPENINGS = {
     "jsonl": archive.line_of(archive.HEADER),
     "markdown": f"{views.MARKDOWN_MARK}\n# Memory\n",
-    "csv": views.csv_line(views.COLUMNS),
+    "csv": views.csv_line(ViewRow._fields),
 }
 _PROGRESS_STEP = 1000
 
@@ -84,7 +86,10 @@ def export(
                 records = archive.records(tx, scope_id, own)
             else:
                 render = views.csv_records if format == "csv" else views.markdown_records
-                records = render(views.entries(context, tx, scope_id, own, history))
+                shown = (
+                    model.view(context, tx, scope_id, own, history) for model in archive.MODELS
+                )
+                records = render(chain(*shown))
             before = done
             for kind, text in records:
                 stream.write(text)

@@ -1,10 +1,10 @@
-"""One revision of a fact, whole: as an export spells it."""
+"""Facts in an export: one line for each revision, merged with what the store holds already."""
 
 import json
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
@@ -19,9 +19,11 @@ from capsa.core.time import from_micros, to_micros
 from capsa.records.facts import revisions, rules
 from capsa.records.facts.additions import demoted, embed
 from capsa.records.facts.grounds import Grounds
+from capsa.records.facts.lookup import present
 from capsa.records.facts.model import (
     CANDIDATE,
     CURRENT,
+    LIVE_STATES,
     Decision,
     FreshnessPolicy,
     MemoryType,
@@ -42,21 +44,14 @@ from capsa.retrieval.index.writer import text_key
 from capsa.store.backend import Transaction
 from capsa.store.tables import documents, facts, idempotency, scopes
 from capsa.store.tables.facts import FactRow
-from capsa.transfer.items import StoredRecord, Verdict
+from capsa.transfer.items import StoredRecord, Verdict, ViewRow
 
+_STATE_NAMES = {"VALIDATED_CURRENT": "current", "REVOKED": "retired"}
 _TIMES = ("created_at", "superseded_at", "source_timestamp", "last_verified_at")
 _PLAIN = (
     *("memory_id", "revision", "record_id", "parent_record_id", "supersedes", "replaced_by"),
-    *(
-        "state",
-        "contradiction_state",
-        "memory_type",
-        "subject",
-        "verified_by",
-        "confidence",
-        "text",
-        "origin",
-    ),
+    *("state", "contradiction_state", "memory_type", "subject", "verified_by", "confidence"),
+    *("text", "origin"),
 )
 
 
@@ -135,26 +130,57 @@ class FactRecord(StoredRecord):
             is_historical=int(self.is_historical),
         )
 
+    @property
+    def key(self) -> tuple[str, str, None]:
+        return "fact", self.memory_id, None
 
-def dump_facts(tx: Transaction, scope_id: int, scope: Scope) -> Iterator[dict[str, object]]:
-    """Nothing is validated on the way out, so that an export leaves no record behind."""
-    keys = idempotency.by_document(tx, scope_id)
-    for row in facts.in_scope(tx, scope_id):
-        times = {name: getattr(row, name) for name in _TIMES}
-        fields = {
-            "record": "fact",
-            **{name: getattr(row, name) for name in ("text", *_PLAIN, "watched_path")},
-            **{name: from_micros(t).isoformat() for name, t in times.items() if t is not None},
-            "is_historical": bool(row.is_historical) or None,
-            "recorded_stale": bool(row.recorded_stale) or None,
-            "tags": tags_of(row) or None,
-            "provenance": {name: part for name, part in provenance_of(row).items() if part},
-            "freshness": json.loads(row.freshness),
-            "contributor": {name: getattr(row, name) for name in Contributor.model_fields},
-            "decision": json.loads(row.decision or "null"),
-            "idempotency_keys": keys.get(row.document_id),
-        }
-        yield {name: value for name, value in fields.items() if value is not None}
+    @classmethod
+    def export(cls, tx: Transaction, scope_id: int, scope: Scope) -> Iterator[dict[str, object]]:
+        keys = idempotency.by_document(tx, scope_id)
+        for row in facts.in_scope(tx, scope_id):
+            times = {name: getattr(row, name) for name in _TIMES}
+            fields = {
+                "record": "fact",
+                **{name: getattr(row, name) for name in ("text", *_PLAIN, "watched_path")},
+                **{name: from_micros(t).isoformat() for name, t in times.items() if t is not None},
+                "is_historical": bool(row.is_historical) or None,
+                "recorded_stale": bool(row.recorded_stale) or None,
+                "tags": tags_of(row) or None,
+                "provenance": {name: part for name, part in provenance_of(row).items() if part},
+                "freshness": json.loads(row.freshness),
+                "contributor": {name: getattr(row, name) for name in Contributor.model_fields},
+                "decision": json.loads(row.decision or "null"),
+                "idempotency_keys": keys.get(row.document_id),
+            }
+            yield {name: value for name, value in fields.items() if value is not None}
+
+    @classmethod
+    def restore(
+        cls, context: Context, scope: Scope, batches: list[list[Self]], approve: bool, dry_run: bool
+    ) -> Iterator[Verdict]:
+        merger = _Merger(context, list(chain(*batches)))
+        for batch in batches:
+            yield from merger.merge(scope, batch, dry_run)
+
+    @classmethod
+    def view(
+        cls, context: Context, tx: Transaction, scope_id: int, scope: Scope, history: bool
+    ) -> Iterator[ViewRow]:
+        for row in facts.in_scope(tx, scope_id):
+            (fact,) = present(context, scope, [row])
+            state = fact.lifecycle_state
+            if history or state in LIVE_STATES:
+                yield ViewRow(
+                    id=fact.id,
+                    kind="fact",
+                    scope=str(scope),
+                    state=_STATE_NAMES.get(state, state.lower()),
+                    text=fact.text,
+                    type=fact.memory_type,
+                    tags=fact.tags,
+                    source=row.source_ref,
+                    date=(fact.source_timestamp or fact.created_at).isoformat(),
+                )
 
 
 @dataclass
@@ -173,16 +199,16 @@ class _History:
         self.has_diverged |= not (in_file and row.replaced_by in (None, in_file.replaced_by))
 
 
-class FactRestorer:
+class _Merger:
     """Merges one file's revisions into the store, which may hold some, or later ones, already."""
 
-    def __init__(self, context: Context, records: Sequence[FactRecord], approve: bool) -> None:
+    def __init__(self, context: Context, records: Sequence[FactRecord]) -> None:
         self.context = context
         self.by_record = {record.record_id: record for record in records}
         by_age = sorted(records, key=lambda record: record.revision)
         self.heads = {record.memory_id: record for record in by_age}
 
-    def __call__(self, scope: Scope, batch: Sequence[FactRecord], dry_run: bool) -> list[Verdict]:
+    def merge(self, scope: Scope, batch: Sequence[FactRecord], dry_run: bool) -> list[Verdict]:
         rows = [record.to_row() for record in batch]
         with self.context.database.read() as tx:
             verdicts, new, outlived = self._decide(tx, scope, rows)
@@ -234,10 +260,10 @@ class FactRestorer:
         verdicts: list[Verdict] = []
         new, outlived = [], []
         for row in rows:
-            earlier = histories.setdefault(row.memory_id, _History(scope_id))
-            twin = earlier.by_record.get(row.record_id)
+            held = histories.setdefault(row.memory_id, _History(scope_id))
+            twin = held.by_record.get(row.record_id)
             verdict: Verdict = "stored"
-            if earlier.scope_id != scope_id:
+            if held.scope_id != scope_id:
                 verdict = CapsaError(
                     Code.ALREADY_EXISTS,
                     "its id is in use in another scope. To copy facts, import a CSV export of "
@@ -251,16 +277,16 @@ class FactRestorer:
                     verdict = "stored"
                     outlived.append(twin._replace(superseded_at=withdrawal.created_at))
                     new.append(withdrawal)
-            elif refusal := self._refusal(scope, row, earlier):
+            elif refusal := self._refusal(scope, row, held):
                 verdict = refusal
-            elif not earlier.numbers and self._is_held(row, same_text[fold(row.text)]):
+            elif not held.numbers and self._is_held(row, same_text[fold(row.text)]):
                 verdict = "duplicate"
             else:
                 rival = rivals.get(row.subject_key)
                 if rival and is_current(row) and revisions.clashes(row, rival):
                     verdict, row = "contradiction", demoted(row)
                 new.append(row)
-                earlier.add(row, self.by_record[row.record_id])
+                held.add(row, self.by_record[row.record_id])
             verdicts.append(verdict)
         return verdicts, new, outlived
 
@@ -280,10 +306,10 @@ class FactRestorer:
             last_verified_at=row.last_verified_at,
         )
 
-    def _refusal(self, scope: Scope, row: FactRow, earlier: _History) -> CapsaError | None:
+    def _refusal(self, scope: Scope, row: FactRow, held: _History) -> CapsaError | None:
         if row.superseded_at is None and row.revision < self.heads[row.memory_id].revision:
             return CapsaError(Code.INVALID_FILE, "has a later revision, yet is not superseded.")
-        if earlier.has_diverged or row.revision in earlier.numbers:
+        if held.has_diverged or row.revision in held.numbers:
             return CapsaError(
                 Code.VERSION_CONFLICT,
                 f"the fact {row.memory_id} has changed in another way in this store, whose "

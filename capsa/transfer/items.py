@@ -1,15 +1,18 @@
 """What readers make of a file: items, each with the line that it came from."""
 
-from collections.abc import Callable, Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, Self
 
+from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import FieldError, Model, refuse_secrets
 from capsa.core.scope import Scope
 from capsa.core.text import collapse, fold, sha256
 from capsa.records.facts.requests import MAX_FACT_BYTES
 from capsa.retrieval.text.passages import pack_sentences
+from capsa.store.backend import Transaction
 
 MAX_CONTEXT_BYTES = MAX_FACT_BYTES // 2
 _SUBJECT_LENGTH = 96
@@ -26,13 +29,51 @@ class Hints(Model):
     date_order: DateOrder | None = None
 
 
-class StoredRecord(Model):
-    """A record that is stored as it stands, with its id and state."""
+class ViewRow(NamedTuple):
+    """A record as Markdown and CSV show it. The fields are the CSV's columns."""
 
-    # What it is, such as a fact or a capsule.
+    id: str
+    kind: str
+    scope: str
+    state: str
+    text: str
+    type: str
+    tags: list[str]
+    source: str
+    date: str
+
+
+class StoredRecord(Model):
+    """A line of an export: a record with its id and state. Each kind of record has a subclass."""
+
+    # A subclass narrows this to a Literal of the names that it takes, such as "fact".
     record: str
     # None where the file has no scopes.
     scope: Scope | None = None
+
+    @classmethod
+    @abstractmethod
+    def export(cls, tx: Transaction, scope_id: int, scope: Scope) -> Iterator[dict[str, object]]:
+        """The fields of each line. Nothing is validated, so that no record is left behind."""
+
+    @classmethod
+    @abstractmethod
+    def restore(
+        cls, context: Context, scope: Scope, batches: list[list[Self]], approve: bool, dry_run: bool
+    ) -> Iterator[Verdict]:
+        """Store one file's records of a scope. Each verdict is given once it is committed."""
+
+    @classmethod
+    def view(
+        cls, context: Context, tx: Transaction, scope_id: int, scope: Scope, history: bool
+    ) -> Iterable[ViewRow]:
+        """The records in use, or with `history` all. Not every kind is shown to people."""
+        return ()
+
+    @property
+    @abstractmethod
+    def key(self) -> tuple[str, str, int | None] | None:
+        """What `forget` knows it by: its kind, its id and, if that is only a name, its date."""
 
 
 class Item(NamedTuple):

@@ -23,9 +23,11 @@ from capsa.transfer.report import PREVIEW_ITEMS, ImportReport, PreviewFact
 _MAX_LABEL_BYTES = 240
 
 
-class Run(NamedTuple):
+class ImportRun(NamedTuple):
     """What the files of one import share."""
 
+    approve: bool
+    dry_run: bool
     # All that its notes say. A passage that moved from one to another has not gone.
     passages: set[str]
     # What a dry run has dealt with, since the store cannot tell.
@@ -62,10 +64,10 @@ class StatementImport:
         scope: Scope,
         path: Path,
         reading: Reading,
-        run: Run,
+        run: ImportRun,
     ) -> None:
         self.context, self.report, self.path, self.seen = context, report, path, run.previewed
-        self.scope = scope
+        self.scope, self.run = scope, run
         self.label, in_tree = self._name(reading.is_notes)
         self.origin = origin_of(context, scope, path)
         self.is_watched = in_tree and reading.is_notes
@@ -100,7 +102,7 @@ class StatementImport:
                 checked.entries.append(_Entry(item, *self._submit(item)))
             except CapsaError as error:
                 checked.refused.append((item, error))
-        if self.report.dry_run:
+        if self.run.dry_run:
             return checked, []
         submissions = [entry.submission for entry in self._wanted(checked.entries)]
         return checked, new_texts(self.context, self.scope, submissions)
@@ -111,7 +113,7 @@ class StatementImport:
             report.count(self.path, item, error)
         report.duplicates += len(checked.entries) - len(wanted)
         submissions = [s._replace(row=s.row._replace(origin=self.origin)) for _, _, s in wanted]
-        outcomes = store(self.context, self.scope, submissions, embedded, dry_run=report.dry_run)
+        outcomes = store(self.context, self.scope, submissions, embedded, dry_run=self.run.dry_run)
         for (item, draft, _), outcome in zip(wanted, outcomes, strict=True):
             report.count(self.path, item, self._settle(item, draft, outcome), self.scope)
         return len(checked.entries) + len(checked.refused)
@@ -131,7 +133,7 @@ class StatementImport:
         label = name.encode()[-_MAX_LABEL_BYTES:].decode(errors="ignore")
         return label, in_tree and label == name
 
-    def _compare(self, texts: list[str], run: Run) -> None:
+    def _compare(self, texts: list[str], run: ImportRun) -> None:
         rows = run.notes.imported_from(self.label)
         self.gone = [row for row in rows if fold(row.text) not in run.passages]
         current = {fold(row.text) for row in rows if row.state == CURRENT}
@@ -148,7 +150,7 @@ class StatementImport:
             fields |= {"source": f"{self.label}:{item.line}", "watch": self.is_watched}
         draft = Draft.parse(fields)
         # An edit enters as a candidate, and is then accepted in place of what it rewords.
-        candidate = not self.report.approved or item.needs_review or fold(draft.text) in self.edits
+        candidate = not self.run.approve or item.needs_review or fold(draft.text) in self.edits
         if draft.quote and draft.watch:
             try:
                 return draft, submit_draft(self.context, self.scope, draft, candidate=candidate)
@@ -159,7 +161,7 @@ class StatementImport:
 
     def _settle(self, item: Item, draft: Draft, outcome: Outcome) -> Verdict:
         report = self.report
-        if report.dry_run:
+        if self.run.dry_run:
             if (key := (self.scope, fold(draft.text))) in self.seen:
                 return "duplicate"
             self.seen.add(key)
@@ -168,7 +170,7 @@ class StatementImport:
         if outcome.status == "CONTRADICTION":
             return "contradiction"
         if (
-            report.approved
+            self.run.approve
             and not item.needs_review
             and self._awaits_approval(outcome.row)
             and self._approve(draft, outcome.row)
@@ -188,7 +190,7 @@ class StatementImport:
 
     def _approve(self, draft: Draft, row: FactRow) -> bool:
         old = self.edits.get(fold(row.text)) if row.state == CANDIDATE else None
-        if not self.report.dry_run:
+        if not self.run.dry_run:
             # Approving cannot change what a fact is about.
             grounds = draft.model_copy(update=dict.fromkeys(("subject", "memory_type", "tags")))
             request = drafts.update_request(

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
@@ -227,3 +227,8 @@ def writing(context: Context, scope: Scope) -> Iterator[CapsuleWriter]:
     context.resolve(scope, writing=True)
     with context.database.write(scope) as tx:
         yield CapsuleWriter(context, tx, scope, scopes.advance(tx, scope), context.now())
+
+
+def index_state(tx: Transaction, ids: Sequence[int]) -> dict[int, tuple[set[str], bool]]:
+    rows = capsules.by_documents(tx, ids)
+    return {row.document_id: (labels_of(row), lifecycle.is_current(row)) for row in rows}

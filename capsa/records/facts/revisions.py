@@ -135,3 +135,8 @@ def document_of(row: FactRow, embedding: Embedding | None) -> Document:
         labels=[type_label(row.memory_type), *map(tag_label, tags_of(row))],
         embedding=embedding,
     )
+
+
+def index_state(tx: Transaction, ids: Sequence[int]) -> dict[int, tuple[set[str], bool]]:
+    found = ((row.document_id, document_of(row, None)) for row in facts.by_documents(tx, ids))
+    return {i: (set(document.labels), document.is_current) for i, document in found}

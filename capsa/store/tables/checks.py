@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from capsa.store.backend import Transaction
 from capsa.store.tables.documents import NO_VECTORS
-from capsa.store.tables.erasure import INDEXED, KINDS
+from capsa.store.tables.erasure import OF_DOCUMENTS, RecordTables
 
 
 class Indexed(NamedTuple):
@@ -22,13 +22,9 @@ class Indexed(NamedTuple):
     entry: str | None
 
 
-def count_records(tx: Transaction) -> dict[str, int]:
-    return {
-        name: tx.value(
-            f"SELECT count(*) FROM (SELECT DISTINCT scope_id, {k.id_column} FROM {k.table}) r"
-        )
-        for name, k in KINDS.items()
-    }
+def count_records(tx: Transaction, tables: RecordTables) -> dict[str, int]:
+    sql = "SELECT count(*) FROM (SELECT DISTINCT scope_id, {} FROM {}) r"
+    return {table.kind: tx.value(sql.format(table.id_column, table.name)) for table in tables}
 
 
 def vector_checksums(tx: Transaction) -> dict[int, int]:
@@ -67,28 +63,22 @@ def delete_strays(tx: Transaction) -> None:
 
 
 def _strays(tx: Transaction) -> list[str]:
-    belongs = {
-        "labels": "d.id = t.document_id AND d.scope_id = t.scope_id",
-        "idempotency_keys": "d.id = t.document_id",
-        "staged_vectors": "d.id = t.document_id",
-        tx.keywords.table: "d.id = t.id",
-    }
+    belongs = dict.fromkeys(OF_DOCUMENTS, "d.id = t.document_id AND d.scope_id = t.scope_id")
+    belongs[tx.keywords.table] = "d.id = t.id"
     return [
         f"FROM {table} AS t WHERE NOT EXISTS (SELECT 1 FROM documents d WHERE {condition})"
         for table, condition in belongs.items()
     ]
 
 
-def without_documents(tx: Transaction) -> list[tuple[str, str]]:
+def without_documents(tx: Transaction, tables: RecordTables) -> list[tuple[str, str]]:
     """The kind and id of each record whose text is gone."""
+    sql = "SELECT DISTINCT r.{} FROM {} WHERE d.id IS NULL"
     return [
-        (name, its_id)
-        for name, kind in KINDS.items()
-        if name in INDEXED
-        for (its_id,) in tx.rows(
-            f"SELECT DISTINCT r.{kind.id_column} FROM {kind.table} r {kind.joins} "
-            "WHERE d.id IS NULL"
-        )
+        (table.kind, its_id)
+        for table in tables
+        if table.has_documents
+        for (its_id,) in tx.rows(sql.format(table.id_column, table.joined))
     ]
 
 

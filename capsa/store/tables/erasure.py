@@ -13,6 +13,8 @@ UNFINISHED = "unfinished_erasure"
 # Taking a document's postings out costs as much as indexing this many documents again.
 _REBUILT_FOR_ONE_IN_PLACE = 500
 _ALWAYS_IN_PLACE = 10
+# RecordTables whose rows belong to a document.
+OF_DOCUMENTS = ("labels", "idempotency_keys", "staged_vectors")
 
 
 class Key(NamedTuple):
@@ -32,66 +34,45 @@ class Version(NamedTuple):
     sources: list[str]
 
 
-class _Kind(NamedTuple):
-    table: str
+class RecordTable(NamedTuple):
+    """Where a kind of record is kept. `records.kind` has one for each."""
+
+    kind: str
+    name: str
     id_column: str
-    # The last five fields of `Version`, and the tables that they need. The sources are a JSON
-    # list, or a column each.
+    # SQL for the last five fields of `Version`. The sources are a JSON list, or a column each.
     columns: str
-    joins: str = ""
+    # Its rows have a `document_id`, and `columns` may use those of the document.
+    has_documents: bool = False
+    # Other ids start with a name, which a typo could fit, so they must be given whole.
+    has_random_ids: bool = False
     # What else refers to a record. These run first, with the scope's id and the list of ids.
     references: tuple[str, ...] = ()
 
-
-KINDS = {
-    "fact": _Kind(
-        "facts",
-        "memory_id",
-        "revision, document_id, coalesce(source_timestamp, created_at), coalesce(text, ''), "
-        "NULL, source_ref, watched_path",
-        "LEFT JOIN documents d ON d.id = document_id",
-        (
-            "UPDATE facts SET supersedes = NULL, "
-            "parent_record_id = CASE WHEN revision > 1 THEN parent_record_id END "
-            "WHERE scope_id = ? AND supersedes {in_list}",
-            "UPDATE facts SET replaced_by = NULL WHERE scope_id = ? AND replaced_by {in_list}",
-        ),
-    ),
-    # Triggers take a capsule's events and links, and what other capsules say of it.
-    "capsule": _Kind(
-        "capsules",
-        "id",
-        "1, document_id, created_at, coalesce(text, name), source_refs",
-        "LEFT JOIN documents d ON d.id = document_id",
-    ),
-    "spore": _Kind("capsule_spores", "id", "1, NULL, created_at, statement, NULL, source"),
-    "case card": _Kind("capsule_cases", "id", "1, NULL, created_at, result, NULL, source"),
-    "checkpoint": _Kind(
-        "checkpoints",
-        "checkpoint_id",
-        "1, NULL, taken_at, {goal}, NULL",
-    ),
-}
-INDEXED = ("fact", "capsule")
-_RANDOM_IDS = ("fact", "checkpoint")
-_OF_DOCUMENTS = ("labels", "idempotency_keys", "staged_vectors")
+    @property
+    def joined(self) -> str:
+        join = " LEFT JOIN documents d ON d.id = document_id"
+        return f"{self.name} r{join if self.has_documents else ''}"
 
 
-def in_scope(tx: Transaction, scope_id: int) -> list[Version]:
-    return _versions(tx, "r.scope_id {in_list}", [scope_id])
+RecordTables = Sequence[RecordTable]
 
 
-def with_ids(tx: Transaction, ids: Iterable[str]) -> list[Version]:
-    return _versions(tx, "{id} {in_list}", list(ids))
+def in_scope(tx: Transaction, tables: RecordTables, scope_id: int) -> list[Version]:
+    return _versions(tx, tables, "r.scope_id {in_list}", [scope_id])
 
 
-def starting_with(tx: Transaction, prefix: str) -> list[Version]:
-    """Facts and checkpoints. Other ids start with a name, which a typo could fit."""
-    return _versions(tx, "{id} >= ? AND {id} < ?", None, prefix, f"{prefix}~", kinds=_RANDOM_IDS)
+def with_ids(tx: Transaction, tables: RecordTables, ids: Iterable[str]) -> list[Version]:
+    return _versions(tx, tables, "{id} {in_list}", list(ids))
 
 
-def of_documents(tx: Transaction, ids: Iterable[int]) -> list[Version]:
-    return _versions(tx, "d.id {in_list}", list(ids), kinds=INDEXED)
+def starting_with(tx: Transaction, tables: RecordTables, prefix: str) -> list[Version]:
+    tables = [table for table in tables if table.has_random_ids]
+    return _versions(tx, tables, "{id} >= ? AND {id} < ?", None, prefix, f"{prefix}~")
+
+
+def of_documents(tx: Transaction, tables: RecordTables, ids: Iterable[int]) -> list[Version]:
+    return _versions(tx, [t for t in tables if t.has_documents], "d.id {in_list}", list(ids))
 
 
 def replacements(tx: Transaction, scope_id: int) -> list[tuple[Key, Key]]:
@@ -112,8 +93,8 @@ def consumed(tx: Transaction, scope_id: int) -> list[tuple[Key, Key]]:
     )
     return [
         (Key(kind, scope_id, its_id), Key("capsule", scope_id, capsule_id))
-        for kind in ("spore", "case card")
-        for its_id, capsule_id in tx.rows(sql.format(KINDS[kind].table), (scope_id,))
+        for kind, table in (("spore", "capsule_spores"), ("case card", "capsule_cases"))
+        for its_id, capsule_id in tx.rows(sql.format(table), (scope_id,))
     ]
 
 
@@ -133,7 +114,11 @@ def most_in_place(tx: Transaction) -> int:
 
 
 def erase(
-    database: Database, tx: Transaction, versions: Sequence[Version], in_place: Set[int]
+    database: Database,
+    tx: Transaction,
+    tables: RecordTables,
+    versions: list[Version],
+    in_place: Set[int],
 ) -> None:
     """Delete these records' rows. Their bytes stay until `Database.finish_erasure`.
 
@@ -144,14 +129,13 @@ def erase(
     for version in versions:
         by_scope[version.key.scope_id].append(version)
     for scope_id, its_versions in by_scope.items():
-        for name, kind in KINDS.items():
-            if names := {version.key.id for version in its_versions if version.key.kind == name}:
-                own = (
-                    f"DELETE FROM {kind.table} WHERE scope_id = ? AND {kind.id_column} {{in_list}}"
-                )
-                for statement in (*kind.references, own):
+        for table in tables:
+            if names := {v.key.id for v in its_versions if v.key.kind == table.kind}:
+                own = f"DELETE FROM {table.name} WHERE scope_id = ? AND {table.id_column} "
+                for statement in (*table.references, own + "{in_list}"):
                     tx.rows_in(statement, names, scope_id)
-        if _holds_records(tx, scope_id):
+        any_row = "SELECT 1 FROM {} WHERE scope_id = ? LIMIT 1"
+        if any(tx.value(any_row.format(table.name), (scope_id,)) for table in tables):
             ids = [version.document_id for version in its_versions if version.document_id]
             scopes.start_epoch(tx, scope_id)
         else:
@@ -170,33 +154,21 @@ def is_unfinished(tx: Transaction) -> bool:
 
 
 def _versions(
-    tx: Transaction,
-    where: str,
-    items: Sequence[object] | None,
-    *leading: str,
-    kinds: Iterable[str] = KINDS,
+    tx: Transaction, tables: RecordTables, where: str, items: Sequence[object] | None, *leading: str
 ) -> list[Version]:
     versions = []
-    for name in kinds:
-        kind = KINDS[name]
-        column = f"r.{kind.id_column}"
-        columns = kind.columns.format(goal=tx.json_text("body", "portableState", "goal"))
-        sql = (
-            f"SELECT r.scope_id, {column}, {columns} FROM {kind.table} r {kind.joins} "
-            f"WHERE {where.replace('{id}', column)}"
-        )
+    for table in tables:
+        column = f"r.{table.id_column}"
+        columns = table.columns.format(goal=tx.json_text("body", "portableState", "goal"))
+        condition = where.replace("{id}", column)
+        sql = f"SELECT r.scope_id, {column}, {columns} FROM {table.joined} WHERE {condition}"
         rows = tx.rows(sql, leading) if items is None else tx.rows_in(sql, items, *leading)
         rows.sort(key=lambda row: (row[3] or 0, row[:3]))
         for scope_id, its_id, number, document, date, text, listed, *sources in rows:
-            key = Key(name, scope_id, its_id)
+            key = Key(table.kind, scope_id, its_id)
             refs = [*json.loads(listed or "[]"), *(ref for ref in sources if ref is not None)]
             versions.append(Version(key, number, document, date, text, refs))
     return versions
-
-
-def _holds_records(tx: Transaction, scope_id: int) -> bool:
-    sql = "SELECT 1 FROM {} WHERE scope_id = ? LIMIT 1"
-    return any(tx.value(sql.format(kind.table), (scope_id,)) for kind in KINDS.values())
 
 
 def _delete_documents(tx: Transaction, scope_id: int, ids: list[int]) -> list[int]:
@@ -204,7 +176,7 @@ def _delete_documents(tx: Transaction, scope_id: int, ids: list[int]) -> list[in
     ids = sorted(set(ids))
     standings = documents.standings(tx, ids)
     tx.vectors.delete(i for s in standings for i in vector_ids(s.id, s.vector_count))
-    for table in _OF_DOCUMENTS:
+    for table in OF_DOCUMENTS:
         sql = f"DELETE FROM {table} WHERE scope_id = ? AND +document_id {{in_list}}"
         tx.rows_in(sql, ids, scope_id)
     tx.rows_in("DELETE FROM documents WHERE +scope_id = ? AND id {in_list}", ids, scope_id)
