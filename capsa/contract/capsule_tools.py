@@ -1,6 +1,5 @@
 """The two capsule tools. Neither can activate, whatever the write profile."""
 
-from collections.abc import Callable
 from typing import Any, Literal
 
 from pydantic import Field, SerializeAsAny
@@ -14,11 +13,9 @@ from capsa.core.envelope import Envelope
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Fraction, Model
 from capsa.core.scope import Scope
-from capsa.recall.capsules import search_capsules
-from capsa.recall.request import ByteBudget, ResultCount, SearchRequest, TokenBudget
-from capsa.records.capsules import drafts, requests, writer
-from capsa.records.capsules.model import LIST_COLUMNS, TEXT_COLUMNS, Capsule
-from capsa.records.capsules.observations import CASES, SPORES, Item, ObservationTable
+from capsa.recall.request import ByteBudget, ResultCount, TokenBudget
+from capsa.records.capsules import requests
+from capsa.records.capsules.model import LIST_COLUMNS, TEXT_COLUMNS, Capsule, CaseCard, Spore
 from capsa.records.capsules.vocabulary import CapsuleClass, KnowledgeKind, Outcome, SporeKind
 
 _OWNER_ACTS = ("activate", "deprecate", "archive", "supersede", "narrow", "confirm")
@@ -94,8 +91,46 @@ def capsule_write(context: Context, scope: Scope, body: dict[str, Any]) -> Envel
     # Some clients fill in every advertised key, with an empty string where they have no value.
     fields = CapsuleWriteBody.parse({key: value for key, value in body.items() if value != ""})
     own = fields.model_dump(exclude_none=True, exclude={"action"})
-    answer = _ACTIONS[fields.action](Capsules(context), scope, own)
-    return CapsuleResponse(scope=scope, audit=context.audit("capsule_write", scope), **answer)
+    if fields.action not in ("create", "record"):
+        # A repeat of any other action changes nothing, so a retry needs no key.
+        own.pop("idempotency_key", None)
+    result = _write(Capsules(context), scope, fields.action, own)
+    response = CapsuleResponse(
+        scope=scope, results=[result], audit=context.audit("capsule_write", scope)
+    )
+    if not isinstance(result, Capsule):
+        response.status = "DUPLICATE" if result.is_duplicate else "OK"
+        return response
+    response.idempotent_replay = result.idempotent_replay
+    if fields.action != "create" and result.status == "active" and not context.authority.is_trusted:
+        response.notes.append(
+            "The capsule is active, so this outcome counts once the owner has reviewed it."
+        )
+    return response
+
+
+def _write(
+    capsules: Capsules, scope: Scope, action: str, fields: dict[str, Any]
+) -> Capsule | Spore | CaseCard:
+    if action == "spore":
+        draft = requests.SporeDraft.parse({"kind": "discovery", **fields})
+        return capsules.spore(scope=scope, once=True, **dict(draft))
+    if action == "case":
+        return capsules.case(scope=scope, once=True, **fields)
+    if action == "create":
+        if source := fields.pop("source", None):
+            fields["source_refs"] = [source, *fields.get("source_refs", ())]
+        fields = {"capsule_class": "pattern", "knowledge_kind": "rule", **fields}
+        return capsules.create(scope=scope, **fields)
+    if action == "record":
+        fields = dict(_Record.parse(fields))
+        return capsules.record(fields.pop("id"), scope=scope, **fields)
+    request = _Consume.parse(fields)
+    if request.spore_id and not request.case_id:
+        return capsules.consume_spore(request.spore_id, request.id, scope=scope)
+    if request.case_id and not request.spore_id:
+        return capsules.consume_case(request.case_id, request.id, scope=scope)
+    raise CapsaError(Code.INVALID_ENVELOPE, "Give one of spore_id and case_id, beside the id.")
 
 
 def capsule_search(context: Context, scope: Scope, body: dict[str, Any]) -> Envelope:
@@ -108,91 +143,18 @@ def capsule_search(context: Context, scope: Scope, body: dict[str, Any]) -> Enve
     if not asked.query:
         raise CapsaError(Code.INVALID_ENVELOPE, "query: describe the task, or give a capsule's id.")
     filters = {"scenarios": asked.scenario, "tags": asked.tag, "skills": asked.skill}
-    selector = requests.CapsuleSelector.parse(
-        {key: value or None for key, value in {**filters, "status": asked.status}.items()}
+    options = asked.model_dump(include={"status", "strict", "detail", "max_bytes", "max_tokens"})
+    options = {key: value for key, value in (options | filters).items() if value}
+    response: Envelope = Capsules(context).search(
+        asked.query, scope=scope, limit=asked.max_memories, current=not asked.status, **options
     )
-    request = SearchRequest.parse(
-        asked.model_dump(include=set(SearchRequest.model_fields))
-        | {"retrieval_mode": "REVIEW_HISTORY" if selector.status else "CURRENT"}
-    )
-    response = search_capsules(context, [scope], request, selector)
     response.audit["operation"] = "capsule_search"
     return response
 
 
-def _spore(api: Capsules, scope: Scope, fields: dict[str, Any]) -> dict[str, Any]:
-    fields.pop("idempotency_key", None)
-    draft = requests.SporeDraft.parse({"kind": "discovery", **fields})
-    drafts.check_evidence(api.context, draft.evidence_confidence)
-    return _capture_once(api.context, scope, SPORES, draft)
-
-
-def _case(api: Capsules, scope: Scope, fields: dict[str, Any]) -> dict[str, Any]:
-    fields.pop("idempotency_key", None)
-    return _capture_once(api.context, scope, CASES, requests.CaseDraft.parse(fields))
-
-
-def _capture_once(
-    context: Context,
-    scope: Scope,
-    layer: ObservationTable[Item],
-    draft: requests.SporeDraft | requests.CaseDraft,
-) -> dict[str, Any]:
-    """The same observation again is a duplicate, so a retry needs no key."""
-    with writer.writing(context, scope) as book:
-        if twin := layer.twin(book, draft):
-            if isinstance(draft, requests.SporeDraft):
-                # Its other tags may be another agent's words.
-                tags = [tag for tag in dict(twin)["tags"] if tag in draft.tags]
-                twin = twin.model_copy(update={"tags": tags})
-            return {"status": "DUPLICATE", "results": [twin]}
-        return {"results": [layer.capture(book, draft)]}
-
-
-def _create(api: Capsules, scope: Scope, fields: dict[str, Any]) -> dict[str, Any]:
-    if source := fields.pop("source", None):
-        fields["source_refs"] = [source, *fields.get("source_refs", ())]
-    defaults = {"capsule_class": "pattern", "knowledge_kind": "rule"}
-    created = api.create(scope=scope, **defaults | fields)
-    return {"results": [created], "idempotent_replay": created.idempotent_replay}
-
-
-def _consume(api: Capsules, scope: Scope, fields: dict[str, Any]) -> dict[str, Any]:
-    fields.pop("idempotency_key", None)
-    request = _Consume.parse(fields)
-    if request.spore_id and not request.case_id:
-        return {"results": [api.consume_spore(request.spore_id, request.id, scope=scope)]}
-    if request.case_id and not request.spore_id:
-        return _recorded(api, api.consume_case(request.case_id, request.id, scope=scope))
-    raise CapsaError(Code.INVALID_ENVELOPE, "Give one of spore_id and case_id, beside the id.")
-
-
-def _record(api: Capsules, scope: Scope, fields: dict[str, Any]) -> dict[str, Any]:
-    request = _Record.parse(fields)
-    capsule = api.record(request.id, scope=scope, **request.model_dump(exclude={"id"}))
-    return _recorded(api, capsule) | {"idempotent_replay": capsule.idempotent_replay}
-
-
-def _recorded(api: Capsules, capsule: Capsule) -> dict[str, Any]:
-    is_report = capsule.status == "active" and not api.context.authority.is_trusted
-    notes = ["The capsule is active, so this outcome counts once the owner has reviewed it."]
-    return {"results": [capsule], "notes": notes if is_report else []}
-
-
-_ACTIONS: dict[str, Callable[[Capsules, Scope, dict[str, Any]], dict[str, Any]]] = {
-    "spore": _spore,
-    "case": _case,
-    "create": _create,
-    "consume": _consume,
-    "record": _record,
-}
-
 TOOLS = {
     "capsule_search": Tool(
-        "Find proven lessons for a task.",
-        CapsuleSearchBody,
-        capsule_search,
-        True,
+        "Find proven lessons for a task.", CapsuleSearchBody, capsule_search, True
     ),
     "capsule_write": Tool(
         "spore notes a statement. case needs inputs, output, result. create proposes a lesson: "

@@ -77,7 +77,7 @@ class HandoffBody(Model):
     limit: Unlisted[ResultCount]
 
 
-class Briefed(Envelope):
+class BriefingResponse(Envelope):
     briefing: str
     warnings: list[HandoffIssue]
 
@@ -92,7 +92,7 @@ class _Summary(CamelModel):
     goal: str
 
 
-class Listed(Envelope):
+class HandoffListing(Envelope):
     results: list[_Summary]
     total: int | None
     # Absent when the scope has no working tree here.
@@ -151,14 +151,14 @@ def _load(
     max_tokens: int = _ANSWER_TOKENS,
     max_bytes: int | None = None,
 ) -> Envelope:
-    loaded = _read(_tree(context, scope), path)
+    loaded = _read(context, scope, path)
     blocks = briefing_blocks(loaded.capsule)
     allocation = allocate(
         blocks, max_bytes=max_bytes, max_tokens=max_tokens, count_tokens=context.count_tokens
     )
     kept = [blocks[index] for index in allocation.kept]
     dropped = len(blocks) - len(kept)
-    return Briefed(
+    return BriefingResponse(
         scope=scope,
         briefing=briefing(loaded.capsule, kept),
         warnings=loaded.warnings,
@@ -178,7 +178,7 @@ def _load(
 
 def _propose(context: Context, scope: Scope, path: str = "") -> Envelope:
     context.authority.require_writer()
-    return Handoffs(context).propose(_read(_tree(context, scope), path), scope=scope)
+    return Handoffs(context).propose(_read(context, scope, path), scope=scope)
 
 
 def _show(
@@ -205,7 +205,7 @@ def _list(
     stored = None
     if directory or context.tree_of(scope):
         tree = _tree(context, scope)
-        stored = files.stored(_inside(tree, directory or files.DEFAULT_FOLDER))
+        stored = Handoffs(context).list_files(_inside(tree, directory or files.DEFAULT_FOLDER))
         del stored[limit:]
         for file in stored:
             file.path = _relative(tree, file.path)
@@ -214,7 +214,7 @@ def _list(
         _Summary(**found.model_dump(mode="json", include=shown), goal=found.portable_state.goal)
         for found in listing.results
     ]
-    return Listed(
+    return HandoffListing(
         scope=scope,
         total=listing.total,
         capsule_files=stored,
@@ -255,12 +255,12 @@ def _relative(tree: WorkTree, path: str) -> str:
     return Path(path).relative_to(tree.root).as_posix()
 
 
-def _read(tree: WorkTree, reference: str) -> files.LoadedHandoff:
-    path = _inside(tree, reference)
+def _read(context: Context, scope: Scope, reference: str) -> files.LoadedHandoff:
+    path = _inside(_tree(context, scope), reference)
     # Opening a named pipe would wait for ever.
     if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on an overlong name
         raise CapsaError(Code.INVALID_FILE, "path: must name a file in the project.")
-    return files.load(path)
+    return Handoffs(context).load(path)
 
 
 # Each action, with the keys that it takes.

@@ -15,15 +15,21 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import omitted_when_none
 from capsa.core.scope import Scope
 from capsa.handoff import codec, files, proposals
-from capsa.handoff.export import ExportOptions, build, entries, pack
+from capsa.handoff.export import ExportOptions, build, choose_memory, entries
 from capsa.handoff.files import HandoffFile, LoadedHandoff
-from capsa.handoff.payload import MAX_CORE_ENTRIES, HandoffPayload, Sanitation
+from capsa.handoff.payload import (
+    MAX_CORE_ENTRIES,
+    Archetype,
+    Category,
+    HandoffPayload,
+    Sanitation,
+    Tier,
+)
 from capsa.handoff.proposals import ProposedDecision
 from capsa.handoff.validation import HandoffIssue
 from capsa.records import quota
 from capsa.records.checkpoints import storage
-from capsa.records.checkpoints.model import Checkpoint, nested, with_items
-from capsa.records.checkpoints.storage import save_checkpoint
+from capsa.records.checkpoints.model import Checkpoint, CheckpointFields, nested, with_items
 from capsa.store.tables.usage import Usage
 
 StrPath = str | os.PathLike[str]
@@ -33,9 +39,9 @@ class HandoffOptions(TypedDict, total=False):
     title: str | None
     sender: str | None
     intended_receiver: str
-    tier: str
-    category: str
-    archetype: str
+    tier: Tier
+    category: Category
+    archetype: Archetype
     # A text is a manual step with that one action.
     integration_plan: Sequence[Mapping[str, Any] | str]
     # Each has `name` and `content`, and may have `media_type`.
@@ -47,17 +53,20 @@ class HandoffOptions(TypedDict, total=False):
 
 
 class CheckpointResponse(Envelope):
+    """Checkpoints that were saved, listed or asked for by id."""
+
     results: list[Checkpoint]
     # In a listing, how many checkpoints the scope has.
     total: int | None = omitted_when_none()
 
     @property
     def checkpoint(self) -> Checkpoint:
+        """The first of `results`: the one that was saved or asked for."""
         return self.results[0]
 
 
 class ExportedHandoff(Envelope):
-    """`budget` is about the memory that a query added."""
+    """A handoff file that was written. `budget` is about the memory that a query added."""
 
     path: str
     id: str
@@ -67,13 +76,16 @@ class ExportedHandoff(Envelope):
 
 
 class ProposalResponse(Envelope):
+    """What became of each decision that `propose` filed."""
+
     results: list[ProposedDecision]
 
 
 class Handoffs:
-    """Where a method takes an id, a unique start of it will do.
+    """Checkpoints, and the files that carry them to another agent, project or machine.
 
-    Paths are used as given, but only the owner writes outside the handoffs' folder.
+    Where a method takes an id, a unique start of it will do. Paths are used as given, but only
+    the owner writes outside the handoffs' folder.
     """
 
     def __init__(self, context: Context) -> None:
@@ -86,7 +98,7 @@ class Handoffs:
         *,
         scope: Scope | None = None,
         from_git: bool = False,
-        **fields: Any,
+        **fields: Unpack[CheckpointFields],
     ) -> CheckpointResponse:
         """Save a checkpoint: a whole one as `data`, or `goal`, `decisions`, `next_steps` and so on.
 
@@ -102,7 +114,7 @@ class Handoffs:
         if from_git:
             changed = files.changed_files(self._root())
             given = with_items(given, {"artifacts": {"modifiedFiles": changed}})
-        saved = save_checkpoint(self.context, scope, given)
+        saved = storage.save_checkpoint(self.context, scope, given)
         response = self._checkpoints("handoff_checkpoint", scope, [saved.checkpoint])
         response.status = "OK" if saved.is_new else "DUPLICATE"
         if masked := ", ".join(f"{n} {name}" for name, n in sorted(saved.redactions.items())):
@@ -118,7 +130,8 @@ class Handoffs:
         if not 0 < limit < 2**31:
             raise CapsaError(Code.INVALID_ENVELOPE, "limit: must be a positive number.")
         scope = self.context.resolve(scope)
-        found, total = storage.newest(self.context, scope, limit)
+        with self.context.database.read() as tx:
+            found, total = storage.newest(tx, scope, limit)
         response = self._checkpoints("handoff_list", scope, found)
         response.total = total
         return response
@@ -138,12 +151,8 @@ class Handoffs:
         **options: Unpack[HandoffOptions],
     ) -> ExportedHandoff:
         """Write the latest checkpoint into `directory`, by default the project's own for these."""
-        return self._write(
-            scope,
-            checkpoint_id,
-            {"objective": objective, **options},
-            folder=self._folder(directory),
-        )
+        chosen = {"objective": objective, **options}
+        return self._write(scope, checkpoint_id, chosen, self._folder(directory))
 
     def export(
         self,
@@ -188,19 +197,20 @@ class Handoffs:
         options = ExportOptions.parse(chosen)
         if checkpoint_id is None:
             scope = context.resolve(scope)
-            checkpoint = storage.latest(context, scope)
+            with context.database.read() as tx:
+                checkpoint = storage.latest(tx, scope)
         else:
             scope, checkpoint = storage.by_id(context, scope, checkpoint_id)
         # One entry is kept free for the line that says what was left out.
         room = max(MAX_CORE_ENTRIES - 1 - len(entries(checkpoint.portable_state)), 0)
-        packed = pack(context, scope, options, room)
+        memory = choose_memory(context, scope, options, room)
         payload, warnings, notes = build(
             checkpoint,
             options,
             now=context.clock(),
             home=files.home(),
-            memories=packed.kept,
-            left_out=packed.dropped,
+            memories=memory.kept,
+            left_out=memory.dropped,
         )
         path = folder / (name or files.default_name(payload))
         content = codec.encode(payload)
@@ -211,12 +221,12 @@ class Handoffs:
             quota.check("files", Usage(len(sizes), sum(sizes)))
         files.create(path, content)
         return ExportedHandoff(
-            status="DEGRADED" if packed.degradation else "OK",
-            degradation=packed.degradation,
+            status="DEGRADED" if memory.degradation else "OK",
+            degradation=memory.degradation,
             scope=scope,
-            budget=packed.budget,
+            budget=memory.budget,
             audit=context.audit("handoff_export", scope),
-            notes=notes + packed.notes,
+            notes=notes + memory.notes,
             path=str(path),
             id=payload.id,
             sanitation=payload.sanitation,

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 from capsa.core.errors import CapsaError, Code
 from capsa.handoff.payload import MAX_FILE_BYTES, HandoffPayload
-from capsa.handoff.validation import Checked, HandoffIssue, check, corrupted
+from capsa.handoff.validation import HandoffIssue, check, corrupted
 
 FENCE = "```soba-capsule-json"
 # The schema itself nests four deep; this leaves room for keys that it does not know.
@@ -30,7 +30,7 @@ def encode(payload: HandoffPayload) -> bytes:
     return content
 
 
-def decode(content: bytes, home: str) -> Checked:
+def decode(content: bytes, home: str) -> tuple[HandoffPayload, list[HandoffIssue]]:
     """Check the size, parse and validate. Only the JSON counts; the rest is compared with it."""
     check_size(len(content), "Ask its sender for a smaller one.")
     try:
@@ -54,7 +54,7 @@ def decode(content: bytes, home: str) -> Checked:
         if key in frontmatter and _scalar(frontmatter[key]) != str(data[key]):
             message = "the frontmatter differs from the JSON; only the JSON was used"
             warnings.append(HandoffIssue(code="frontmatter_mismatch", message=message, path=key))
-    return Checked(payload, warnings)
+    return payload, warnings
 
 
 def check_size(size: int, way_out: str) -> None:

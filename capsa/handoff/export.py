@@ -1,4 +1,4 @@
-"""Build a sanitised, valid payload from a checkpoint."""
+"""Build a sanitised, valid payload from a checkpoint and the memory that matches a query."""
 
 import json
 from collections import Counter
@@ -36,6 +36,9 @@ _TITLE_UNITS = 80
 _ELLIPSIS = "..."
 # Masking can shrink a payload, but not by this much; a larger one is refused before it is read.
 _UNMASKED_SLACK = 2
+# A search ranks everything, and a handoff leaves the machine. So a record that shares no word with
+# the query goes only when the search is a strong match, and it is this near to the nearest record.
+_NEARNESS = 0.8
 
 
 class PlannedStep(CamelModel):
@@ -88,7 +91,7 @@ class CoreEntry(NamedTuple):
         return f"{self.label}: {self.text}"
 
 
-class Built(NamedTuple):
+class BuiltPayload(NamedTuple):
     payload: HandoffPayload
     warnings: list[HandoffIssue]
     notes: list[str]
@@ -115,7 +118,7 @@ def build(
     home: str,
     memories: Sequence[CoreEntry] = (),
     left_out: Sequence[CoreEntry] = (),
-) -> Built:
+) -> BuiltPayload:
     """`memories` join the core content. `left_out` are those that the budget had no room for."""
     core, cut = _cut(entries(checkpoint.portable_state) + list(memories), left_out)
     data = _unmasked(checkpoint, options, milliseconds(options.created_at or now), core)
@@ -147,7 +150,7 @@ def build(
             f"Spaces added: {spaces}, where a schema v1 reader would take a URL and a later @ for "
             "a password."
         )
-    return Built(*check(data, home), notes)
+    return BuiltPayload(*check(data, home), notes)
 
 
 def _title(objective: str) -> str:
@@ -232,12 +235,7 @@ def _unmasked(
     }
 
 
-# A search ranks everything, and a handoff leaves the machine. So a record that shares no word with
-# the query goes only when the search is a strong match, and it is this near to the nearest record.
-_NEARNESS = 0.8
-
-
-class Packed(NamedTuple):
+class ChosenMemory(NamedTuple):
     kept: list[CoreEntry]
     dropped: list[CoreEntry]
     budget: Budget
@@ -245,10 +243,12 @@ class Packed(NamedTuple):
     notes: list[str]
 
 
-def pack(context: Context, scope: Scope, options: ExportOptions, room: int) -> Packed:
+def choose_memory(
+    context: Context, scope: Scope, options: ExportOptions, room: int
+) -> ChosenMemory:
     """The current facts and active capsules that match, best first, in at most `room` entries."""
     if options.query is None:
-        return Packed([], [], Budget(), None, [])
+        return ChosenMemory([], [], Budget(), None, [])
     request = SearchRequest(query=options.query, max_memories=MAX_RESULTS, explain=True)
     found = search(context, [scope], request)
     matches = _matching(found.results, found.match == "strong")
@@ -275,7 +275,7 @@ def pack(context: Context, scope: Scope, options: ExportOptions, room: int) -> P
     elif len(wanted) == MAX_RESULTS:
         notes.append(f"Only the best {MAX_RESULTS} matches were considered.")
     kept = [wanted[index] for index in allocation.kept]
-    return Packed(kept, dropped, budget, found.degradation, notes)
+    return ChosenMemory(kept, dropped, budget, found.degradation, notes)
 
 
 def _entry(record: Record) -> CoreEntry:

@@ -1,4 +1,4 @@
-"""Read, name and create .capsule.md files. Nothing here opens the store."""
+"""Read, name and create .capsule.md files, and read what goes into them."""
 
 import json
 import mimetypes
@@ -19,7 +19,6 @@ from capsa.core.files import cause_of, read_start, write_new
 from capsa.core.text import printable
 from capsa.core.worktree import WorkTree
 from capsa.handoff import codec
-from capsa.handoff.codec import repaired
 from capsa.handoff.payload import (
     MAX_FILE_BYTES,
     HandoffPayload,
@@ -30,6 +29,7 @@ from capsa.handoff.payload import (
 from capsa.handoff.prompt import briefing
 from capsa.handoff.validation import HandoffIssue
 from capsa.records.checkpoints.model import CamelModel
+from capsa.records.display import short_repr
 
 SUFFIX = ".capsule.md"
 DEFAULT_FOLDER = Path(".capsa/capsules")
@@ -37,6 +37,8 @@ _SLUG_UNITS = 48
 
 
 class LoadedHandoff(Model):
+    """A handoff file that passed validation. Its content is untrusted."""
+
     status: str = "OK"
     path: str
     # For the next turn's prompt, never for a system instruction.
@@ -44,8 +46,13 @@ class LoadedHandoff(Model):
     capsule: HandoffPayload
     warnings: list[HandoffIssue] = Field(default_factory=list)
 
+    def __repr__(self) -> str:
+        return short_repr(self, self.capsule.id, text=self.path)
+
 
 class HandoffFile(CamelModel):
+    """A handoff file in a listing."""
+
     id: str
     title: str
     created_at: str
@@ -73,18 +80,11 @@ def stored(folder: Path) -> list[HandoffFile]:
     for path in sorted(folder.glob(f"*{SUFFIX}")):
         if path.is_file() and not path.is_symlink():
             with suppress(CapsaError, OSError):
-                payload = codec.decode(read_start(path, MAX_FILE_BYTES), "").payload
-                file = HandoffFile(
-                    id=payload.id,
-                    title=payload.title,
-                    created_at=payload.created_at,
-                    path=str(path),
-                    provenance=payload.provenance,
-                )
+                payload = codec.decode(read_start(path, MAX_FILE_BYTES), "")[0]
+                shown = {name: value for name, value in payload if name in HandoffFile.model_fields}
                 # Whatever date it claims, a file is no newer than its last change.
-                found.append(
-                    (min(instant(file.created_at).timestamp(), path.stat().st_mtime), file)
-                )
+                time = min(instant(payload.created_at).timestamp(), path.stat().st_mtime)
+                found.append((time, HandoffFile(**shown, path=str(path))))
     return [file for _, file in sorted(found, key=lambda item: item[0], reverse=True)]
 
 
@@ -165,7 +165,7 @@ def read_json(path: Path) -> Any:
 
 def parse_json(content: bytes, name: str) -> Any:
     try:
-        return repaired(json.loads(_text(content, name).removeprefix("\ufeff")))
+        return codec.repaired(json.loads(_text(content, name).removeprefix("\ufeff")))
     except json.JSONDecodeError as error:
         problem = f"is not one JSON value: line {error.lineno}: {error.msg}"
     except (ValueError, RecursionError):

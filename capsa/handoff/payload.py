@@ -8,6 +8,7 @@ from pydantic import AfterValidator, ConfigDict, Field
 from capsa.core.fields import NotBoolean, omitted_when_none
 from capsa.records.checkpoints.masker import SPACES
 from capsa.records.checkpoints.model import CamelModel, VerificationStatus
+from capsa.records.display import short_repr
 
 MAX_FILE_BYTES = 2**20
 MAX_VERBATIM_BYTES = 2**18
@@ -61,11 +62,15 @@ class PayloadPart(CamelModel):
 
 
 class PayloadPattern(PayloadPart):
+    """A decision or another lesson of the work."""
+
     name: str
     description: str
 
 
 class PayloadArtifacts(PayloadPart):
+    """The files that the work touched, and how it was verified."""
+
     read_files: Items[str]
     modified_files: Items[str]
     verification_commands: Items[str]
@@ -74,6 +79,8 @@ class PayloadArtifacts(PayloadPart):
 
 
 class IntegrationStep(PayloadPart):
+    """One step that the receiver is asked to take. Capsa never runs it."""
+
     order: int
     mode: Literal["auto", "manual"]
     title: Filled
@@ -84,6 +91,8 @@ class IntegrationStep(PayloadPart):
 
 
 class VerbatimPayload(PayloadPart):
+    """An attached text, with its SHA-256 checksum."""
+
     name: str
     media_type: str
     content: str
@@ -91,17 +100,23 @@ class VerbatimPayload(PayloadPart):
 
 
 class Redaction(PayloadPart):
+    """How many secrets of one category were masked."""
+
     category: str
     count: Annotated[int, Field(ge=0)]
 
 
 class Sanitation(PayloadPart):
+    """When the handoff was checked for secrets, and what was masked."""
+
     checked_at: Date
     redactions: Items[Redaction]
     secret_leak_detected: bool
 
 
 class PayloadOrigin(PayloadPart):
+    """What the handoff was made from."""
+
     source: Literal["session_checkpoint", "session_branch", "external"]
     checkpoint_id: str | None = omitted_when_none()
 
@@ -130,3 +145,6 @@ class HandoffPayload(PayloadPart):
     verbatim_payloads: Items[VerbatimPayload]
     sanitation: Sanitation
     provenance: PayloadOrigin
+
+    def __repr__(self) -> str:
+        return short_repr(self, self.id, text=self.title)

@@ -15,6 +15,8 @@ _DECISION = "Decision: "
 
 
 class ProposedDecision(Model):
+    """What became of one decision of a loaded handoff."""
+
     # The decision's place in the capsule, from 1.
     decision: int
     # OK, DUPLICATE, CONTRADICTION, or BLOCKED with the reason beside it.
@@ -35,10 +37,10 @@ def propose(
     context: Context, scope: Scope, payload: HandoffPayload, path: Path
 ) -> list[ProposedDecision]:
     """Always as candidates, whoever calls: the file is untrusted."""
-    grounds = {
+    shared = {
         "memory_type": "DECISION_RATIONALE" if scope.scope == "PROJECT" else None,
         "source": path,
-        # Tidying the file away later does not make its decisions stale.
+        # Deleting the file later does not make its decisions stale.
         "watch": False,
         "source_time": min(instant(payload.created_at), context.clock()),
     }
@@ -46,7 +48,7 @@ def propose(
     submissions: list[tuple[int, Submission]] = []
     for number, text in enumerate(decisions(payload), 1):
         try:
-            draft = Draft.parse({"text": text, **grounds})
+            draft = Draft.parse({"text": text, **shared})
             submissions.append((number, submit_draft(context, scope, draft, candidate=True)))
         except CapsaError as error:
             reason = {"error_code": error.code, "message": error.message}

@@ -1,7 +1,7 @@
 """Check a payload against schema v1, and report every issue at once."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import ValidationError
 
@@ -51,6 +51,8 @@ _ERRORS_IN_MESSAGE = 3
 
 
 class HandoffIssue(Model):
+    """An error or a warning about a handoff file, with its place in the JSON."""
+
     code: str
     message: str
     path: str | None = omitted_when_none()
@@ -59,19 +61,8 @@ class HandoffIssue(Model):
         return f"{self.path}: {self.message}" if self.path else self.message
 
 
-class Validation(Model):
-    valid: bool
-    errors: list[HandoffIssue]
-    warnings: list[HandoffIssue]
-
-
-class Checked(NamedTuple):
-    payload: HandoffPayload
-    warnings: list[HandoffIssue]
-
-
-def check(data: Mapping[str, Any], home: str) -> Checked:
-    """The typed payload. The `details` of a refusal are `valid`, `errors` and `warnings`."""
+def check(data: Mapping[str, Any], home: str) -> tuple[HandoffPayload, list[HandoffIssue]]:
+    """The typed payload and the warnings. A refusal lists every issue in its `details`."""
     compact = compact_json(data)
     payload, errors = None, []
     try:
@@ -84,8 +75,8 @@ def check(data: Mapping[str, Any], home: str) -> Checked:
     errors += [*_content_errors(data, compact), *_plan_errors(data), *_verbatim_errors(data)]
     warnings = list(_warnings(data, compact, home))
     if payload is None or errors:
-        raise _invalid(Validation(valid=False, errors=errors, warnings=warnings))
-    return Checked(payload, warnings)
+        raise _invalid(errors, warnings)
+    return payload, warnings
 
 
 def corrupted(reason: str) -> CapsaError:
@@ -95,12 +86,14 @@ def corrupted(reason: str) -> CapsaError:
     )
 
 
-def _invalid(report: Validation) -> CapsaError:
-    named = [f"{issue} ({issue.code})" for issue in report.errors[:_ERRORS_IN_MESSAGE]]
-    if more := len(report.errors) - len(named):
+def _invalid(errors: list[HandoffIssue], warnings: list[HandoffIssue]) -> CapsaError:
+    named = [f"{issue} ({issue.code})" for issue in errors[:_ERRORS_IN_MESSAGE]]
+    if more := len(errors) - len(named):
         named.append(f"and {more} more")
     message = f"The capsule is not valid. {'; '.join(named)}."
-    return CapsaError(Code.INVALID_CAPSULE, message, report.to_json())
+    listed = {"errors": errors, "warnings": warnings}
+    details = {key: [issue.to_json() for issue in issues] for key, issues in listed.items()}
+    return CapsaError(Code.INVALID_CAPSULE, message, {"valid": False, **details})
 
 
 def _issue(code: str, message: str, path: str | None = None) -> HandoffIssue:

@@ -15,7 +15,8 @@ from capsa.core.text import collapse
 from capsa.core.time import to_micros
 from capsa.records.capsules import bundles, lifecycle, writer
 from capsa.records.capsules.bundles import CapsuleBundle, DumpedCapsule, DumpedEvent
-from capsa.records.capsules.model import Capsule, CapsuleLink, CaseCard, Spore, standing, to_capsule
+from capsa.records.capsules.model import Capsule, CapsuleLink, CaseCard, Spore, to_capsule
+from capsa.records.capsules.vocabulary import standing
 from capsa.retrieval.index.writer import drop_vectors
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, documents, idempotency
@@ -103,7 +104,7 @@ class CapsulePart(StoredRecord):
                 lists[f"{part.record}s"].append(part.part)
                 lists["events"] += part.events
             bundle = CapsuleBundle.model_construct(**lists)
-            bundles.insert(context, scope, bundle, confirmed=approve, dry_run=False)
+            bundles.insert(context, scope, bundle, confirmed=approve)
         # For duplicates too, in case an earlier run was stopped between the two steps.
         kept = (p for p, v in zip(batch, verdicts, strict=True) if not isinstance(v, CapsaError))
         extras = [p for p in kept if p.capsule and (p.is_historical or p.idempotency_keys)]

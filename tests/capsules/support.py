@@ -1,3 +1,4 @@
+from capsa.records.capsules import bundles
 from capsa.records.capsules.evidence import METRICS
 from tests.support import SHOP
 
@@ -52,6 +53,15 @@ def current(memory, query="migrations"):
 
 def event_types(capsules, capsule_id="one"):
     return [event.event_type for event in capsules.show(capsule_id).events]
+
+
+def dump(capsules):
+    with capsules.context.database.read() as tx:
+        return bundles.dump(tx, SHOP)
+
+
+def insert(capsules, data, scope):
+    bundles.insert(capsules.context, scope, bundles.CapsuleBundle.parse(data), confirmed=False)
 
 
 def sql(memory, statement):

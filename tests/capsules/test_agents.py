@@ -5,7 +5,7 @@ import json
 import pytest
 
 import capsa
-from tests.capsules.support import LESSON, active, make, standing, succeed, validated
+from tests.capsules.support import LESSON, active, dump, insert, make, standing, succeed, validated
 from tests.support import SHOP, refused
 
 pytestmark = pytest.mark.both_stores
@@ -96,7 +96,7 @@ def test_a_case_card_is_a_report_too_and_reports_travel_with_an_export(owner, ag
     card = agent.case(scope=SHOP, inputs="i", output="o", result="r", outcome="counterexample")
     assert standing(agent.consume_case(card.id, "one")) == before
     other = capsa.Scope.project("other")
-    owner.insert(owner.dump(scope=SHOP).to_json(), scope=other)
+    insert(owner, dump(owner).to_json(), scope=other)
     assert standing(owner.get("one", scope=other)) == before
     assert owner.acknowledge("one", scope=other).status == "validated"
 

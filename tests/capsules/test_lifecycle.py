@@ -9,6 +9,7 @@ from tests.capsules.support import (
     TOKEN,
     active,
     current,
+    dump,
     event_types,
     make,
     sql,
@@ -204,7 +205,7 @@ def test_only_the_owner_decides(owner, memory, profile):
     validated(owner, scenarios=["release"])
     make(owner, "two")
     other = memory.acting_as(capsa.Authority(profile=profile)).capsules
-    before = owner.dump(scope=SHOP)
+    before = dump(owner)
     for attempt in (
         lambda: other.activate("one"),
         lambda: other.deprecate("one", "why"),
@@ -219,7 +220,7 @@ def test_only_the_owner_decides(owner, memory, profile):
     ):
         with refused("WRITE_AUTHORIZATION_DENIED"):
             attempt()
-    assert owner.dump(scope=SHOP) == before
+    assert dump(owner) == before
 
 
 def test_a_retry_records_once(owner):
@@ -255,10 +256,10 @@ def test_a_retry_records_once(owner):
 )
 def test_bad_input_changes_nothing(owner, code, attempt):
     make(owner)
-    before = owner.dump(scope=SHOP)
+    before = dump(owner)
     with refused(code):
         attempt(owner)
-    assert owner.dump(scope=SHOP) == before
+    assert dump(owner) == before
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,18 @@
 import pytest
 
 import capsa
-from tests.capsules.support import LESSON, active, current, ids, make, sql, succeed, validated
+from tests.capsules.support import (
+    LESSON,
+    active,
+    current,
+    dump,
+    ids,
+    insert,
+    make,
+    sql,
+    succeed,
+    validated,
+)
 from tests.support import SHOP, refused
 
 USER = capsa.Scope.user()
@@ -115,7 +126,7 @@ def test_audit_lists_four_kinds_and_writes_nothing(owner, clock):
     assert [item.id for item in make(owner, "twin").similar] == ["stale"]
     active(owner, "sound", **dict.fromkeys(("summary", "what_worked", "why_it_works"), "Pin it"))
     owner.link("twin", "stale", "conflict")
-    before = owner.dump(scope=SHOP)
+    before = dump(owner)
     found = {(finding.kind, finding.id) for finding in owner.audit(scope=SHOP).findings}
     assert found == {
         ("stale", "stale"),
@@ -123,7 +134,7 @@ def test_audit_lists_four_kinds_and_writes_nothing(owner, clock):
         ("duplicated", "twin"),
         ("unproven", "twin"),
     }
-    assert owner.dump(scope=SHOP) == before
+    assert dump(owner) == before
 
 
 @pytest.mark.parametrize(
@@ -151,7 +162,7 @@ def test_erasing_a_capsule_takes_every_mention_of_it(owner, memory):
     owner.link("zqx", "old", "supersedes")
     owner.link("new", "zqx", "supersedes")
     sql(memory, "DELETE FROM capsules WHERE id = 'zqx'")
-    assert "zqx" not in owner.dump(scope=SHOP).model_dump_json()
+    assert "zqx" not in dump(owner).model_dump_json()
     assert owner.validate().ok
 
 
@@ -161,11 +172,9 @@ def test_a_dump_loads_again_once(owner, agent):
     agent.record("one", "counterexample", "wrong")
     owner.link("one", "two", "tension")
     owner.consume_case(owner.case(**CARD).id, "two")
-    dump = owner.dump(scope=SHOP).to_json()
-    assert owner.insert(dump, scope=USER, dry_run=True).capsules == 2
-    assert owner.stats(scope=USER).capsules == 0
-    owner.insert(dump, scope=USER)
-    assert owner.insert(dump, scope=USER).capsules == 0
+    for _ in range(2):
+        insert(owner, dump(owner).to_json(), USER)
+        assert owner.stats(scope=USER).capsules == 2
     for name in ("one", "two"):
         here, there = (owner.show(name, scope=scope).to_json() for scope in (SHOP, USER))
         there["capsule"]["scope"] = here["capsule"]["scope"]
@@ -177,7 +186,8 @@ def test_a_foreign_capsule_keeps_its_standing_and_goes_on(owner, memory):
     time = {"created_at": "2026-03-01 00:00:00"}
     standing = {"status": "validated", "evidence_confidence": 0.75, "success_count": 2}
     success = {"capsule_id": "one", "event_type": "application_success", **time}
-    owner.insert(
+    insert(
+        owner,
         {
             "capsules": [
                 {"id": "one", "name": "One", "updated_at": "2026-03-01 00:00:00"}

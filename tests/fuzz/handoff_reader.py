@@ -74,7 +74,7 @@ def read(data):
     is_edit = data[:1] and data[0] % 2 == 0
     content = edited(atheris.FuzzedDataProvider(data[1:])) if is_edit else data
     try:
-        payload = codec.decode(content, HOME).payload
+        payload = codec.decode(content, HOME)[0]
     except CapsaError as error:
         json.dumps(error.envelope(), ensure_ascii=False).encode()
         return
@@ -82,7 +82,7 @@ def read(data):
     assert printable(text, keep="\n\t") == text
     assert codec.FENCE not in text
     assert sum(line.startswith("<<<") for line in text.splitlines()) == 2
-    assert codec.decode(codec.encode(payload), HOME).payload == payload
+    assert codec.decode(codec.encode(payload), HOME)[0] == payload
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import pytest
 
 import capsa
 from capsa.core.text import digest
+from tests.capsules.support import dump
 from tests.support import SHOP, refused, texts
 
 USER = capsa.Scope.user()
@@ -251,7 +252,7 @@ def test_capsule_engine_keeps_ids_statuses_and_events(memory, engine, approve):
         ("capsule_links", 2),
         ("capsules", 3),
     ]
-    bundle = memory.capsules.dump(scope=SHOP)
+    bundle = dump(memory.capsules)
     assert [(c.id, c.status, c.success_count) for c in bundle.capsules] == [
         ("retry", "active", 2),
         ("cache", "validated", 2),

@@ -8,11 +8,12 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import chain
 from typing import Literal
 
-from capsa.context import Context
+from capsa.core.authority import Authority
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.scope import Scope
-from capsa.records.capsules import evidence, lifecycle, relations, similarity, writer
+from capsa.records.capsules import evidence, lifecycle, relations, similarity
 from capsa.records.capsules.model import LIST_COLUMNS
+from capsa.records.capsules.reader import CapsuleReader
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, scopes
 from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
@@ -23,11 +24,15 @@ DUPLICATE_OVERLAP = 0.8
 
 
 class CapsuleValidation(Model):
+    """What cannot be right in the stored capsules."""
+
     ok: bool
     errors: list[str]
 
 
 class AuditFinding(Model):
+    """One reason to look at a capsule."""
+
     kind: Literal["stale", "conflicting", "duplicated", "unproven"]
     id: str
     other_id: str | None = omitted_when_none()
@@ -35,36 +40,34 @@ class AuditFinding(Model):
 
 
 class CapsuleAudit(Model):
+    """What deserves a look among the capsules of one scope."""
+
     scope: Scope
     # How many capsules are neither deprecated nor archived.
     audited: int
     findings: list[AuditFinding]
 
 
-def validate(context: Context, scope: Scope | None) -> CapsuleValidation:
+def validate(tx: Transaction, authority: Authority, only: Scope | None) -> CapsuleValidation:
     errors = []
-    with context.database.read() as tx:
-        for scope_id, known in scopes.all_scopes(tx).items():
-            if scope in (None, known) and context.authority.permits(known):
-                rows = sorted(capsules.in_scope(tx, scope_id))
-                for row in rows:
-                    problems = _problems(row, capsules.events(tx, scope_id, row.id))
-                    errors += [f"{row.id} in {known}: {problem}" for problem in problems]
-                problems = _link_problems({row.id for row in rows}, capsules.links_in(tx, scope_id))
-                errors += [f"{known}: {problem}" for problem in problems]
-        errors += [f"sqlite integrity: {problem}" for problem in capsules.integrity_problems(tx)]
+    for scope_id, scope in scopes.all_scopes(tx).items():
+        if only in (None, scope) and authority.permits(scope):
+            rows = sorted(capsules.in_scope(tx, scope_id))
+            for row in rows:
+                problems = _problems(row, capsules.events(tx, scope_id, row.id))
+                errors += [f"{row.id} in {scope}: {problem}" for problem in problems]
+            problems = _link_problems({row.id for row in rows}, capsules.links_in(tx, scope_id))
+            errors += [f"{scope}: {problem}" for problem in problems]
+    errors += [f"sqlite integrity: {problem}" for problem in capsules.integrity_problems(tx)]
     return CapsuleValidation(ok=not errors, errors=errors)
 
 
-def audit(context: Context, scope: Scope) -> CapsuleAudit:
-    findings: list[AuditFinding] = []
-    with context.database.read() as tx:
-        rows = sorted(capsules.in_scope(tx, writer.scope_id(tx, scope)))
-        live = [row for row in rows if row.status in lifecycle.LIVE]
-        for row in live:
-            findings += _findings(tx, row, context.now())
+def audit(reader: CapsuleReader) -> CapsuleAudit:
+    live = sorted(capsules.in_scope(reader.tx, reader.scope_id))
+    live = [row for row in live if row.status in lifecycle.LIVE]
+    findings = [finding for row in live for finding in _findings(reader.tx, row, reader.now)]
     findings += _duplicates(live)
-    return CapsuleAudit(scope=scope, audited=len(live), findings=findings)
+    return CapsuleAudit(scope=reader.scope, audited=len(live), findings=findings)
 
 
 def _problems(row: CapsuleRow, events: Sequence[EventRow]) -> Iterator[str]:
@@ -119,16 +122,13 @@ def _findings(tx: Transaction, row: CapsuleRow, now: int) -> Iterator[AuditFindi
         if other.document_id > row.document_id:
             message = f"nothing resolves its conflict with the {other.status} capsule {other.id}"
             yield AuditFinding(kind="conflicting", id=row.id, other_id=other.id, message=message)
-    if lacks := _missing_proof(row):
-        origin = "a policy decision; proof" if row.is_policy else f"{row.status}; proof"
-        yield AuditFinding(kind="unproven", id=row.id, message=f"{origin} needs {'; '.join(lacks)}")
-
-
-def _missing_proof(row: CapsuleRow) -> list[str]:
     lacks = lifecycle.VALIDATION.unmet(row)
     if row.status == "validated" and not row.is_vouched:
         lacks.append("a trusted writer's confirmation of its successes")
-    return lacks
+    if lacks:
+        origin = "a policy decision" if row.is_policy else row.status
+        message = f"{origin}; proof needs {'; '.join(lacks)}"
+        yield AuditFinding(kind="unproven", id=row.id, message=message)
 
 
 def _duplicates(rows: Sequence[CapsuleRow]) -> Iterator[AuditFinding]:

@@ -9,7 +9,9 @@ from capsa.core.text import digest
 from capsa.records.capsules import evidence, lifecycle, relations
 from capsa.records.capsules.model import Capsule, list_column
 from capsa.records.capsules.requests import Activation, Application, CapsuleDecision
-from capsa.records.capsules.writer import CapsuleWriter
+from capsa.records.capsules.writer import (
+    CapsuleWriter,
+)
 from capsa.store.tables import capsules, idempotency
 from capsa.store.tables.capsules import CapsuleRow
 
@@ -19,39 +21,41 @@ _OUTCOME_TEXTS = ("context_key", "context", "result", "source")
 
 
 def record(
-    book: CapsuleWriter,
+    writer: CapsuleWriter,
     row: CapsuleRow,
     request: Application,
     detail: Mapping[str, Any] | None = None,
 ) -> Capsule:
     key, payload = request.idempotency_key, digest(["record", row.id, request.to_json()])
-    if idempotency.replayed(book.tx, row.scope_id, key, payload) is not None:
-        return book.present(row).model_copy(update={"idempotent_replay": True})
-    idempotency.remember(book.tx, row.scope_id, key, payload, row.document_id)
+    if idempotency.replayed(writer.tx, row.scope_id, key, payload) is not None:
+        return writer.present(row).model_copy(update={"idempotent_replay": True})
+    idempotency.remember(writer.tx, row.scope_id, key, payload, row.document_id)
     texts = {name: getattr(request, name) for name in _OUTCOME_TEXTS}
-    if not book.context.authority.is_trusted and _may_be_active(book, row):
-        return book.present(book.append(row, f"reported_{request.outcome}", detail=detail, **texts))
-    return book.present(_apply(book, row, request.outcome, texts, detail))
+    if not writer.authority.is_trusted and _may_be_active(writer, row):
+        return writer.present(
+            writer.append(row, f"reported_{request.outcome}", detail=detail, **texts)
+        )
+    return writer.present(_apply(writer, row, request.outcome, texts, detail))
 
 
-def _may_be_active(book: CapsuleWriter, row: CapsuleRow) -> bool:
+def _may_be_active(writer: CapsuleWriter, row: CapsuleRow) -> bool:
     """It is, or dismissing the counterexamples that await the owner may make it so again."""
     if row.status == "active" or not row.unseen_counterexamples:
         return row.status == "active"
-    return bool(capsules.latest_events(book.tx, row.scope_id, row.id, "activation", 1))
+    return bool(capsules.latest_events(writer.tx, row.scope_id, row.id, "activation", 1))
 
 
 def _apply(
-    book: CapsuleWriter,
+    writer: CapsuleWriter,
     row: CapsuleRow,
     outcome: str,
     texts: Mapping[str, Any],
     detail: Mapping[str, Any] | None,
 ) -> CapsuleRow:
-    after = book.append(row, evidence.OUTCOME_EVENTS[outcome], detail=detail, **texts)
+    after = writer.append(row, evidence.OUTCOME_EVENTS[outcome], detail=detail, **texts)
     if after.status != row.status:
         rose = lifecycle.LIVE.index(after.status) > lifecycle.LIVE.index(row.status)
-        after = book.append(
+        after = writer.append(
             after,
             "promotion" if rose else "demotion",
             context=outcome,
@@ -61,20 +65,20 @@ def _apply(
     return after
 
 
-def activate(book: CapsuleWriter, row: CapsuleRow, request: Activation) -> CapsuleRow:
+def activate(writer: CapsuleWriter, row: CapsuleRow, request: Activation) -> CapsuleRow:
     skills = list_column([*json.loads(row.target_skills), *request.target_skills])
     wanted = row._replace(target_skills=skills)
     proven = lifecycle.moves("activate", row.status)
     policy = lifecycle.moves("policy", row.status) if request.policy_decision else []
     move = next((move for move in (*policy, *proven) if not move.unmet(wanted)), None)
-    conflicts = relations.blockers(book.tx, row)
+    conflicts = relations.blockers(writer.tx, row)
     if move is None or conflicts:
         _refuse(row, [*([] if move else _unmet(wanted, policy)), *conflicts])
     # A policy that a counterexample left at validated has still not been proven.
     was_never_proven = bool(row.is_policy) and not lifecycle.TWO_CONTEXTS.holds(row)
     is_policy = move.trigger == "policy" or was_never_proven
     default = "user-confirmed policy decision" if is_policy else "validated capsule activation"
-    return book.append(
+    return writer.append(
         row,
         "activation",
         context=", ".join(json.loads(skills)),
@@ -86,52 +90,54 @@ def activate(book: CapsuleWriter, row: CapsuleRow, request: Activation) -> Capsu
 
 
 def decide(
-    book: CapsuleWriter,
+    writer: CapsuleWriter,
     row: CapsuleRow,
     request: CapsuleDecision,
     event_type: str,
     detail: Mapping[str, Any] | None = None,
 ) -> CapsuleRow:
-    return book.append(row, event_type, result=request.reason, source=request.source, detail=detail)
+    return writer.append(
+        row, event_type, result=request.reason, source=request.source, detail=detail
+    )
 
 
-def confirm(book: CapsuleWriter, row: CapsuleRow, request: CapsuleDecision) -> CapsuleRow:
+def confirm(writer: CapsuleWriter, row: CapsuleRow, request: CapsuleDecision) -> CapsuleRow:
     if not row.unconfirmed_successes and (row.status != "validated" or row.is_vouched):
         raise CapsaError(Code.ILLEGAL_TRANSITION, "This capsule has no successes to confirm.")
-    return _accept(book, row, request, "confirmation", evidence.REPORTS_FOR)
+    return _accept(writer, row, request, "confirmation", evidence.REPORTS_FOR)
 
 
-def acknowledge(book: CapsuleWriter, row: CapsuleRow, request: CapsuleDecision) -> CapsuleRow:
+def acknowledge(writer: CapsuleWriter, row: CapsuleRow, request: CapsuleDecision) -> CapsuleRow:
     _require_unseen(row)
-    return _accept(book, row, request, "acknowledgement", evidence.REPORTS_AGAINST)
+    return _accept(writer, row, request, "acknowledgement", evidence.REPORTS_AGAINST)
 
 
-def dismiss(book: CapsuleWriter, row: CapsuleRow, request: CapsuleDecision) -> CapsuleRow:
+def dismiss(writer: CapsuleWriter, row: CapsuleRow, request: CapsuleDecision) -> CapsuleRow:
     if row.status == "active" and row.unconfirmed_successes and not row.unseen_counterexamples:
-        return decide(book, row, request, "dismissal", {"successes": True})
+        return decide(writer, row, request, "dismissal", {"successes": True})
     _require_unseen(row)
-    row = decide(book, row, request, "dismissal")
-    restored = evidence.replay(row, capsules.events(book.tx, row.scope_id, row.id))
+    row = decide(writer, row, request, "dismissal")
+    restored = evidence.replay(row, capsules.events(writer.tx, row.scope_id, row.id))
     if restored.status == "active" != row.status and (
-        conflicts := relations.blockers(book.tx, row)
+        conflicts := relations.blockers(writer.tx, row)
     ):
         _refuse(row, conflicts)
-    return book.save(row, restored)
+    return writer.save(row, restored)
 
 
 def _accept(
-    book: CapsuleWriter,
+    writer: CapsuleWriter,
     row: CapsuleRow,
     request: CapsuleDecision,
     event_type: str,
     types: Sequence[str],
 ) -> CapsuleRow:
     """Write the decision, then the outcome of each report that it accepts."""
-    reports = evidence.open_reports(capsules.events(book.tx, row.scope_id, row.id), types)
-    row = decide(book, row, request, event_type)
+    reports = evidence.open_reports(capsules.events(writer.tx, row.scope_id, row.id), types)
+    row = decide(writer, row, request, event_type)
     for report in reports:
         texts = {name: getattr(report, name) for name in _OUTCOME_TEXTS}
-        row = _apply(book, row, evidence.REPORTS[report.event_type], texts, {"reported": True})
+        row = _apply(writer, row, evidence.REPORTS[report.event_type], texts, {"reported": True})
     return row
 
 

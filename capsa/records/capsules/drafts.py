@@ -4,11 +4,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from capsa.context import Context
+from capsa.core.authority import Authority
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.core.text import canonical_json, digest, fold
-from capsa.records.capsules import evidence, lifecycle, relations, similarity, writer
+from capsa.records.capsules import evidence, lifecycle, relations, similarity
 from capsa.records.capsules.model import TEXT_COLUMNS, Capsule, list_column
+from capsa.records.capsules.reader import reading
 from capsa.records.capsules.requests import (
     DEFAULT_EVIDENCE,
     MAX_TEXT_BYTES,
@@ -16,70 +18,75 @@ from capsa.records.capsules.requests import (
     LinkRequest,
     Narrowing,
 )
-from capsa.retrieval.index.writer import rewrite_text
+from capsa.records.capsules.writer import (
+    document_text,
+    keyed,
+    new_id,
+    writing,
+)
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, idempotency
 from capsa.store.tables.capsules import CapsuleRow
 
 
 class CreatedCapsule(Capsule):
+    """A new capsule, with those that say nearly the same."""
+
     similar: list[similarity.SimilarCapsule]
 
 
-def check_evidence(context: Context, confidence: float) -> None:
+def check_evidence(authority: Authority, confidence: float) -> None:
     if confidence > DEFAULT_EVIDENCE:
-        context.authority.require_owner(f"set evidence_confidence above {DEFAULT_EVIDENCE}")
+        authority.require_owner(f"set evidence_confidence above {DEFAULT_EVIDENCE}")
 
 
 def create(
     context: Context, scope: Scope, draft: CapsuleDraft, sources: Sequence[str] = ()
 ) -> CreatedCapsule:
     """A new candidate. With `sources`, it is their synthesis."""
-    check_evidence(context, draft.evidence_confidence)
+    check_evidence(context.authority, draft.evidence_confidence)
     row = _new_row(draft, context.now())
     payload = digest(["create", draft.to_json(), list(sources)])
-    (embedding,) = context.embedder.try_embed([writer.document_text(row)])
+    (embedding,) = context.embedder.try_embed([document_text(row)])
     similar = similarity.similar(context, scope, row)
-    with writer.writing(context, scope) as book:
-        tx, scope_id = book.tx, book.scope_row.id
+    with writing(context, scope) as writer:
+        tx, scope_id = writer.tx, writer.scope_id
         replayed = idempotency.replayed(tx, scope_id, draft.idempotency_key, payload)
         if replayed is not None:
             (row,) = capsules.by_documents(tx, [replayed])
             return CreatedCapsule(
-                **dict(book.present(row)) | {"idempotent_replay": True}, similar=[]
+                **dict(writer.present(row)) | {"idempotent_replay": True}, similar=[]
             )
         _refuse_duplicate(tx, scope_id, row)
         if not context.authority.is_trusted:
             # The id and the name of any other are an agent's words, which nobody has reviewed.
             others = ((item, capsules.find(tx, scope_id, item.id)) for item in similar)
             similar = [item for item, other in others if other and lifecycle.is_current(other)]
-        row = book.append(
-            book.add(row, embedding),
+        row = writer.append(
+            writer.add(row, embedding),
             "capture",
             context=draft.when_to_apply,
             result=draft.summary,
             source=", ".join(draft.source_refs),
         )
         if sources:
-            row = book.append(row, "synthesis", result=f"synthesis of {len(sources)} capsules")
+            row = writer.append(row, "synthesis", result=f"synthesis of {len(sources)} capsules")
         for source in sources:
-            row = relations.connect(
-                book, row, book.get(source), LinkRequest(relation="derived_from")
-            )
+            row = relations.connect(writer, row, source, LinkRequest(relation="derived_from"))
         idempotency.remember(tx, scope_id, draft.idempotency_key, payload, row.document_id)
     context.backfill()
-    return CreatedCapsule(**dict(book.present(row)), similar=similar)
+    return CreatedCapsule(**dict(writer.present(row)), similar=similar)
 
 
 def narrow(context: Context, scope: Scope, capsule_id: str, request: Narrowing) -> Capsule:
-    with context.database.read() as tx:
-        seen = writer.get(tx, writer.scope_id(tx, scope), capsule_id)
-    expected_text = writer.document_text(seen._replace(**_narrowed(seen, request)))
+    with reading(context, scope) as reader:
+        seen = reader.get(capsule_id)
+    expected_text = document_text(seen._replace(**_narrowed(seen, request)))
     (embedding,) = context.embedder.try_embed([expected_text])
-    with writer.writing(context, scope) as book:
-        old = book.get(capsule_id, request.expected_revision)
+    with writing(context, scope) as writer:
+        old = writer.get(capsule_id, request.expected_revision)
         texts = _narrowed(old, request)
-        row = book.append(
+        row = writer.append(
             old,
             "narrowing",
             context="\n".join(getattr(request, name) for name in texts),
@@ -88,13 +95,10 @@ def narrow(context: Context, scope: Scope, capsule_id: str, request: Narrowing) 
             detail={"before": {name: getattr(old, name) for name in texts}},
             **texts,
         )
-        row = book.save(row, writer.keyed(row))
-        text = writer.document_text(row)
         # Another narrowing may have come between; then the vector is left to the backfill.
-        usable = embedding if text == expected_text else None
-        rewrite_text(book.tx, book.scope_row, row.document_id, text, usable)
+        row = writer.reindex(row, embedding if document_text(row) == expected_text else None)
     context.backfill()
-    return book.present(row)
+    return writer.present(row)
 
 
 def _narrowed(row: CapsuleRow, request: Narrowing) -> dict[str, Any]:
@@ -120,7 +124,7 @@ def _new_row(draft: CapsuleDraft, now: int) -> CapsuleRow:
     row = CapsuleRow(
         document_id=0,
         scope_id=0,
-        id=draft.id or writer.new_id("capsule", draft.name),
+        id=draft.id or new_id("capsule", draft.name),
         bound_scenarios=list_column(draft.scenarios),
         tags=list_column(draft.tags),
         source_refs=list_column(draft.source_refs),
@@ -132,7 +136,7 @@ def _new_row(draft: CapsuleDraft, now: int) -> CapsuleRow:
         updated_at=now,
         **draft.model_dump(include={*TEXT_COLUMNS, "capsule_class", "knowledge_kind"}),
     )
-    return writer.keyed(evidence.at_start(row))
+    return keyed(evidence.at_start(row))
 
 
 def _refuse_duplicate(tx: Transaction, scope_id: int, row: CapsuleRow) -> None:

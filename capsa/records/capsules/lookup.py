@@ -9,21 +9,14 @@ from typing import Literal
 from capsa.context import Context
 from capsa.core.fields import Model
 from capsa.core.scope import Scope
-from capsa.records.capsules import evidence, lifecycle, relations, writer
-from capsa.records.capsules.model import (
-    Capsule,
-    CapsuleEvent,
-    CapsuleHit,
-    CapsuleLink,
-    CaseCard,
-    Spore,
-    to_capsule,
-    to_event,
-    to_hit,
-    to_link,
-)
+from capsa.records.capsules import evidence, lifecycle, model, relations
+from capsa.records.capsules.model import Capsule, CapsuleEvent, CapsuleLink, CaseCard, Spore
 from capsa.records.capsules.observations import CASES, SPORES
+from capsa.records.capsules.reader import CapsuleReader, id_of, reading
 from capsa.records.capsules.requests import CapsuleSelector
+from capsa.records.capsules.writer import (
+    label_groups,
+)
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, documents, observations, scopes
 from capsa.store.tables.capsules import CapsuleRow, EventRow
@@ -37,6 +30,8 @@ _PENDING_EVENTS = 20
 
 
 class MetricHistory(Model):
+    """One of a capsule's five metrics, and how it came to its value."""
+
     value: float
     start: float
     # How far each cause has moved it: an event type, or "age".
@@ -45,6 +40,8 @@ class MetricHistory(Model):
 
 
 class NextStatus(Model):
+    """The status above a capsule's own, and what the capsule lacks for it."""
+
     status: str
     missing: list[str]
 
@@ -61,6 +58,9 @@ class CapsuleCard(Model):
     # The ids of counterexamples and reported failures that the owner set aside.
     dismissed: list[int]
     next: NextStatus | None
+
+    def __repr__(self) -> str:
+        return f"<CapsuleCard of {self.capsule!r}>"
 
 
 class PendingCapsule(Model):
@@ -79,6 +79,8 @@ class PendingCapsule(Model):
 
 
 class CapsuleStats(Model):
+    """The counts of one scope."""
+
     capsules: int
     by_status: dict[str, int]
     spores_pending: int
@@ -88,24 +90,21 @@ class CapsuleStats(Model):
     scope: Scope
 
 
-def card(context: Context, scope: Scope, capsule_id: str) -> CapsuleCard:
-    with context.database.read() as tx:
-        row = writer.get(tx, writer.scope_id(tx, scope), capsule_id)
-        events = capsules.events(tx, row.scope_id, row.id)
-        now = context.now()
-        return CapsuleCard(
-            capsule=to_capsule(row, scope, now),
-            events=[to_event(event) for event in events],
-            links=[to_link(link) for link in capsules.links_of(tx, row.scope_id, row.id)],
-            spores=SPORES.select(tx, row.scope_id, consumed_by=row.id)[::-1],
-            cases=CASES.select(tx, row.scope_id, consumed_by=row.id)[::-1],
-            metrics=explain(row, events, now),
-            dismissed=sorted(evidence.dismissed(events)),
-            next=_next_status(tx, row),
-        )
+def card(reader: CapsuleReader, row: CapsuleRow) -> CapsuleCard:
+    tx, events = reader.tx, capsules.events(reader.tx, row.scope_id, row.id)
+    return CapsuleCard(
+        capsule=reader.present(row),
+        events=[model.to_event(event) for event in events],
+        links=[model.to_link(link) for link in capsules.links_of(tx, row.scope_id, row.id)],
+        spores=SPORES.select(tx, row.scope_id, consumed_by=row.id)[::-1],
+        cases=CASES.select(tx, row.scope_id, consumed_by=row.id)[::-1],
+        metrics=_explain(row, events, reader.now),
+        dismissed=sorted(evidence.dismissed(events)),
+        next=_next_status(tx, row),
+    )
 
 
-def explain(row: CapsuleRow, events: Sequence[EventRow], now: int) -> dict[str, MetricHistory]:
+def _explain(row: CapsuleRow, events: Sequence[EventRow], now: int) -> dict[str, MetricHistory]:
     start = before = evidence.at_start(row)
     counts: Counter[tuple[str, str]] = Counter()
     changes: dict[str, dict[str, float]] = {name: {} for name in evidence.METRICS}
@@ -115,9 +114,7 @@ def explain(row: CapsuleRow, events: Sequence[EventRow], now: int) -> dict[str, 
                 moved[event.event_type] = round(moved.get(event.event_type, 0) + step, 4)
                 counts[name, event.event_type] += 1
         before = after
-    origin = (
-        "imported at" if any(e.actor == evidence.IMPORTED for e in events[:1]) else "started at"
-    )
+    origin = "imported at" if events and events[0].actor == evidence.IMPORTED else "started at"
     metrics = {}
     for name, moved in changes.items():
         value = getattr(row, name)
@@ -138,32 +135,23 @@ def explain(row: CapsuleRow, events: Sequence[EventRow], now: int) -> dict[str, 
 
 
 def list_capsules(
-    context: Context, searched: Sequence[Scope], selector: CapsuleSelector
+    tx: Transaction, searched: Sequence[Scope], selector: CapsuleSelector, now: int
 ) -> list[Capsule]:
-    labels, limit = writer.label_groups(selector), selector.limit or 2**62
-    with context.database.read() as tx:
-        lists = [
-            [
-                to_capsule(row, scope, context.now())
-                for row in capsules.in_scope(tx, writer.scope_id(tx, scope), labels, limit)
-            ]
-            for scope in searched
-        ]
+    labels, limit = label_groups(selector), selector.limit or 2**62
+    rows = {scope: capsules.in_scope(tx, id_of(tx, scope), labels, limit) for scope in searched}
+    lists = [[model.to_capsule(row, scope, now) for row in rows[scope]] for scope in searched]
     # Scopes share no order but their dates. A merge keeps each one's own.
     return list(heapq.merge(*lists, key=lambda item: item.updated_at, reverse=True))[:limit]
 
 
-def pending(context: Context, scope: Scope) -> list[PendingCapsule]:
-    """One entry for each capsule, with its most pressing decision. Oldest first."""
-    with context.database.read() as tx:
-        rows = capsules.awaiting_owner(tx, writer.scope_id(tx, scope))
-        return [_pending(tx, row, to_capsule(row, scope, context.now())) for row in rows]
+def pending(reader: CapsuleReader) -> list[PendingCapsule]:
+    return [_pending(reader, row) for row in capsules.awaiting_owner(reader.tx, reader.scope_id)]
 
 
 def pending_one(context: Context, scope: Scope, capsule_id: str) -> PendingCapsule | None:
-    with context.database.read() as tx:
-        row = capsules.find_awaiting_owner(tx, writer.scope_id(tx, scope), capsule_id)
-        return _pending(tx, row, to_capsule(row, scope, context.now())) if row else None
+    with reading(context, scope) as reader:
+        row = capsules.find_awaiting_owner(reader.tx, reader.scope_id, capsule_id)
+        return _pending(reader, row) if row else None
 
 
 def events_to_decide(tx: Transaction, row: CapsuleRow, limit: int) -> list[EventRow]:
@@ -187,21 +175,20 @@ def events_to_decide(tx: Transaction, row: CapsuleRow, limit: int) -> list[Event
 
 def count_statuses(tx: Transaction, scope: Scope) -> dict[str, int]:
     counts: dict[str, int] = dict.fromkeys(lifecycle.STATUSES, 0)
-    return counts | capsules.count_by_status(tx, writer.scope_id(tx, scope))
+    return counts | capsules.count_by_status(tx, id_of(tx, scope))
 
 
-def stats(context: Context, scope: Scope) -> CapsuleStats:
-    with context.database.read() as tx:
-        scope_id, by_status = writer.scope_id(tx, scope), count_statuses(tx, scope)
-        return CapsuleStats(
-            capsules=sum(by_status.values()),
-            by_status=by_status,
-            spores_pending=observations.count_pending(tx, SPORES.table, scope_id),
-            events=scopes.count_rows(tx, "capsule_events", scope_id),
-            links=scopes.count_rows(tx, "capsule_links", scope_id),
-            cases_pending=observations.count_pending(tx, CASES.table, scope_id),
-            scope=scope,
-        )
+def stats(reader: CapsuleReader) -> CapsuleStats:
+    tx, scope_id, by_status = reader.tx, reader.scope_id, count_statuses(reader.tx, reader.scope)
+    return CapsuleStats(
+        capsules=sum(by_status.values()),
+        by_status=by_status,
+        spores_pending=observations.count_pending(tx, SPORES.table, scope_id),
+        events=scopes.count_rows(tx, "capsule_events", scope_id),
+        links=scopes.count_rows(tx, "capsule_links", scope_id),
+        cases_pending=observations.count_pending(tx, CASES.table, scope_id),
+        scope=reader.scope,
+    )
 
 
 def _next_status(tx: Transaction, row: CapsuleRow) -> NextStatus | None:
@@ -211,25 +198,28 @@ def _next_status(tx: Transaction, row: CapsuleRow) -> NextStatus | None:
     return NextStatus(status=move.target, missing=[*move.unmet(row), *conflicts])
 
 
-def _pending(tx: Transaction, row: CapsuleRow, capsule: Capsule) -> PendingCapsule:
+def _pending(reader: CapsuleReader, row: CapsuleRow) -> PendingCapsule:
     needs: Literal["counterexample", "successes", "activation"] = "counterexample"
     if not row.unseen_counterexamples:
         needs = "activation" if row.is_vouched and row.status != "active" else "successes"
-    upcoming = _next_status(tx, row)
+    upcoming, events = (
+        _next_status(reader.tx, row),
+        events_to_decide(reader.tx, row, _PENDING_EVENTS),
+    )
     return PendingCapsule(
         needs=needs,
-        capsule=capsule,
-        events=[to_event(event) for event in events_to_decide(tx, row, _PENDING_EVENTS)],
+        capsule=reader.present(row),
+        events=[model.to_event(event) for event in events],
         missing=upcoming.missing if upcoming else [],
     )
 
 
 def load(
     context: Context, tx: Transaction, scope: Scope, ids: Sequence[int]
-) -> dict[int, CapsuleHit]:
+) -> dict[int, model.CapsuleHit]:
     compacted = {item.id for item in documents.standings(tx, ids) if item.is_historical}
     hits = {}
     for row in capsules.by_documents(tx, ids):
-        hit = hits[row.document_id] = to_hit(row, scope, row.document_id in compacted)
-        hit.clashes = relations.clashes(row.id, capsules.links_of(tx, row.scope_id, row.id))
+        hit = hits[row.document_id] = model.to_hit(row, scope, row.document_id in compacted)
+        hit.clashes = relations.clashes(tx, row)
     return hits

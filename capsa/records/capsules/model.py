@@ -20,8 +20,9 @@ from capsa.records.capsules.vocabulary import (
     KnowledgeKind,
     ObservationStatus,
     Relation,
+    standing,
 )
-from capsa.records.capsules.vocabulary import standing as standing
+from capsa.records.display import short_repr
 from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
 
 LIST_COLUMNS = ("bound_scenarios", "tags", "source_refs", "target_skills")
@@ -70,6 +71,8 @@ Moment = Annotated[
 
 
 class Capsule(Model):
+    """A reusable lesson, with the status and the metrics that its evidence has earned."""
+
     id: str
     name: str
     capsule_class: CapsuleClass
@@ -107,6 +110,9 @@ class Capsule(Model):
     revision: int
     idempotent_replay: bool | None = omitted_when_none()
 
+    def __repr__(self) -> str:
+        return short_repr(self, self.id, self.status, text=self.summary)
+
 
 class Clash(Model):
     """A conflict or a tension with another capsule."""
@@ -117,12 +123,13 @@ class Clash(Model):
     resolution: str | None = omitted_when_none()
 
     def __str__(self) -> str:
-        return (
-            f"In {self.relation} with {self.id}{f': {self.resolution}' if self.resolution else ''}."
-        )
+        resolution = f": {self.resolution}" if self.resolution else ""
+        return f"In {self.relation} with {self.id}{resolution}."
 
 
 class CapsuleHit(Record):
+    """A capsule as a search returns it. `Capsules.get` gives the rest of it."""
+
     kind: Literal["capsule"] = "capsule"
     id: str
     name: str
@@ -152,9 +159,11 @@ class CapsuleHit(Record):
 
     @property
     def text(self) -> str:
+        """The capsule's summary."""
         return self.summary
 
     def keep_clashes_with(self, page: Iterable[Record]) -> None:
+        """Keep only the clashes with other hits of the same answer."""
         if self.clashes:
             ids = {
                 hit.id for hit in page if isinstance(hit, CapsuleHit) and hit.scope == self.scope
@@ -162,6 +171,7 @@ class CapsuleHit(Record):
             self.clashes = [clash for clash in self.clashes if clash.id in ids]
 
     def brief(self) -> Brief:
+        """The short form: the summary, with its status and boundary as a caution."""
         cautions = [
             f"Capsule, {standing(self.status, self.is_policy)}.",
             *(["Reports against it await review."] if self.unseen_counterexamples else []),
@@ -181,6 +191,8 @@ class CapsuleHit(Record):
 
 
 class CapsuleEvent(Model):
+    """One entry in a capsule's history."""
+
     id: int
     capsule_id: str
     event_type: EventType
@@ -195,6 +207,8 @@ class CapsuleEvent(Model):
 
 
 class CapsuleLink(Model):
+    """A relation from one capsule to another."""
+
     from_capsule: Id
     to_capsule: Id
     relation: Relation
@@ -214,14 +228,26 @@ class Observation(Model):
     actor: ContributorClass = "LEGACY_UNKNOWN"
     # Why it was rejected.
     reason: OptionalText | None = omitted_when_none()
+    # It was there already when it was captured with `once`.
+    is_duplicate: bool = Field(default=False, exclude=True)
 
 
 class Spore(Observation, SporeDraft):
+    """One observation, not yet trusted."""
+
     id: Id
+
+    def __repr__(self) -> str:
+        return short_repr(self, self.id, self.status, text=self.statement)
 
 
 class CaseCard(Observation, CaseDraft):
+    """One experiment: its inputs, output and result, and the change that was tried."""
+
     id: Id
+
+    def __repr__(self) -> str:
+        return short_repr(self, self.id, self.status, text=self.result)
 
 
 def list_column(items: list[str]) -> str:

@@ -1,10 +1,12 @@
-"""What callers may ask of capsules. The scope travels beside a request, not in it."""
+"""What callers may ask of capsules: keywords for type checkers, and models that validate them."""
 
-from typing import Annotated, Any, Self
+from collections.abc import Sequence
+from typing import Annotated, Any, Required, Self, TypedDict
 
 from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, model_validator
 
 from capsa.core.fields import BlankIsAbsent, Fraction, Identifier, Model, NotBoolean, stored_text
+from capsa.core.scope import Scope
 from capsa.records.capsules.vocabulary import (
     CapsuleClass,
     CapsuleStatus,
@@ -51,6 +53,30 @@ class CapsuleMetrics(Model):
     stability: Fraction = 0.5
 
 
+class LessonFields(TypedDict, total=False):
+    name: Required[str]
+    knowledge_kind: Required[KnowledgeKind]
+    summary: Required[str]
+    what_worked: Required[str]
+    when_to_apply: Required[str]
+    why_it_works: Required[str]
+    failure_conditions: Required[str]
+    id: str | None
+    scenarios: Sequence[str] | None
+    tags: Sequence[str] | None
+    source_refs: Sequence[str] | None
+    idempotency_key: str | None
+    evidence_confidence: float
+    context_fit: float
+    utility_score: float
+    freshness: float
+    stability: float
+
+
+class CapsuleFields(LessonFields):
+    capsule_class: CapsuleClass
+
+
 class CapsuleDraft(CapsuleMetrics):
     id: OptionalId = None
     name: Line
@@ -67,6 +93,14 @@ class CapsuleDraft(CapsuleMetrics):
     idempotency_key: Identifier | None = None
 
 
+class SporeFields(TypedDict, total=False):
+    id: str | None
+    context: str
+    source: str
+    evidence_confidence: float
+    tags: Sequence[str] | None
+
+
 class SporeDraft(Model):
     id: OptionalId = None
     kind: SporeKind
@@ -75,6 +109,18 @@ class SporeDraft(Model):
     source: OptionalLine = ""
     evidence_confidence: Fraction = DEFAULT_EVIDENCE
     tags: Lines = no_lines()
+
+
+class CaseFields(TypedDict, total=False):
+    inputs: Required[str]
+    output: Required[str]
+    result: Required[str]
+    id: str | None
+    change: str
+    outcome: Outcome
+    context_key: str
+    source: str
+    spore_id: str | None
 
 
 class CaseDraft(Model):
@@ -90,6 +136,13 @@ class CaseDraft(Model):
     spore_id: OptionalId = None
 
 
+class OutcomeFields(TypedDict, total=False):
+    context_key: str
+    context: str
+    source: str
+    idempotency_key: str | None
+
+
 class Application(Model):
     outcome: Outcome
     result: Text
@@ -97,6 +150,13 @@ class Application(Model):
     context: OptionalText = ""
     source: OptionalLine = ""
     idempotency_key: Identifier | None = None
+
+
+class DecisionOptions(TypedDict, total=False):
+    scope: Scope | None
+    source: str
+    # Refuse if events were added since the capsule was read at this revision.
+    expected_revision: int | None
 
 
 class CapsuleDecision(Model):
@@ -111,9 +171,19 @@ class ReasonedDecision(CapsuleDecision):
     reason: Text
 
 
+class ActivateOptions(DecisionOptions, total=False):
+    target_skills: Sequence[str] | None
+    policy_decision: bool
+
+
 class Activation(CapsuleDecision):
     target_skills: Lines = no_lines()
     policy_decision: bool = False
+
+
+class NarrowOptions(DecisionOptions, total=False):
+    when_to_apply: str
+    failure_conditions: str
 
 
 class Narrowing(ReasonedDecision):
@@ -127,11 +197,34 @@ class Narrowing(ReasonedDecision):
         return self
 
 
+class LinkFields(TypedDict, total=False):
+    notes: str
+    source: str
+    resolution: str
+
+
 class LinkRequest(Model):
     relation: Relation
     notes: OptionalText = ""
     source: OptionalLine = ""
     resolution: OptionalText = ""
+
+
+class CapsuleFilters(TypedDict, total=False):
+    scenarios: Sequence[str] | None
+    tags: Sequence[str] | None
+    skills: Sequence[str] | None
+    status: CapsuleStatus | Sequence[CapsuleStatus] | None
+
+
+class CapsuleQuery(CapsuleFilters, total=False):
+    scope: Scope | None
+    with_user: bool
+    limit: int
+    current: bool
+    strict: bool
+    max_tokens: int | None
+    max_bytes: int | None
 
 
 class CapsuleSelector(Model):
@@ -144,6 +237,11 @@ class CapsuleSelector(Model):
     limit: Limit | None = None
 
 
+class ObservationFilters(TypedDict, total=False):
+    status: ObservationStatus | None
+    limit: int | None
+
+
 class ObservationSelector(Model):
     status: ObservationStatus | None = None
-    limit: Limit | None = None
+    limit: Limit | None = 20

@@ -3,7 +3,10 @@
 from capsa.context import Context
 from capsa.core.fields import Model
 from capsa.core.scope import Scope
-from capsa.records.capsules import writer
+from capsa.records.capsules.reader import id_of
+from capsa.records.capsules.writer import (
+    document_text,
+)
 from capsa.retrieval.query import Filter, Query
 from capsa.retrieval.text.analyzer import document_terms
 from capsa.store.tables import capsules
@@ -16,6 +19,8 @@ _PROBE_CHARACTERS = 1000
 
 
 class SimilarCapsule(Model):
+    """A stored capsule that says nearly the same as a new one."""
+
     id: str
     name: str
     status: str
@@ -26,7 +31,7 @@ class SimilarCapsule(Model):
 def words(row: CapsuleRow) -> frozenset[str]:
     """The analysed words of the lesson itself; a name or a tag does not make it another."""
     lesson = row._replace(name="", tags="[]", bound_scenarios="[]")
-    return frozenset(document_terms(writer.document_text(lesson)))
+    return frozenset(document_terms(document_text(lesson)))
 
 
 def overlap(first: frozenset[str], second: frozenset[str]) -> float:
@@ -37,7 +42,7 @@ def similar(context: Context, scope: Scope, row: CapsuleRow) -> list[SimilarCaps
     """Capsules that share most of their words with `row`, or that its summary finds strongly."""
     query = Query(f"{row.name}\n{row.summary}"[:_PROBE_CHARACTERS], "HYBRID")
     with context.database.read() as tx:
-        if not capsules.count_by_status(tx, writer.scope_id(tx, scope)):
+        if not capsules.count_by_status(tx, id_of(tx, scope)):
             return []
     with context.searcher.read(scope, query) as reader:
         if reader is None:

@@ -7,15 +7,18 @@ from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from pathlib import Path
 
-from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model
 from capsa.core.scope import Scope
 from capsa.core.text import collapse, fold, printable
 from capsa.core.text_file import TextFile, save_all
-from capsa.records.capsules import relations, writer
+from capsa.records.capsules import relations
+from capsa.records.capsules.reader import id_of
 from capsa.records.capsules.requests import CapsuleSelector
-from capsa.store.backend import Transaction
+from capsa.records.capsules.writer import (
+    label_groups,
+)
+from capsa.store.backend import Database, Transaction
 from capsa.store.tables import capsules
 from capsa.store.tables.capsules import CapsuleRow, LinkRow
 
@@ -26,6 +29,8 @@ _MARKER = re.compile(
 
 
 class Propagation(Model):
+    """The change that brings a skill file up to date, and whether it was written."""
+
     ok: bool = True
     file: str
     skill: str
@@ -37,7 +42,7 @@ class Propagation(Model):
 
 
 def propagate(
-    context: Context,
+    database: Database,
     searched: Sequence[Scope],
     path: Path,
     skill: str | None,
@@ -50,7 +55,7 @@ def propagate(
         {"skills": named if skill is None else skill, "status": "active"}
     )
     (skill,) = selector.skills
-    with context.database.read() as tx:
+    with database.read() as tx:
         controls = [control for scope in searched for control in _controls(tx, scope, selector)]
     _put_block(file, _inline(fold(skill)), [text for _, text in controls])
     lines = difflib.unified_diff(
@@ -73,17 +78,17 @@ def propagate(
 def _controls(
     tx: Transaction, scope: Scope, selector: CapsuleSelector
 ) -> Iterator[tuple[str, str]]:
-    scope_id = writer.scope_id(tx, scope)
-    rows = {row.id: row for row in capsules.in_scope(tx, scope_id, writer.label_groups(selector))}
+    scope_id = id_of(tx, scope)
+    rows = {row.id: row for row in capsules.in_scope(tx, scope_id, label_groups(selector))}
     links = capsules.links_in(tx, scope_id)
     feeders = [
         k.from_capsule for k in links if k.relation == "feeds_skill" and k.to_capsule in rows
     ]
     for capsule_id in feeders:
-        if (feeder := writer.get(tx, scope_id, capsule_id)).status == "active":
+        if (feeder := capsules.find(tx, scope_id, capsule_id)) and feeder.status == "active":
             rows[capsule_id] = feeder
     for capsule_id in _ordered([row.id for row in sorted(rows.values())], links):
-        clashes = relations.clashes(capsule_id, capsules.links_of(tx, scope_id, capsule_id))
+        clashes = relations.clashes(tx, rows[capsule_id])
         cautions = [str(clash) for clash in clashes if clash.id in rows]
         yield capsule_id, _control(rows[capsule_id], cautions)
 

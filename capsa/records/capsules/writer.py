@@ -1,4 +1,4 @@
-"""Change capsules inside one transaction, keeping rows, events and the search index in step."""
+"""The one writer of capsules: it keeps rows, events, links and the search index in step."""
 
 import json
 import secrets
@@ -8,90 +8,27 @@ from dataclasses import dataclass
 from typing import Any
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
+from capsa.core.authority import Authority
 from capsa.core.scope import Scope
-from capsa.core.text import UNSTORABLE, canonical_json, fold, lookup_key, slug
+from capsa.core.text import canonical_json, fold, lookup_key, slug
 from capsa.records import quota
 from capsa.records.capsules import evidence, lifecycle
-from capsa.records.capsules.model import TEXT_COLUMNS, Capsule, to_capsule
+from capsa.records.capsules.model import TEXT_COLUMNS
+from capsa.records.capsules.reader import CapsuleReader
 from capsa.records.capsules.requests import CapsuleSelector
 from capsa.records.facts.model import tag_label
 from capsa.retrieval.encoder.embedder import Embedding
-from capsa.retrieval.index.writer import Document, add_documents
+from capsa.retrieval.index.writer import Document, add_documents, rewrite_text
 from capsa.store.backend import Transaction
-from capsa.store.tables import capsules, documents, observations, scopes
-from capsa.store.tables.capsules import CapsuleRow, EventRow
+from capsa.store.tables import capsules, documents, scopes
+from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
 from capsa.store.tables.scopes import ScopeRow
 
-CAPSULES = "capsules"
-# For each table: what its rows are called, and the command that lists them.
-NOUNS = {
-    CAPSULES: ("capsule", "list"),
-    observations.SPORES: ("spore", "spores"),
-    observations.CASES: ("case card", "cases"),
-}
 _SLUG_LENGTH = 28
 
 
 def new_id(prefix: str, text: str) -> str:
     return f"{prefix}_{slug(text, _SLUG_LENGTH) or prefix}_{secrets.token_hex(4)}"
-
-
-def not_found(table: str = CAPSULES) -> CapsaError:
-    noun, command = NOUNS[table]
-    return CapsaError(
-        Code.NOT_FOUND, f"No such {noun} here. `capsa capsule {command}` shows the ids in a scope."
-    )
-
-
-def locate(context: Context, identifier: str, scope: Scope | None, table: str = CAPSULES) -> Scope:
-    """The scope that holds this id: `scope` if given, else any, and the default among several."""
-    if scope:
-        context.authority.check_scope(scope)
-    found = [holder for holder in _holders(context, identifier, table) if scope in (None, holder)]
-    if not found:
-        raise not_found(table)
-    if len(found) == 1:
-        return found[0]
-    if (default := context.resolve(None)) in found:
-        return default
-    raise CapsaError(
-        Code.INVALID_ENVELOPE,
-        f"That id is in several scopes ({'; '.join(map(str, found))}); name one of them.",
-    )
-
-
-def require_beside(context: Context, home: Scope, identifier: str, table: str = CAPSULES) -> None:
-    """Refuse an id that is not in `home`, saying where it is if the caller may know."""
-    found = _holders(context, identifier, table)
-    if not found:
-        raise not_found(table)
-    if home not in found:
-        raise CapsaError(
-            Code.CROSS_SCOPE_DENIED,
-            f"That {NOUNS[table][0]} is in {found[0]}, not in {home}; only records of one scope "
-            "can be joined.",
-        )
-
-
-def _holders(context: Context, identifier: str, table: str) -> list[Scope]:
-    if not isinstance(identifier, str) or UNSTORABLE.search(identifier):
-        return []
-    with context.database.read() as tx:
-        found = [scopes.by_id(tx, i) for i in capsules.scopes_holding(tx, table, identifier)]
-    return [scope for scope in found if context.authority.permits(scope)]
-
-
-def get(tx: Transaction, scope_id: int, capsule_id: str) -> CapsuleRow:
-    if (row := capsules.find(tx, scope_id, capsule_id)) is None:
-        raise not_found()
-    return row
-
-
-def scope_id(tx: Transaction, scope: Scope) -> int:
-    """0, which matches no row, for a scope that was never written."""
-    known = scopes.find(tx, scope)
-    return known.id if known else 0
 
 
 def content_key(*texts: str) -> int:
@@ -127,27 +64,12 @@ def _listed_labels(scenarios: list[str], tags: list[str], skills: list[str]) -> 
 
 
 @dataclass(frozen=True)
-class CapsuleWriter:
-    context: Context
-    tx: Transaction
-    scope: Scope
+class CapsuleWriter(CapsuleReader):
     scope_row: ScopeRow
-    now: int
-
-    def get(self, capsule_id: str, expected_revision: int | None = None) -> CapsuleRow:
-        row = get(self.tx, self.scope_row.id, capsule_id)
-        if expected_revision not in (None, row.revision):
-            raise CapsaError(
-                Code.VERSION_CONFLICT,
-                f"The capsule has moved on to revision {row.revision}; look at it again.",
-            )
-        return row
-
-    def present(self, row: CapsuleRow) -> Capsule:
-        return to_capsule(row, self.scope, self.now)
+    authority: Authority
 
     def charge(self, *rows: Iterable[object]) -> None:
-        quota.charge(self.context.authority, self.tx, "lessons", rows)
+        quota.charge(self.authority, self.tx, "lessons", rows)
 
     def add(self, row: CapsuleRow, embedding: Embedding | None) -> CapsuleRow:
         document = Document(
@@ -160,7 +82,7 @@ class CapsuleWriter:
             embedding=embedding,
         )
         (document_id,) = add_documents(self.tx, self.scope_row, [document])
-        row = row._replace(document_id=document_id, scope_id=self.scope_row.id)
+        row = row._replace(document_id=document_id, scope_id=self.scope_id)
         capsules.insert(self.tx, [row])
         return row
 
@@ -188,7 +110,7 @@ class CapsuleWriter:
             result=result,
             source=source,
             created_at=self.now,
-            actor=self.context.authority.contributor.contributor_class,
+            actor=self.authority.contributor.contributor_class,
             context_fold=evidence.context_fold(context_key),
             other_id=other_id,
             detail=canonical_json(detail) if detail else None,
@@ -199,6 +121,21 @@ class CapsuleWriter:
         # A capsule counts as unreviewed by its first event, so it is charged with that.
         self.charge(event, *([row] if event_type == "capture" else []))
         return self.save(row, changed)
+
+    def restore(self, events: Sequence[EventRow]) -> None:
+        """Write imported events. They keep their order, and their ids if those are free."""
+        first = min((event.id for event in events), default=0)
+        shift = max(capsules.last_event_id(self.tx, self.scope_id) + 1 - first, 0)
+        moved = [event._replace(scope_id=self.scope_id, id=event.id + shift) for event in events]
+        capsules.append_events(self.tx, moved)
+
+    def link(self, link: LinkRow) -> None:
+        capsules.save_link(self.tx, link)
+
+    def reindex(self, row: CapsuleRow, embedding: Embedding | None) -> CapsuleRow:
+        """After a change to the capsule's text."""
+        rewrite_text(self.tx, self.scope_row, row.document_id, document_text(row), embedding)
+        return self.save(row, keyed(row))
 
     def save(self, old: CapsuleRow, new: CapsuleRow) -> CapsuleRow:
         tx, scope, document_id = self.tx, self.scope_row, new.document_id
@@ -211,14 +148,8 @@ class CapsuleWriter:
         if new.status == "archived":
             documents.retire(tx, scope, document_id, self.now)
         else:
-            documents.update(
-                tx,
-                scope,
-                [document_id],
-                is_current=int(lifecycle.is_current(new)),
-                retired_at=None,
-                is_historical=0,
-            )
+            state = {"is_current": int(lifecycle.is_current(new)), "is_historical": 0}
+            documents.update(tx, scope, [document_id], retired_at=None, **state)
         return new
 
 
@@ -226,7 +157,8 @@ class CapsuleWriter:
 def writing(context: Context, scope: Scope) -> Iterator[CapsuleWriter]:
     context.resolve(scope, writing=True)
     with context.database.write(scope) as tx:
-        yield CapsuleWriter(context, tx, scope, scopes.advance(tx, scope), context.now())
+        row = scopes.advance(tx, scope)
+        yield CapsuleWriter(tx, scope, row.id, context.now(), row, context.authority)
 
 
 def index_state(tx: Transaction, ids: Sequence[int]) -> dict[int, tuple[set[str], bool]]:

@@ -1,8 +1,8 @@
 """A checkpoint: where a piece of work stands. Its JSON is one line of a SOBA session log."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import (
     AfterValidator,
@@ -16,6 +16,7 @@ from pydantic.alias_generators import to_camel
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model, NotBoolean, Timestamp, omitted_when_none
+from capsa.records.display import short_repr
 
 Trigger = Literal[
     "hard_limit",
@@ -72,6 +73,8 @@ class _Bookkeeping(CamelModel):
 
 
 class CheckpointDecision(CamelModel):
+    """What was decided, and why."""
+
     decision: str
     rationale: str | None = omitted_when_none()
 
@@ -81,6 +84,8 @@ def _decision(value: object) -> object:
 
 
 class PortableState(CamelModel):
+    """The goal of a piece of work, and how far it has come."""
+
     goal: NotBlank
     constraints: list[str] = no_items()
     completed: list[str] = no_items()
@@ -92,6 +97,8 @@ class PortableState(CamelModel):
 
 
 class CheckpointArtifacts(CamelModel):
+    """The files that the work touched, and how it was verified."""
+
     read_files: list[str] = no_items()
     modified_files: list[str] = no_items()
     verification_commands: list[str] = no_items()
@@ -100,6 +107,8 @@ class CheckpointArtifacts(CamelModel):
 
 
 class ActivatedSkill(_Bookkeeping):
+    """A skill that was in use when the checkpoint was taken."""
+
     name: str
     scope: Literal["project", "user", "bundled"]
     revision: str | int
@@ -107,12 +116,16 @@ class ActivatedSkill(_Bookkeeping):
 
 
 class SessionEntries(_Bookkeeping):
+    """The entries of a session log that the checkpoint sums up."""
+
     first_compacted_entry_id: str = ""
     first_kept_entry_id: str = ""
     source_entry_ids: list[str] = no_items()
 
 
 class TokenMetrics(_Bookkeeping):
+    """The size of the context before and after the checkpoint."""
+
     # Zero when the size of the context before the checkpoint is not known.
     effective_tokens_before: Amount = 0
     estimated_tokens_after: Amount = 0
@@ -120,19 +133,9 @@ class TokenMetrics(_Bookkeeping):
     savings_ratio: Amount = 0
     generation_duration_ms: Amount = 0
 
-    @classmethod
-    def between(cls, before: float, after: float) -> Self:
-        reclaimed = max(before - after, 0)
-        return cls(
-            effective_tokens_before=before,
-            estimated_tokens_after=after,
-            reclaimed_tokens=reclaimed,
-            savings_ratio=reclaimed / before if reclaimed else 0,
-        )
-
 
 class Checkpoint(_Bookkeeping):
-    """It has no field for a provider's continuation, which therefore is never stored or sent."""
+    """Where a piece of work stands. A provider's continuation is never stored or sent."""
 
     type: Literal["context_capsule"] = "context_capsule"
     id: str
@@ -155,6 +158,31 @@ class Checkpoint(_Bookkeeping):
             raise ValueError(f"quality: must be {expected} with the strategy {self.strategy}")
         self.quality = expected
         return self
+
+    def __repr__(self) -> str:
+        return short_repr(self, self.checkpoint_id, text=self.portable_state.goal)
+
+
+class CheckpointFields(TypedDict, total=False):
+    goal: str
+    constraints: Sequence[str]
+    completed: Sequence[str]
+    in_progress: Sequence[str]
+    pending: Sequence[str]
+    # A mapping has `decision`, and may have `rationale`.
+    decisions: Sequence[str | Mapping[str, str]]
+    blockers: Sequence[str]
+    next_steps: Sequence[str]
+    read_files: Sequence[str]
+    modified_files: Sequence[str]
+    verification_commands: Sequence[str]
+    verification_status: VerificationStatus
+    checkpoint_summaries: Sequence[str]
+    checkpoint_id: str
+    timestamp: str | datetime
+    trigger: Trigger
+    strategy: Strategy
+    metrics: Mapping[str, float]
 
 
 _OWN_KEYS = {*map(to_camel, Checkpoint.model_fields), "nativeContinuation"}
@@ -190,7 +218,7 @@ def with_items(base: Mapping[str, Any], extra: Mapping[str, Any]) -> dict[str, A
         present = merged.get(key)
         if isinstance(present, Mapping) and isinstance(value, Mapping):
             value = with_items(present, value)
-        elif isinstance(present, list) and isinstance(value, list):
+        elif isinstance(present, list) and isinstance(value, list | tuple):
             known = {item for item in present if isinstance(item, str)}
             value = present + [new for new in value if not (isinstance(new, str) and new in known)]
         merged[key] = value

@@ -1,8 +1,9 @@
-"""Save checkpoints. Secrets are masked first, so the store never holds one."""
+"""Save and find checkpoints. Secrets are masked first, so the store never holds one."""
 
 import json
 import re
 import uuid
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from capsa.context import Context
@@ -14,11 +15,13 @@ from capsa.records.checkpoints.masker import Masker
 from capsa.records.checkpoints.model import Checkpoint, TokenMetrics, nested
 from capsa.store.backend import Transaction
 from capsa.store.tables import checkpoints, scopes
+from capsa.store.tables.checkpoints import CheckpointRow
 
 MAX_CHECKPOINT_BYTES = 2**20
+_NAMED_MATCHES = 5
 
 
-class Saved(NamedTuple):
+class SavedCheckpoint(NamedTuple):
     checkpoint: Checkpoint
     # False when the scope already held it.
     is_new: bool
@@ -28,7 +31,7 @@ class Saved(NamedTuple):
 
 def save_checkpoint(
     context: Context, scope: Scope, fields: object, *, dry_run: bool = False
-) -> Saved:
+) -> SavedCheckpoint:
     """Save a line of a session log, or any part of one that has a goal.
 
     A repeat changes nothing: the same id with the same content or, when no id is given, the
@@ -39,18 +42,14 @@ def save_checkpoint(
     masker = Masker()
     checkpoint = _complete(context, given, masker)
     with context.database.read() if dry_run else context.database.write(scope) as tx:
-        earlier = _earlier(tx, scope, checkpoint, given)
-        if earlier is None and not dry_run:
+        stored = _repeated(tx, scope, checkpoint, given)
+        if stored is None and not dry_run:
             row = scopes.advance(tx, scope)
             taken_at, body = to_micros(checkpoint.timestamp), checkpoint.model_dump_json()
-            checkpoints.insert(
-                tx,
-                checkpoints.CheckpointRow(
-                    row.id, checkpoint.checkpoint_id, taken_at, row.sequence, body
-                ),
-            )
+            new = CheckpointRow(row.id, checkpoint.checkpoint_id, taken_at, row.sequence, body)
+            checkpoints.insert(tx, new)
             quota.charge(context.authority, tx, "checkpoints", [[body]])
-    return Saved(earlier or checkpoint, earlier is None, dict(masker.counts))
+    return SavedCheckpoint(stored or checkpoint, stored is None, dict(masker.counts))
 
 
 def _complete(context: Context, given: dict[str, Any], masker: Masker) -> Checkpoint:
@@ -75,11 +74,18 @@ def _complete(context: Context, given: dict[str, Any], masker: Masker) -> Checkp
     checkpoint = Checkpoint.parse(masker.mask_all(json.loads(text)))
     if not checkpoint.metrics.estimated_tokens_after:
         after = context.count_tokens(checkpoint.portable_state.model_dump_json())
-        checkpoint.metrics = TokenMetrics.between(checkpoint.metrics.effective_tokens_before, after)
+        before = checkpoint.metrics.effective_tokens_before
+        reclaimed = max(before - after, 0)
+        checkpoint.metrics = TokenMetrics(
+            effective_tokens_before=before,
+            estimated_tokens_after=after,
+            reclaimed_tokens=reclaimed,
+            savings_ratio=reclaimed / before if reclaimed else 0,
+        )
     return checkpoint
 
 
-def _earlier(
+def _repeated(
     tx: Transaction, scope: Scope, checkpoint: Checkpoint, given: dict[str, Any]
 ) -> Checkpoint | None:
     """The stored checkpoint that this one repeats."""
@@ -106,48 +112,35 @@ def _earlier(
     return None
 
 
-_NAMED_MATCHES = 5
-
-
-def newest(context: Context, scope: Scope, limit: int) -> tuple[list[Checkpoint], int]:
+def newest(tx: Transaction, scope: Scope, limit: int) -> tuple[list[Checkpoint], int]:
     """The latest checkpoints of `scope`, and how many it has in all."""
-    with context.database.read() as tx:
-        if (row := scopes.find(tx, scope)) is None:
-            return [], 0
-        rows, total = (
-            checkpoints.newest(tx, row.id, limit),
-            scopes.count_rows(tx, "checkpoints", row.id),
-        )
+    if (known := scopes.find(tx, scope)) is None:
+        return [], 0
+    rows = checkpoints.newest(tx, known.id, limit)
+    total = scopes.count_rows(tx, "checkpoints", known.id)
     return [Checkpoint.model_validate_json(row.body) for row in rows], total
 
 
-def latest(context: Context, scope: Scope) -> Checkpoint:
-    found, _ = newest(context, scope, 1)
-    if not found:
-        raise CapsaError(
-            Code.CHECKPOINT_NOT_FOUND,
-            f"There is no checkpoint in {scope}. Save one first: `capsa handoff checkpoint`.",
-        )
-    return found[0]
+def latest(tx: Transaction, scope: Scope) -> Checkpoint:
+    if found := newest(tx, scope, 1)[0]:
+        return found[0]
+    raise CapsaError(
+        Code.CHECKPOINT_NOT_FOUND,
+        f"There is no checkpoint in {scope}. Save one first: `capsa handoff checkpoint`.",
+    )
 
 
 def by_id(context: Context, scope: Scope | None, prefix: str) -> tuple[Scope, Checkpoint]:
     """Without a scope, the default one is tried first, then all others open to the caller."""
     first = context.resolve(scope)
     digits = re.fullmatch(r"(?:ck_?)?([0-9a-f]{0,12})", prefix.strip().lower())
-    matches: list[tuple[Scope, checkpoints.CheckpointRow]] = []
-    with context.database.read() as tx:
-
-        def look_in(wanted: Scope, start: str) -> None:
-            if row := scopes.find(tx, wanted):
-                rows = checkpoints.starting_with(tx, row.id, start, _NAMED_MATCHES)
-                matches.extend((wanted, found) for found in rows)
-
-        if digits and digits[0]:
-            look_in(first, f"ck_{digits[1]}")
+    matches = []
+    if digits and digits[0]:
+        with context.database.read() as tx:
+            matches = _starting_with(tx, [first], digits[1])
             if scope is None and not matches:
-                for other in filter(context.authority.permits, scopes.all_scopes(tx).values()):
-                    look_in(other, f"ck_{digits[1]}")
+                others = filter(context.authority.permits, scopes.all_scopes(tx).values())
+                matches = _starting_with(tx, others, digits[1])
     if not matches:
         raise CapsaError(
             Code.CHECKPOINT_NOT_FOUND, "No checkpoint has that id. See `capsa handoff list`."
@@ -160,3 +153,14 @@ def by_id(context: Context, scope: Scope | None, prefix: str) -> tuple[Scope, Ch
         )
     ((found_in, row),) = matches
     return found_in, Checkpoint.model_validate_json(row.body)
+
+
+def _starting_with(
+    tx: Transaction, searched: Iterable[Scope], digits: str
+) -> list[tuple[Scope, CheckpointRow]]:
+    return [
+        (scope, row)
+        for scope in searched
+        if (known := scopes.find(tx, scope))
+        for row in checkpoints.starting_with(tx, known.id, f"ck_{digits}", _NAMED_MATCHES)
+    ]
