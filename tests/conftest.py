@@ -29,11 +29,12 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "postgres: needs the server in CAPSA_TEST_POSTGRES")
     config.addinivalue_line("markers", "both_stores: runs on SQLite, and again on PostgreSQL")
+    config.addinivalue_line("markers", "sqlite_only: looks at SQLite's file or connection")
 
 
 def pytest_generate_tests(metafunc):
     test = metafunc.definition
-    if "store_kind" not in metafunc.fixturenames:
+    if "store_kind" not in metafunc.fixturenames or test.get_closest_marker("sqlite_only"):
         return
     if metafunc.config.getoption("only_postgres") or test.get_closest_marker("postgres"):
         kinds = [stores.POSTGRES]

@@ -12,7 +12,12 @@ from capsa.store.migrations import Migration
 
 POSTGRES = pytest.param("postgres", marks=pytest.mark.postgres)
 # Tests that run on both stores, besides those marked `both_stores`.
-ON_BOTH = ("tests/contract/", "tests/reliability/test_model.py")
+ON_BOTH = (
+    "tests/capsules/",
+    "tests/contract/",
+    "tests/handoff/",
+    "tests/reliability/test_model.py",
+)
 
 
 def server_address():

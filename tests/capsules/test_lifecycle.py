@@ -11,6 +11,7 @@ from tests.capsules.support import (
     current,
     dump,
     event_types,
+    insert,
     make,
     sql,
     succeed,
@@ -216,7 +217,7 @@ def test_only_the_owner_decides(owner, memory, profile):
         lambda: other.link("two", "one", "conflict", resolution="mine wins"),
         lambda: make(other, "three", evidence_confidence=0.6),
         lambda: other.spore("fix", "sure", evidence_confidence=0.9, scope=SHOP),
-        lambda: other.insert(before, scope=SHOP),
+        lambda: insert(other, before, SHOP),
     ):
         with refused("WRITE_AUTHORIZATION_DENIED"):
             attempt()
@@ -267,15 +268,22 @@ def test_bad_input_changes_nothing(owner, code, attempt):
     [
         "UPDATE capsule_events SET result = 'better'",
         "DELETE FROM capsule_events",
-        "INSERT OR REPLACE INTO capsule_events SELECT * FROM capsule_events",
     ],
 )
 def test_the_database_keeps_events_append_only(owner, memory, statement):
     make(owner)
-    with pytest.raises(apsw.ConstraintError, match="append only"):
+    with pytest.raises(Exception, match="append only"):
         sql(memory, statement)
 
 
+@pytest.mark.sqlite_only
+def test_sqlite_replaces_no_event(owner, memory):
+    make(owner)
+    with pytest.raises(apsw.ConstraintError, match="append only"):
+        sql(memory, "INSERT OR REPLACE INTO capsule_events SELECT * FROM capsule_events")
+
+
+@pytest.mark.sqlite_only
 def test_recording_does_the_same_work_however_long_the_log(owner, memory):
     """Counted in steps of SQLite's virtual machine, which no load on the computer changes."""
     make(owner, "new")

@@ -60,7 +60,11 @@ def walk(memory, seed, moves):
     def observe():
         found = ids(memory.search("migrations", scope=scope, mode="keyword"))
         statuses = {item.id: item.status for item in owner.list_capsules(scope=scope)}
-        return sql(memory, "SELECT * FROM capsule_events ORDER BY rowid"), statuses, set(found)
+        return (
+            sql(memory, "SELECT * FROM capsule_events ORDER BY scope_id, id"),
+            statuses,
+            set(found),
+        )
 
     def actives():
         return {

@@ -51,6 +51,7 @@ def test_the_latest_is_the_last_saved_whatever_its_date(memory, handoffs, clock)
     assert goals(handoffs, limit=1) == ["last"]
 
 
+@pytest.mark.sqlite_only
 def test_secrets_and_continuations_never_reach_the_store(memory, handoffs, db):
     response = handoffs.checkpoint(
         {"nativeContinuation": {"responseId": "zqxcanary", "items": []}},

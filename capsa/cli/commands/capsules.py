@@ -99,9 +99,9 @@ def spore(
     tags: options.Tag = None,
 ) -> None:
     """Capture one observation, not yet trusted."""
-    fields = {"id": spore_id, "context": setting, "evidence_confidence": evidence_confidence}
+    fields: dict[str, Any] = {"id": spore_id, "context": setting, "source": source, "tags": tags}
     captured = run.memory.capsules.spore(
-        kind, statement, scope=run.scope, source=source, tags=tags, **fields
+        kind, statement, scope=run.scope, evidence_confidence=evidence_confidence, **fields
     )
     _emit_observation(run, captured, "Spore", run.scope or run.memory.default_scope())
 
@@ -238,9 +238,15 @@ def record(
     idempotency_key: Annotated[str | None, _text("A retry with it records nothing.")] = None,
 ) -> None:
     """Record what came of applying a capsule."""
-    fields = {"context_key": context_key, "context": setting, "idempotency_key": idempotency_key}
+    fields: dict[str, Any] = {"context_key": context_key, "context": setting}
     capsule = run.memory.capsules.record(
-        capsule_id, outcome, result, scope=run.scope, source=source, **fields
+        capsule_id,
+        outcome,
+        result,
+        scope=run.scope,
+        source=source,
+        idempotency_key=idempotency_key,
+        **fields,
     )
     _emit_capsule(run, capsule)
 

@@ -10,6 +10,7 @@ from capsa.core.envelope import RecordKind
 from capsa.core.fields import Model
 from capsa.core.scope import IDENTIFIER_KEYS, Scope
 from capsa.memory import Memory
+from capsa.records.capsules.vocabulary import CapsuleStatus
 from capsa.records.facts.model import LIFECYCLE_STATES, LIVE_STATES, Fact, FactResponse
 from capsa.store.tables import facts
 
@@ -66,7 +67,7 @@ class SearchForm(InScope):
 
 
 class CapsuleFilter(InScope):
-    status: str | None = None
+    status: CapsuleStatus | Literal[""] | None = None
 
 
 class OneRecord(InScope):
@@ -136,9 +137,8 @@ class StoreApi:
         return {"status": response.status, "id": response.record.id}
 
     def capsules(self, request: CapsuleFilter) -> object:
-        status = [request.status] if request.status else None
         return self._memory.capsules.list_capsules(
-            scope=request.scope, status=status, limit=_CAPSULES_LISTED
+            scope=request.scope, status=request.status or None, limit=_CAPSULES_LISTED
         )
 
     def capsule(self, request: OneRecord) -> object:
