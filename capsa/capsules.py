@@ -237,13 +237,13 @@ class Capsules:
         """The best 10 of the capsules that are not archived or, with `current`, are in force."""
         filters: dict[str, Any] = {"limit": 10, **options}
         scope, with_user = filters.pop("scope", None), filters.pop("with_user", False)
-        mode = "CURRENT" if filters.pop("current", False) else "REVIEW_HISTORY"
+        history = not filters.pop("current", False)
         shared = {
             key: filters.pop(key) for key in {"strict", "max_tokens", "max_bytes"} & {*filters}
         }
         selector = requests.CapsuleSelector.parse(filters)
         request = SearchRequest.parse(
-            {"query": query, "retrieval_mode": mode, "detail": detail, **shared}
+            {"query": query, "history": history, "detail": detail, **shared}
         )
         searched = self.context.read_scopes(scope, with_user)
         return search_capsules(self.context, searched, request, selector)

@@ -37,7 +37,7 @@ def stored(memory):
 def test_a_batch_is_written_while_the_next_is_encoded(memory, store_lines, encoder, monkeypatch):
     encode, append, both = (
         encoder.encode,
-        additions.revisions.append,
+        additions.revisions.Writer.append,
         threading.Barrier(2, timeout=20),
     )
 
@@ -46,13 +46,13 @@ def test_a_batch_is_written_while_the_next_is_encoded(memory, store_lines, encod
             both.wait()
         return encode(batch)
 
-    def meeting_append(tx, scope, rows, embeddings):
+    def meeting_append(writer, rows, embeddings, **options):
         if rows[0].text == LINES[0]:
             both.wait()
-        return append(tx, scope, rows, embeddings)
+        return append(writer, rows, embeddings, **options)
 
     monkeypatch.setattr(encoder, "encode", meeting_encode)
-    monkeypatch.setattr(additions.revisions, "append", meeting_append)
+    monkeypatch.setattr(additions.revisions.Writer, "append", meeting_append)
     store_lines(LINES)
     assert stored(memory) == LINES
     assert memory.search("port", scope=SHOP).status == "OK"
@@ -70,14 +70,14 @@ def test_repeats_across_batches_are_stored_once_and_known_texts_not_encoded(
 
 
 def test_a_failed_batch_stops_the_later_ones(memory, store_lines, monkeypatch):
-    append = additions.revisions.append
+    append = additions.revisions.Writer.append
 
-    def failing_append(tx, scope, rows, embeddings):
+    def failing_append(writer, rows, embeddings, **options):
         if rows[0].text == LINES[10]:
             raise additions.CapsaError(additions.Code.BACKEND_UNAVAILABLE, "The disk is full.")
-        return append(tx, scope, rows, embeddings)
+        return append(writer, rows, embeddings, **options)
 
-    monkeypatch.setattr(additions.revisions, "append", failing_append)
+    monkeypatch.setattr(additions.revisions.Writer, "append", failing_append)
     with refused("BACKEND_UNAVAILABLE"):
         store_lines(LINES)
     assert stored(memory) == LINES[:10]

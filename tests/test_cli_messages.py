@@ -10,7 +10,7 @@ import pytest
         (["add", "x", "--type", "rule"], "--type: "),
         (["add", "x", "--tag", ""], "--tag: "),
         (["add", "x", "--project", "my shop"], "--project: "),
-        (["add", "x", "--ttl", "400d"], "--ttl, in seconds: "),
+        (["add", "x", "--ttl", "400d"], "--ttl: "),
         (["add", "x", "--ttl", "soon"], "--ttl: "),
         (["compact", "--older-than", "soon"], "--older-than: "),
         (["add", ""], "text: "),

@@ -1,19 +1,18 @@
 """Tokens: what a caller of the shared server shows, and exactly what it may then reach."""
 
 import secrets
-from collections.abc import Sequence
 from datetime import datetime, timedelta
 from functools import cached_property, lru_cache
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from capsa.context import Context
 from capsa.core.authority import Authority, WriteProfile
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Identifier, Model
 from capsa.core.text import sha256
-from capsa.core.time import from_micros, parse_duration, to_micros
+from capsa.core.time import duration_of, from_micros, to_micros
 from capsa.store.tables import scopes, tokens
 from capsa.store.tables.tokens import TokenRow
 
@@ -22,12 +21,19 @@ _LONGEST_LIFE = timedelta(days=36_500)
 State = Literal["active", "expired", "revoked"]
 
 
+_Identifiers = Annotated[
+    tuple[Identifier, ...],
+    BeforeValidator(lambda given: [given] if isinstance(given, str) else given),
+    AfterValidator(lambda identifiers: tuple(dict.fromkeys(identifiers))),
+]
+
+
 class Grants(Model):
     """Whatever is not named here is closed."""
 
     write_profile: WriteProfile
-    projects: tuple[Identifier, ...]
-    agents: tuple[Identifier, ...]
+    projects: _Identifiers
+    agents: _Identifiers
     user: bool
     cross_project: bool
     # The metrics of every caller, where other tokens see only their own.
@@ -47,6 +53,8 @@ class Grants(Model):
 
 
 class Token(Grants):
+    """A token of the shared server, without its secret."""
+
     id: str
     # Recorded as the author of its writes.
     name: str
@@ -57,6 +65,7 @@ class Token(Grants):
 
     @cached_property
     def authority(self) -> Authority:
+        """What its holder may do."""
         is_open = {
             "GLOBAL_USER": self.user,
             "PROJECT": self.projects,
@@ -81,6 +90,8 @@ class Token(Grants):
 
 
 class NewToken(Token):
+    """A token that was just made, with its secret."""
+
     status: str = "OK"
     # Only its hash is stored, so this is the one time that it can be read.
     token: str = Field(repr=False)
@@ -88,106 +99,85 @@ class NewToken(Token):
 
 
 class TokenList(Model):
+    """Tokens, oldest first."""
+
     status: str = "OK"
     tokens: list[Token]
 
 
-class TokenMethods:
-    context: Context
-
-    def create_token(
-        self,
-        *,
-        projects: str | Sequence[str] = (),
-        agents: str | Sequence[str] = (),
-        user: bool = False,
-        cross_project: bool = False,
-        metrics: bool = False,
-        write_profile: str = "read-only",
-        name: str | None = None,
-        expires_in: str | timedelta | None = None,
-    ) -> NewToken:
-        """A token for the shared server, which opens the scopes named here and no others."""
-        self.context.require_upkeep("make tokens for", None)
-        grants = Grants.parse(
-            {
-                "write_profile": write_profile,
-                "projects": _distinct(projects),
-                "agents": _distinct(agents),
-                "user": user,
-                "cross_project": cross_project,
-                "metrics": metrics,
-            }
+def create(
+    context: Context, grants: Grants, name: str | None, expires_in: str | timedelta | None
+) -> NewToken:
+    if not any(grants.model_dump(exclude={"write_profile"}).values()):
+        raise CapsaError(
+            Code.INVALID_ENVELOPE,
+            "A token opens only what it names. Give it --project ID (`capsa project` shows the "
+            "ids), --agent ID, --user, --cross-project or --metrics.",
         )
-        if not any(grants.model_dump(exclude={"write_profile"}).values()):
+    # With 256 random bits there is nothing to guess, so a quick hash is enough.
+    secret, token_id = f"capsa_{secrets.token_hex(32)}", secrets.token_hex(4)
+    now = context.clock()
+    row = TokenRow(
+        id=token_id,
+        digest=sha256(secret),
+        name=f"token-{token_id}" if name is None else _author(name),
+        grants=grants.model_dump_json(),
+        created_at=to_micros(now),
+        expires_at=None if expires_in is None else to_micros(now + _life(expires_in)),
+        revoked_at=None,
+    )
+    with context.database.write() as tx:
+        tokens.insert(tx, [row])
+        known = {scope.project_id for scope in scopes.all_scopes(tx).values()}
+    notes = [f"Project {new} holds nothing yet." for new in grants.projects if new not in known]
+    return NewToken(**dict(_present(row, "active")), token=secret, notes=notes)
+
+
+def list_tokens(context: Context) -> TokenList:
+    context.require_upkeep("list the tokens of", None)
+    with context.database.read() as tx:
+        return TokenList(tokens=[_token(context, row) for row in tokens.oldest_first(tx)])
+
+
+def revoke(context: Context, which: str) -> TokenList:
+    context.require_upkeep("revoke the tokens of", None)
+    which, digest = which.strip(), _digest(which)
+    with context.database.write() as tx:
+        every = tokens.oldest_first(tx)
+        found = [row for row in every if which == row.id or digest == row.digest]
+        found = found or [row for row in every if which == row.name]
+        if not found:
+            raise CapsaError(Code.NOT_FOUND, "No such token. `capsa token list` shows the ids.")
+        active = [row for row in found if _token(context, row).state == "active"]
+        if len(active) > 1:
+            ids = ", ".join(row.id for row in active)
             raise CapsaError(
-                Code.INVALID_ENVELOPE,
-                "A token opens only what it names. Give it --project ID (`capsa project` shows the "
-                "ids), --agent ID, --user, --cross-project or --metrics.",
+                Code.INVALID_ENVELOPE, f"Several tokens have that name: {ids}. Give an id."
             )
-        # With 256 random bits there is nothing to guess, so a quick hash is enough.
-        secret, token_id = f"capsa_{secrets.token_hex(32)}", secrets.token_hex(4)
-        now = self.context.clock()
-        row = TokenRow(
-            id=token_id,
-            digest=sha256(secret),
-            name=f"token-{token_id}" if name is None else _author(name),
-            grants=grants.model_dump_json(),
-            created_at=to_micros(now),
-            expires_at=None if expires_in is None else to_micros(now + _life(expires_in)),
-            revoked_at=None,
+        row = (active or found)[-1]
+        if row.revoked_at is None:
+            row = row._replace(revoked_at=(now := context.now()))
+            tokens.revoke(tx, row.id, now)
+    return TokenList(tokens=[_token(context, row)])
+
+
+def authenticate(context: Context, secret: str) -> Token:
+    with context.database.read() as tx:
+        row = tokens.by_digest(tx, _digest(secret))
+    if row is None or (token := _token(context, row)).state != "active":
+        raise CapsaError(
+            Code.UNAUTHENTICATED,
+            "Send a token that is in force, as `Authorization: Bearer TOKEN`. The store's "
+            "owner makes one with `capsa token create`.",
         )
-        with self.context.database.write() as tx:
-            tokens.insert(tx, [row])
-            known = {scope.project_id for scope in scopes.all_scopes(tx).values()}
-        notes = [f"Project {new} holds nothing yet." for new in grants.projects if new not in known]
-        return NewToken(**dict(_present(row, "active")), token=secret, notes=notes)
+    return token
 
-    def tokens(self) -> TokenList:
-        """Every token, oldest first. Ended ones stay, since records name them as their authors."""
-        self.context.require_upkeep("list the tokens of", None)
-        with self.context.database.read() as tx:
-            return TokenList(tokens=[self._token(row) for row in tokens.oldest_first(tx)])
 
-    def revoke_token(self, which: str) -> TokenList:
-        """End a token for good, in every running server. `which` is its id, its name or itself."""
-        self.context.require_upkeep("revoke the tokens of", None)
-        which, digest = which.strip(), _digest(which)
-        with self.context.database.write() as tx:
-            every = tokens.oldest_first(tx)
-            found = [row for row in every if which == row.id or digest == row.digest]
-            found = found or [row for row in every if which == row.name]
-            if not found:
-                raise CapsaError(Code.NOT_FOUND, "No such token. `capsa token list` shows the ids.")
-            active = [row for row in found if self._token(row).state == "active"]
-            if len(active) > 1:
-                ids = ", ".join(row.id for row in active)
-                raise CapsaError(
-                    Code.INVALID_ENVELOPE, f"Several tokens have that name: {ids}. Give an id."
-                )
-            row = (active or found)[-1]
-            if row.revoked_at is None:
-                row = row._replace(revoked_at=(now := self.context.now()))
-                tokens.revoke(tx, row.id, now)
-        return TokenList(tokens=[self._token(row)])
-
-    def authenticate(self, secret: str) -> Token:
-        """The token, if it is in force as of this moment. Every failure reads the same."""
-        with self.context.database.read() as tx:
-            row = tokens.by_digest(tx, _digest(secret))
-        if row is None or (token := self._token(row)).state != "active":
-            raise CapsaError(
-                Code.UNAUTHENTICATED,
-                "Send a token that is in force, as `Authorization: Bearer TOKEN`. The store's "
-                "owner makes one with `capsa token create`.",
-            )
-        return token
-
-    def _token(self, row: TokenRow) -> Token:
-        if row.revoked_at is not None:
-            return _present(row, "revoked")
-        has_expired = row.expires_at is not None and row.expires_at <= self.context.now()
-        return _present(row, "expired" if has_expired else "active")
+def _token(context: Context, row: TokenRow) -> Token:
+    if row.revoked_at is not None:
+        return _present(row, "revoked")
+    has_expired = row.expires_at is not None and row.expires_at <= context.now()
+    return _present(row, "expired" if has_expired else "active")
 
 
 @lru_cache(maxsize=4096)
@@ -207,19 +197,16 @@ def _digest(secret: str) -> str:
     return sha256(secret.strip().encode(errors="replace"))
 
 
-def _distinct(identifiers: str | Sequence[str]) -> list[str]:
-    return [identifiers] if isinstance(identifiers, str) else list(dict.fromkeys(identifiers))
-
-
 def _author(name: str) -> str:
     try:
         return Authority.parse({"host_id": name}).host_id
     except CapsaError as error:
-        raise CapsaError(error.code, error.message.replace("host_id", "name", 1)) from None
+        error.field = "name"
+        raise
 
 
 def _life(expires_in: str | timedelta) -> timedelta:
-    life = parse_duration(expires_in)
+    life = duration_of("expires_in", expires_in)
     if not timedelta(0) < life <= _LONGEST_LIFE:
         raise CapsaError(Code.INVALID_ENVELOPE, "A token expires in 1 second to 100 years.")
     return life

@@ -10,7 +10,6 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
-from capsa.cli.option_names import with_option_name
 from capsa.cli.output import ProgressBars, warn
 from capsa.core.errors import CapsaError, Code
 
@@ -41,6 +40,19 @@ _COMMON_OPTIONS = [
     _option("as_json", bool, False, "--json", help="Print JSON."),
     _option("db", str | None, None, hidden=True),
 ]
+
+# Fields whose name is that of neither the command's parameter nor its option.
+_OPTION_OF_FIELD = {
+    "project_id": "--project",
+    "projects": "--project",
+    "workflow_id": "--workflow",
+    "worktree_id": "--worktree",
+    "agent_id": "--agent",
+    "agents": "--agent",
+    "source_time": "--date",
+    "artifacts.verificationStatus": "--verified",
+    "intended_receiver": "--receiver",
+}
 
 
 class Invocation:
@@ -119,7 +131,8 @@ class Invocation:
         if self.as_json:
             print_json(error.envelope())
         else:
-            warn(f"{with_option_name(error.message, context)} [{error.code}]")
+            error.field = error.field and _option_for(error.field, context)
+            warn(f"{error.message} [{error.code}]")
 
 
 class Commands:
@@ -151,6 +164,19 @@ def print_json(value: object) -> None:
 
     # JSON escapes only the first 32 control characters; a terminal obeys others too.
     print(printable(json.dumps(value, ensure_ascii=False, indent=2), keep="\n"))
+
+
+def _option_for(field: str, context: typer.Context) -> str:
+    """The option that was typed for a field. One that came from a file keeps its own name."""
+    # Without any place in a list.
+    name = field.rstrip("0123456789").removesuffix(".")
+    wanted = _OPTION_OF_FIELD.get(name, f"--{name.replace('_', '-')}")
+    for parameter in context.command.params:
+        option, given = parameter.opts[0], context.params.get(parameter.name or "")
+        is_meant = wanted in parameter.opts or name == parameter.name
+        if is_meant and option.startswith("--") and given not in (None, (), []):
+            return option
+    return field
 
 
 def _with_shared_options(handler: Handler, scoped: bool, creates: bool) -> Handler:

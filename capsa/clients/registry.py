@@ -173,5 +173,5 @@ CLIENTS: dict[str, Callable[[Path | None], Client]] = {
 
 def find_client(name: str, repository: Path | None = None) -> Client:
     if name not in CLIENTS:
-        raise CapsaError(Code.INVALID_ENUM, f"client: must be one of {', '.join(CLIENTS)}.")
+        raise CapsaError(Code.INVALID_ENUM, f"must be one of {', '.join(CLIENTS)}.", field="client")
     return CLIENTS[name](repository)

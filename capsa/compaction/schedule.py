@@ -17,7 +17,7 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model
 from capsa.core.locations import Location, spelt_for_later
 from capsa.core.text import printable, sha256
-from capsa.core.time import parse_duration
+from capsa.core.time import duration_of
 
 _NATIVE = {"darwin": ("launchd", "cron"), "win32": ("schtasks",)}
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
@@ -61,7 +61,7 @@ class Schedule:
         dry_run: bool = False,
     ) -> ScheduleReport:
         """Add the job, in place of any earlier one. The default scheduler is the system's."""
-        command = self._command(parse_duration(every), parse_duration(older_than))
+        command = self._command(duration_of("every", every), duration_of("older_than", older_than))
         chosen = self._choose(scheduler)
         job = _job(chosen, chosen.definition(command), is_active=not dry_run)
         if not dry_run:
@@ -83,7 +83,8 @@ class Schedule:
         if every < timedelta(hours=1):
             raise CapsaError(
                 Code.INVALID_ENVELOPE,
-                "every: must be 1h or more. `capsa serve --compact-every` takes shorter intervals.",
+                "must be 1h or more. `capsa serve --compact-every` takes shorter intervals.",
+                field="every",
             )
         store = spelt_for_later(self._location)
         # -P: a folder named capsa where the job starts must not stand in for the package.
@@ -98,7 +99,7 @@ class Schedule:
     def _choose(self, name: str | None) -> Scheduler:
         if name is not None and name not in SCHEDULERS:
             raise CapsaError(
-                Code.INVALID_ENUM, f"scheduler: must be one of {', '.join(SCHEDULERS)}."
+                Code.INVALID_ENUM, f"must be one of {', '.join(SCHEDULERS)}.", field="scheduler"
             )
         names = (name,) if name else _NATIVE.get(sys.platform, ("systemd", "cron"))
         for each in names:

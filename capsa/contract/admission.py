@@ -31,7 +31,7 @@ _AUTHORITY_KEYS = frozenset(
 )
 
 
-class Address(Model):
+class RequestAddress(Model):
     """The keys that every tool takes beside its own."""
 
     scope: ScopeKind
@@ -46,14 +46,15 @@ def unwrap(arguments: object) -> dict[str, Any]:
     """The request object, with or without its `request` wrapper."""
     inner = _from_json_text(arguments.get("request", {})) if isinstance(arguments, dict) else None
     if not (isinstance(arguments, dict) and isinstance(inner, dict)):
-        raise CapsaError(Code.INVALID_ENVELOPE, "request: must be an object.")
+        raise CapsaError(Code.INVALID_ENVELOPE, "must be an object.", field="request")
     # Keys beside the wrapper are checked like any others, never ignored.
     beside = {key: value for key, value in arguments.items() if key != "request"}
     for key in beside.keys() & inner.keys():
         if beside[key] != inner[key]:
             raise CapsaError(
                 Code.INVALID_ENVELOPE,
-                f"{safe_name(str(key))}: given both in and beside request; give it once.",
+                "given both in and beside request; give it once.",
+                field=safe_name(str(key)),
             )
     return beside | inner
 
@@ -65,21 +66,27 @@ def admit(
     if claimed := _IDENTITY_KEYS.intersection(request):
         raise CapsaError(
             Code.HOST_IDENTITY_CLAIM_DENIED,
-            f"{min(claimed)}: identity comes from the launcher; leave it out.",
+            "identity comes from the launcher; leave it out.",
+            field=min(claimed),
         )
-    body = _decoded(body_type, {k: v for k, v in request.items() if k not in Address.model_fields})
+    body = _decoded(
+        body_type, {k: v for k, v in request.items() if k not in RequestAddress.model_fields}
+    )
     if claimed := _AUTHORITY_KEYS.intersection(_all_keys(request | body, 0)):
         raise CapsaError(
             Code.WRITE_AUTHORIZATION_DENIED,
-            f"{min(claimed)}: authority comes from the launcher; leave it out.",
+            "authority comes from the launcher; leave it out.",
+            field=min(claimed),
         )
     kind = request.get("scope")
     identifiers = {key: request[key] for key in IDENTIFIER_KEYS if key in request}
     if isinstance(kind, str):
         authority.check_binding(kind, identifiers)
-    _refuse_unknown_keys(body_type, body, "", tuple(Address.model_fields))
+    _refuse_unknown_keys(body_type, body, "", tuple(RequestAddress.model_fields))
     if not isinstance(kind, str):
-        raise CapsaError(Code.UNKNOWN_SCOPE, f"scope: must be one of {', '.join(OWNING_KEYS)}.")
+        raise CapsaError(
+            Code.UNKNOWN_SCOPE, f"must be one of {', '.join(OWNING_KEYS)}.", field="scope"
+        )
     if kind == "CROSS_PROJECT_WORKFLOW" and identifiers:
         raise forbidden_identifier(kind, min(identifiers))
     given = {key: value for key, value in identifiers.items() if value != ""}
@@ -134,10 +141,14 @@ def _from_json_text(value: object) -> Any:
 
 def _all_keys(value: object, depth: int) -> Iterator[str]:
     if depth > MAX_DEPTH:
-        raise CapsaError(Code.INVALID_ENVELOPE, f"request: nested more than {MAX_DEPTH} deep.")
+        raise CapsaError(
+            Code.INVALID_ENVELOPE, f"nested more than {MAX_DEPTH} deep.", field="request"
+        )
     if isinstance(value, dict | list) and len(value) > MAX_VALUES:
         raise CapsaError(
-            Code.INVALID_ENVELOPE, f"request: a list or object has over {MAX_VALUES:,} values."
+            Code.INVALID_ENVELOPE,
+            f"a list or object has over {MAX_VALUES:,} values.",
+            field="request",
         )
     if isinstance(value, dict):
         yield from value
@@ -157,7 +168,8 @@ def _refuse_unknown_keys(
                 allowed = ", ".join([*also_allowed, *_shapes(model)])
                 raise CapsaError(
                     Code.INVALID_ENVELOPE,
-                    f"{path}{safe_name(str(key))}: unknown key. Allowed here: {allowed}.",
+                    f"unknown key. Allowed here: {allowed}.",
+                    field=f"{path}{safe_name(str(key))}",
                 )
             if nested := _shapes(model)[key][0]:
                 _refuse_unknown_keys(nested, inner, f"{path}{key}.")

@@ -6,13 +6,13 @@ from pydantic import Field, SerializeAsAny
 from pydantic.json_schema import SkipJsonSchema as Rare
 
 from capsa.capsules import Capsules
-from capsa.context import Context
 from capsa.contract.budget import fit
 from capsa.contract.tool import Tool
 from capsa.core.envelope import Envelope
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Fraction, Model
 from capsa.core.scope import Scope
+from capsa.memory import Memory
 from capsa.recall.request import ByteBudget, ResultCount, TokenBudget
 from capsa.records.capsules import requests
 from capsa.records.capsules.model import LIST_COLUMNS, TEXT_COLUMNS, Capsule, CaseCard, Spore
@@ -81,12 +81,14 @@ class _Consume(Model):
     case_id: requests.OptionalId = None
 
 
-def capsule_write(context: Context, scope: Scope, body: dict[str, Any]) -> Envelope:
+def capsule_write(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelope:
+    context = memory.context
     context.authority.require_writer()
     if body.get("action") in _OWNER_ACTS:
         raise CapsaError(
             Code.WRITE_AUTHORIZATION_DENIED,
-            "action: no tool can do that. The owner does it with `capsa capsule`.",
+            "no tool can do that. The owner does it with `capsa capsule`.",
+            field="action",
         )
     # Some clients fill in every advertised key, with an empty string where they have no value.
     fields = CapsuleWriteBody.parse({key: value for key, value in body.items() if value != ""})
@@ -133,7 +135,8 @@ def _write(
     raise CapsaError(Code.INVALID_ENVELOPE, "Give one of spore_id and case_id, beside the id.")
 
 
-def capsule_search(context: Context, scope: Scope, body: dict[str, Any]) -> Envelope:
+def capsule_search(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelope:
+    context = memory.context
     asked = CapsuleSearchBody.parse(body)
     if asked.id:
         capsule = Capsules(context).get(asked.id, scope=scope)
@@ -141,7 +144,9 @@ def capsule_search(context: Context, scope: Scope, body: dict[str, Any]) -> Enve
         audit = context.audit("capsule_search", scope)
         return CapsuleResponse(scope=scope, audit=audit, **fitted)
     if not asked.query:
-        raise CapsaError(Code.INVALID_ENVELOPE, "query: describe the task, or give a capsule's id.")
+        raise CapsaError(
+            Code.INVALID_ENVELOPE, "describe the task, or give a capsule's id.", field="query"
+        )
     filters = {"scenarios": asked.scenario, "tags": asked.tag, "skills": asked.skill}
     options = asked.model_dump(include={"status", "strict", "detail", "max_bytes", "max_tokens"})
     options = {key: value for key, value in (options | filters).items() if value}

@@ -1,30 +1,18 @@
 """The five fact tools. Each takes a scope and a body whose keys are known but not yet valid."""
 
-from typing import Any, Literal, get_args
+from typing import Any, get_args
 
-from capsa.context import Context
+from capsa.contract.fact_requests import GetBody, Intent, SearchBody, StoreBody, UpdateBody
 from capsa.contract.tool import Tool
 from capsa.core.envelope import Budget, Envelope
 from capsa.core.errors import CapsaError, Code
-from capsa.core.fields import Identifier, Model
+from capsa.core.fields import Model
 from capsa.core.scope import Scope
-from capsa.recall.projects import link_advice
-from capsa.recall.request import ByteBudget, ResultCount, SearchRequest
-from capsa.recall.search import search
-from capsa.recall.status import status
-from capsa.records.facts import additions, lookup, rules, updates
+from capsa.memory import Memory
+from capsa.records.facts import rules
 from capsa.records.facts.model import FactResponse
-from capsa.records.facts.requests import GetRequest, Request, StoreRequest, UpdateRequest
 
-Intent = Literal[
-    "CURRENT_PROJECT_STATE",
-    "PROJECT_DESIGN_RATIONALE",
-    "USER_PREFERENCE_OR_DURABLE_FACT",
-    "WORKFLOW_RULE",
-    "TOOL_ENVIRONMENT_STATE",
-    "HISTORICAL_QUESTION",
-    "GENERAL_TASK_NO_MEMORY_REQUIRED",
-]
+_HISTORY_PAGE = 8
 _NO_MEMORY = "GENERAL_TASK_NO_MEMORY_REQUIRED"
 _NO_MEMORY_AUDIT = (
     *("request_id", "operation", "scope_digest", "public_contract_revision"),
@@ -35,73 +23,65 @@ _BACKEND_FOR_GUESTS = ("available", "backend", "counts", "capsules", "coverage",
 _PROVIDER_FOR_GUESTS = ("local_only", "loaded", "available", "error_code", "distance_metric")
 
 
-class SearchBody(SearchRequest, Request):
-    intent_class: Intent
-    top_k: ResultCount = 5
-    max_bytes: ByteBudget = 6000
-
-
-class StoreBody(StoreRequest, Request):
-    idempotency_key: Identifier
-
-
-class UpdateBody(UpdateRequest, Request):
-    idempotency_key: Identifier
-
-
 class StatusBody(Model):
     pass
 
 
-def memory_search(context: Context, scope: Scope, body: dict[str, Any]) -> Envelope:
+def memory_search(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelope:
     _check_intent(scope, body.get("intent_class"), body.get("retrieval_mode", "CURRENT"))
     request = SearchBody.parse(body)
     if request.intent_class == _NO_MEMORY:
-        audit = context.audit("memory_search", scope)
         return FactResponse(
             status="NO_MEMORY_NEEDED",
             memory_needed=False,
             scope=scope,
             budget=Budget(serialized_tokens=0),
-            audit=_only(audit, _NO_MEMORY_AUDIT),
+            audit=_only(memory.context.audit("memory_search", scope), _NO_MEMORY_AUDIT),
         )
-    response = search(context, [scope], request)
+    response = memory.query(request.to_request(), scope=scope)
     response.budget.requested_top_k = request.top_k
-    if not response.results and (note := link_advice(context, scope)):
-        response.notes.append(note)
     return response
 
 
-def memory_get(context: Context, scope: Scope, body: dict[str, Any]) -> Envelope:
-    return lookup.get(context, scope, GetRequest.parse(body))
+def memory_get(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelope:
+    request = GetBody.parse(body)
+    history = _HISTORY_PAGE if request.retrieval_mode == "REVIEW_HISTORY" else 0
+    return memory.get(
+        request.memory_id, scope=scope, history=history, before_revision=request.before_revision
+    )
 
 
-def memory_store(context: Context, scope: Scope, body: dict[str, Any]) -> Envelope:
-    if scope.scope == "CROSS_PROJECT_WORKFLOW":
-        rules.check_cross_project(body)
+def memory_store(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelope:
+    # The contract refuses what is not allowed before what is not valid.
+    _check_cross_project(scope, body)
     state = body.get("requested_lifecycle_state", "CANDIDATE")
-    rules.store_verifier(context.authority, state, body.get("verified_by"))
-    submission = additions.submit(context, scope, StoreBody.parse(body))
-    (outcome,) = additions.store(context, context.resolve(scope, writing=True), [submission])
-    return lookup.write_response(context, "memory_store", scope, outcome)
+    rules.store_verifier(memory.authority, state, body.get("verified_by"))
+    return memory.store(
+        StoreBody.parse(body).to_draft(), scope=scope, candidate=state == "CANDIDATE"
+    )
 
 
-def memory_update(context: Context, scope: Scope, body: dict[str, Any]) -> Envelope:
+def memory_update(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelope:
     changes = body.get("replacement") or body.get("verification")
     changes = changes if isinstance(changes, dict) else {}
-    if scope.scope == "CROSS_PROJECT_WORKFLOW":
-        rules.check_cross_project(changes)
-    rules.update_verifier(context.authority, body.get("mode"), changes.get("verified_by"))
-    outcome = updates.update(context, scope, UpdateBody.parse(body))
-    return lookup.write_response(context, "memory_update", scope, outcome)
+    _check_cross_project(scope, changes)
+    rules.update_verifier(memory.authority, body.get("mode"), changes.get("verified_by"))
+    return memory.update(UpdateBody.parse(body).to_change(), scope=scope)
 
 
-def memory_status(context: Context, scope: Scope, body: dict[str, Any]) -> Envelope:
-    response = status(context, scope)
-    if context.authority.is_guest:
+def memory_status(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelope:
+    response = memory.status(scope=scope)
+    response.scopes = response.compaction_runs = None
+    if memory.authority.is_guest:
         response.backend_status = _only(response.backend_status, _BACKEND_FOR_GUESTS)
         response.provider_status = _only(response.provider_status, _PROVIDER_FOR_GUESTS)
     return response
+
+
+def _check_cross_project(scope: Scope, fields: dict[str, Any]) -> None:
+    if scope.scope == "CROSS_PROJECT_WORKFLOW":
+        names = ("memory_type", "source_provenance", "freshness_policy")
+        rules.check_cross_project(*map(fields.get, names))
 
 
 def _only(described: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
@@ -117,15 +97,18 @@ def _check_intent(scope: Scope, intent: object, retrieval_mode: object) -> None:
         if misplaced or not (asks_history or intent in ("WORKFLOW_RULE", _NO_MEMORY)):
             raise CapsaError(
                 Code.SCOPE_INTENT_MISMATCH,
-                "intent_class: across projects, use WORKFLOW_RULE, or HISTORICAL_QUESTION with "
+                "across projects, use WORKFLOW_RULE, or HISTORICAL_QUESTION with "
                 "retrieval_mode REVIEW_HISTORY.",
+                field="intent_class",
             )
     elif intent not in get_args(Intent):
         allowed = ", ".join(get_args(Intent))
-        raise CapsaError(Code.UNKNOWN_INTENT, f"intent_class: must be one of {allowed}.")
+        raise CapsaError(Code.UNKNOWN_INTENT, f"must be one of {allowed}.", field="intent_class")
     elif misplaced:
         raise CapsaError(
-            Code.INVALID_ENVELOPE, "retrieval_mode: HISTORICAL_QUESTION needs REVIEW_HISTORY."
+            Code.INVALID_ENVELOPE,
+            "HISTORICAL_QUESTION needs REVIEW_HISTORY.",
+            field="retrieval_mode",
         )
 
 
@@ -151,7 +134,7 @@ _UPDATE = (
 
 TOOLS = {
     "memory_search": Tool(_SEARCH, SearchBody, memory_search, True),
-    "memory_get": Tool(_GET, GetRequest, memory_get, True),
+    "memory_get": Tool(_GET, GetBody, memory_get, True),
     "memory_store": Tool(_STORE, StoreBody, memory_store, False),
     "memory_update": Tool(_UPDATE, UpdateBody, memory_update, False),
     "memory_status": Tool("A scope's counts and health.", StatusBody, memory_status, True),

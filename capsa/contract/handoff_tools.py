@@ -21,6 +21,7 @@ from capsa.handoff.api import Handoffs
 from capsa.handoff.export import ExportOptions
 from capsa.handoff.prompt import briefing, briefing_blocks
 from capsa.handoff.validation import HandoffIssue
+from capsa.memory import Memory
 from capsa.recall.request import ByteBudget, ResultCount, TokenBudget
 from capsa.records.checkpoints.model import (
     CamelModel,
@@ -99,7 +100,8 @@ class HandoffListing(Envelope):
     capsule_files: list[files.HandoffFile] | None = omitted_when_none()
 
 
-def handoff(context: Context, scope: Scope, body: dict[str, Any]) -> Envelope:
+def handoff(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelope:
+    context = memory.context
     request = HandoffBody.parse(body)
     perform, keys = _ACTIONS[request.action]
     # Some clients fill every field that they were shown, with an empty value.
@@ -107,7 +109,7 @@ def handoff(context: Context, scope: Scope, body: dict[str, Any]) -> Envelope:
     # Some callers send their budget with every request, whatever its action.
     if stray := given.keys() - keys - _BUDGET:
         raise CapsaError(
-            Code.INVALID_ENVELOPE, f"{min(stray)}: not used by the action {request.action}."
+            Code.INVALID_ENVELOPE, f"not used by the action {request.action}.", field=min(stray)
         )
     return perform(context, scope, **{key: given[key] for key in given if key in keys})
 
@@ -259,7 +261,7 @@ def _read(context: Context, scope: Scope, reference: str) -> files.LoadedHandoff
     path = _inside(_tree(context, scope), reference)
     # Opening a named pipe would wait for ever.
     if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on an overlong name
-        raise CapsaError(Code.INVALID_FILE, "path: must name a file in the project.")
+        raise CapsaError(Code.INVALID_FILE, "must name a file in the project.", field="path")
     return Handoffs(context).load(path)
 
 

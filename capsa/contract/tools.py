@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import Annotated, Any
 
-from capsa.context import Context
 from capsa.contract import capsule_tools, fact_tools, handoff_tools
 from capsa.contract.admission import admit, unwrap
+from capsa.contract.fact_requests import WIRE_NAMES
 from capsa.contract.tool import Tool
 from capsa.core.authority import Authority
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import BlankIsAbsent, Identifier, Model
+from capsa.memory import Memory
 
 TOOLS = {**fact_tools.TOOLS, **capsule_tools.TOOLS, **handoff_tools.TOOLS}
 
@@ -19,20 +20,18 @@ class _Correlation(Model):
 
 
 def call(
-    context: Context, name: str, arguments: object, *, defaults: Mapping[str, Any] | None = None
+    memory: Memory, name: str, arguments: object, defaults: Mapping[str, object]
 ) -> dict[str, Any]:
-    """Run a tool. A refusal is an ordinary answer, with the status BLOCKED.
-
-    `defaults` are a launcher's values for fields that the tool has and the request leaves out.
-    """
+    """Run a tool. A refusal is an ordinary answer, with the status BLOCKED."""
     try:
         tool, request = find_tool(name), unwrap(arguments)
-        scope, body = admit(context.authority, tool.body, request)
+        scope, body = admit(memory.authority, tool.body, request)
         request_id = _request_id(request)
-        preset = {k: v for k, v in (defaults or {}).items() if k in tool.body.model_fields}
-        answer = tool.handle(context, scope, preset | body).to_json()
+        preset = {k: v for k, v in defaults.items() if k in tool.body.model_fields}
+        answer = tool.handle(memory, scope, preset | body).to_json()
     except CapsaError as error:
-        return blocked(error, context.authority, arguments)
+        error.field = WIRE_NAMES.get(error.field or "", error.field)
+        return blocked(error, memory.authority, arguments)
     if request_id:
         answer["audit"]["request_id"] = request_id
     if "max_bytes" in answer.get("budget", ()):

@@ -132,7 +132,8 @@ class Authority(Model):
             if identifiers.get(name) not in (None, "", *granted):
                 raise CapsaError(
                     Code.CROSS_SCOPE_DENIED,
-                    f"{name}: not granted to this token, which has {', '.join(granted) or 'none'}.",
+                    f"not granted to this token, which has {', '.join(granted) or 'none'}.",
+                    field=name,
                 )
         expected = self.bound_identifiers(kind)
         if self.project_id and identifiers.get("project_id"):
@@ -141,7 +142,8 @@ class Authority(Model):
             if identifiers.get(key, value) != value:
                 raise CapsaError(
                     Code.BOUND_CONTEXT_IDENTITY_MISMATCH,
-                    f"{key}: differs from the one that this process is bound to; leave it out.",
+                    "differs from the one that this process is bound to; leave it out.",
+                    field=key,
                 )
         if self.closed_projects and (
             kind in ("PROJECT", "WORKFLOW") or identifiers.get("project_id")
@@ -153,7 +155,7 @@ class Authority(Model):
             )
         if kind in self.closed_scopes:
             raise CapsaError(
-                Code.CROSS_SCOPE_DENIED, f"scope: {kind} is not granted to this caller."
+                Code.CROSS_SCOPE_DENIED, f"{kind} is not granted to this caller.", field="scope"
             )
 
     def check_scope(self, scope: object) -> Scope:

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable
 from datetime import datetime
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from pydantic import Field
 
@@ -45,6 +45,30 @@ class Hit(Model):
     retrieval_rank: int | None = None
     explanation: Explanation | None = omitted_when_none()
 
+    # Each kind has both, as a field or a property.
+    if TYPE_CHECKING:
+
+        @property
+        def id(self) -> str:
+            """What names the record in other calls."""
+
+        @property
+        def text(self) -> str:
+            """What the record says."""
+
+    @property
+    def score(self) -> float:
+        """From 0 to 1: how well it fits the query. 0 for a record that no search returned."""
+        return self.relevance_score or 0.0
+
+    def __repr__(self) -> str:
+        name = self.id if len(self.id) <= 24 else self.id[:8]
+        text = repr(self.text if len(self.text) <= 48 else f"{self.text[:47]}…")
+        score = "" if self.relevance_score is None else f" {self.score:.3f}"
+        return f"<{type(self).__name__} {name}{score} {text}>"
+
+    __str__ = __repr__
+
 
 class Brief(Hit):
     """The short form of a record, for callers that pay for every token."""
@@ -62,28 +86,31 @@ class Brief(Hit):
 
     @property
     def id(self) -> str:
+        """The same as `memory_id`."""
         return self.memory_id
 
     @property
     def text(self) -> str:
+        """The same as `fact`."""
         return self.fact
 
 
 class Record(Hit):
+    """A stored record in full: a `Fact` or a `CapsuleHit`."""
+
     scope: Scope
 
     @abstractmethod
-    def brief(self) -> Brief: ...
-
-    @property
-    @abstractmethod
-    def text(self) -> str: ...
+    def brief(self) -> Brief:
+        """Its short form."""
 
     def keep_clashes_with(self, page: Iterable["Record"]) -> None:
         """Flag only the conflicts and tensions with records of the same answer."""
 
 
 class Budget(Model):
+    """How large an answer is, and whether records were dropped to keep it so."""
+
     requested_top_k: int | None = None
     returned: int = 0
     serialized_bytes: int = 0
@@ -95,6 +122,8 @@ class Budget(Model):
 
 
 class Contradiction(Model):
+    """A candidate that disputes a current fact on the same subject."""
+
     record_id: str
     memory_id: str
     contradiction_key: str
@@ -108,6 +137,8 @@ class Contradiction(Model):
 
 
 class Envelope(Model):
+    """What every answer has: its status, its scope, and whatever is missing from it."""
+
     status: Status = "OK"
     degradation: Degradation | None = None
     memory_needed: bool = True

@@ -1,10 +1,14 @@
 """Governed failures: a stable code, and a message that names the cause and the way out."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from enum import StrEnum
 from typing import Any
 
 
 class Code(StrEnum):
+    """Why a call was refused. docs/contract.md says what each code means."""
+
     INVALID_ENVELOPE = "INVALID_ENVELOPE"
     INVALID_ENUM = "INVALID_ENUM"
     INVALID_TIMESTAMP = "INVALID_TIMESTAMP"
@@ -75,18 +79,32 @@ _RETRYABLE = {
 class CapsaError(Exception):
     """A refusal. The operation that raised it changed nothing."""
 
-    def __init__(self, code: Code, message: str, details: dict[str, Any] | None = None) -> None:
-        super().__init__(code, message, details)
+    def __init__(
+        self,
+        code: Code,
+        problem: str,
+        details: dict[str, Any] | None = None,
+        field: str | None = None,
+    ) -> None:
+        super().__init__(code, problem, details)
+        self.code = code
+        self.problem = problem
         # Further keys for the envelope, such as a list of validation errors.
         self.details = details or {}
-        self.code = code
-        self.message = message
+        # The argument at fault. Each interface puts its own name for it here.
+        self.field = field
+
+    @property
+    def message(self) -> str:
+        """The cause and the way out, after the field's name if there is one."""
+        return f"{self.field}: {self.problem}" if self.field else self.problem
 
     def __str__(self) -> str:
         return f"{self.code}: {self.message}"
 
     @property
     def retryable(self) -> bool:
+        """Whether the same call may succeed later."""
         return self.code in _RETRYABLE
 
     def envelope(self, request_id: str | None = None, **audit: Any) -> dict[str, Any]:
@@ -105,3 +123,16 @@ class CapsaError(Exception):
                 **audit,
             },
         }
+
+
+class FieldError(CapsaError, ValueError):
+    """Raised by a check on one value, which does not know the name of its field."""
+
+
+@contextmanager
+def naming(field: str) -> Iterator[None]:
+    """Give a `FieldError` its field, as `Model.parse` does for those of a model."""
+    try:
+        yield
+    except FieldError as error:
+        raise CapsaError(error.code, f"{error.problem}.", field=field) from None

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from datetime import datetime
-from functools import partial
-from typing import Annotated, Any, Self
+from functools import cache
+from typing import Annotated, Any, Literal, Self, cast, get_args, get_origin
 
 from pydantic import (
     AfterValidator,
@@ -16,9 +16,10 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    model_validator,
 )
 
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, FieldError
 from capsa.core.secrets.detector import ID_RULES, RULES, STORED_RULES, find_secrets
 from capsa.core.text import UNSTORABLE, collapse, printable
 from capsa.core.time import parse_instant, parse_timestamp
@@ -27,14 +28,6 @@ _IDENTIFIER = re.compile(r"[A-Za-z0-9][A-Za-z0-9._:/-]{0,127}")
 # Room for spacing that normalising removes.
 _SPARE_CHARACTERS = 2**20
 _STORED_BEFORE = ContextVar("stored_before", default=False)
-
-
-class FieldError(ValueError):
-    """Raised by a validator; `Model.parse` puts the field's name in front of the message."""
-
-    def __init__(self, code: Code, message: str) -> None:
-        super().__init__(message)
-        self.code = code
 
 
 class Model(BaseModel):
@@ -55,7 +48,29 @@ class Model(BaseModel):
         raise _refusal(problems[0])
 
     def to_json(self) -> dict[str, Any]:
+        """As `--json` prints it."""
         return self.model_dump(mode="json")
+
+
+class Choices(Model):
+    """A request whose refusal lists the choices for a required field that is missing."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _name_missing_choices(cls, data: object) -> object:
+        for name, choices in _required_choices(cls):
+            if isinstance(data, dict) and name not in data:
+                raise ValueError(f"{name} is required, and is one of {choices}")
+        return data
+
+
+@cache
+def _required_choices(model: type[Model]) -> list[tuple[str, str]]:
+    return [
+        (name, ", ".join(get_args(field.annotation)))
+        for name, field in model.model_fields.items()
+        if field.is_required() and get_origin(field.annotation) is Literal
+    ]
 
 
 def _unknown_key(model: type[Model], key: str) -> CapsaError:
@@ -64,7 +79,7 @@ def _unknown_key(model: type[Model], key: str) -> CapsaError:
     known = [field.alias or name for name, field in model.model_fields.items()]
     close = get_close_matches(key[:80], known, 1)
     advice = f"Did you mean {close[0]}?" if close else f"Allowed here: {', '.join(known)}."
-    return CapsaError(Code.INVALID_ENVELOPE, f"{safe_name(key)}: unknown key. {advice}")
+    return CapsaError(Code.INVALID_ENVELOPE, f"unknown key. {advice}", field=safe_name(key))
 
 
 def _refusal(problem: Mapping[str, Any]) -> CapsaError:
@@ -72,15 +87,14 @@ def _refusal(problem: Mapping[str, Any]) -> CapsaError:
     cause = problem.get("ctx", {}).get("error")
     message = str(cause) if cause else problem["msg"][0].lower() + problem["msg"][1:]
     if isinstance(cause, FieldError):
-        code = cause.code
+        code, message = cause.code, cause.problem
     elif problem["type"] in ("literal_error", "enum"):
         code = Code.INVALID_ENUM
     elif "source_provenance" in location and problem["type"] != "extra_forbidden":
         code = Code.PROVENANCE_REQUIRED
     else:
         code = Code.INVALID_ENVELOPE
-    name = safe_name(".".join(location))
-    return CapsaError(code, f"{name}: {message}." if name else f"{message}.")
+    return CapsaError(code, f"{message}.", field=safe_name(".".join(location)) or None)
 
 
 def safe_name(name: str) -> str:
@@ -116,13 +130,20 @@ def refuse_secrets(
     return text
 
 
+class TextCheck(AfterValidator):
+    """For a model's field, or to be called on a value."""
+
+    def __call__(self, text: str) -> str:
+        return cast(Callable[[str], str], self.func)(text)
+
+
 def stored_text(
     max_bytes: int,
     *,
     normalise: Callable[[str], str] = collapse,
     code: Code = Code.INVALID_ENVELOPE,
     secret_code: Code = Code.RAW_OR_SENSITIVE_CONTENT,
-) -> AfterValidator:
+) -> TextCheck:
     """Validate text that will be kept: normalised, not blank, bounded and free of secrets."""
 
     def validate(text: str) -> str:
@@ -140,7 +161,7 @@ def stored_text(
         # A short field, such as a source or fingerprint, may be an id.
         return refuse_secrets(text, secret_code, is_id=max_bytes <= 256 and is_identifier(text))
 
-    return AfterValidator(validate)
+    return TextCheck(validate)
 
 
 def is_identifier(value: object) -> bool:
@@ -162,16 +183,6 @@ def _uuid(value: str) -> str:
         raise ValueError("must be a UUID") from None
 
 
-def _instant(parse: Callable[[object], datetime]) -> BeforeValidator:
-    def validate(value: object) -> datetime:
-        try:
-            return parse(value)
-        except CapsaError as error:
-            raise FieldError(error.code, error.message) from None
-
-    return BeforeValidator(validate)
-
-
 def _not_boolean(value: object) -> object:
     if isinstance(value, bool):
         raise ValueError("must be a number")
@@ -183,9 +194,9 @@ NotBoolean = BeforeValidator(_not_boolean)
 Identifier = Annotated[str, AfterValidator(_identifier)]
 Uuid = Annotated[str, AfterValidator(_uuid)]
 Fraction = Annotated[float, Field(ge=0, le=1), NotBoolean]
-Timestamp = Annotated[datetime, _instant(parse_timestamp)]
-Since = Annotated[datetime, _instant(parse_instant)]
-Until = Annotated[datetime, _instant(partial(parse_instant, day_end=True))]
+Timestamp = Annotated[datetime, BeforeValidator(parse_timestamp)]
+Since = Annotated[datetime, BeforeValidator(parse_instant)]
+Until = Annotated[datetime, BeforeValidator(lambda value: parse_instant(value, day_end=True))]
 Tag = Annotated[str, stored_text(48)]
 Tags = Annotated[
     list[Tag], Field(max_length=12), AfterValidator(lambda tags: list(dict.fromkeys(tags)))

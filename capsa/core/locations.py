@@ -53,8 +53,9 @@ class Address:
         if not re.fullmatch(_SCHEMA, schema):
             raise CapsaError(
                 Code.INVALID_ENVELOPE,
-                "schema: must be up to 63 lower-case letters, digits or _, starting with neither "
+                "must be up to 63 lower-case letters, digits or _, starting with neither "
                 "a digit nor pg_.",
+                field="schema",
             )
 
         def url(login: str, parameters: list[str]) -> str:

@@ -50,7 +50,7 @@ class Scope(Model):
         for key in OWNING_KEYS[self.scope]:
             if getattr(self, key) is None:
                 code = Code.UNKNOWN_AGENT if key == "agent_id" else Code.UNKNOWN_PROJECT_ID
-                raise CapsaError(code, f"{key}: required in scope {self.scope}.")
+                raise CapsaError(code, f"required in scope {self.scope}.", field=key)
         for key in _FORBIDDEN_KEYS.get(self.scope, ()):
             if getattr(self, key) is not None:
                 raise forbidden_identifier(self.scope, key)
@@ -118,4 +118,6 @@ class Scope(Model):
 
 
 def forbidden_identifier(kind: str, key: str) -> CapsaError:
-    return CapsaError(Code.CROSS_SCOPE_DENIED, f"{key}: not allowed in scope {kind}; leave it out.")
+    return CapsaError(
+        Code.CROSS_SCOPE_DENIED, f"not allowed in scope {kind}; leave it out.", field=key
+    )

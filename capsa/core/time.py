@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, time, timedelta
 
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import Code, FieldError, naming
 
 Clock = Callable[[], datetime]
 
@@ -35,7 +35,7 @@ def parse_timestamp(value: object) -> datetime:
             return value.astimezone(UTC)
     except (ValueError, OverflowError):
         pass
-    raise CapsaError(
+    raise FieldError(
         Code.INVALID_TIMESTAMP, "must be ISO 8601 with a zone, such as 2026-03-01T09:30:00Z"
     )
 
@@ -50,9 +50,9 @@ def parse_instant(value: object, *, day_end: bool = False) -> datetime:
         return datetime.combine(day, time.max if day_end else time.min, UTC)
     try:
         return parse_timestamp(value)
-    except CapsaError as error:
+    except FieldError as error:
         message = "must be an ISO 8601 day or time, such as 2026-03-01 or 2026-03-01T09:30:00Z"
-        raise CapsaError(error.code, message) from None
+        raise FieldError(error.code, message) from None
 
 
 def parse_duration(value: str | timedelta) -> timedelta:
@@ -61,6 +61,11 @@ def parse_duration(value: str | timedelta) -> timedelta:
             return value
     elif match := re.fullmatch(r"([0-9]{1,7}) ?([smhdw])", str(value).strip().lower()):
         return timedelta(seconds=int(match[1]) * _SECONDS[match[2]])
-    raise CapsaError(
-        Code.INVALID_ENVELOPE, "A duration is a whole number and s, m, h, d or w, such as 30d."
+    raise FieldError(
+        Code.INVALID_ENVELOPE, "must be a whole number and s, m, h, d or w, such as 30d"
     )
+
+
+def duration_of(field: str, value: str | timedelta) -> timedelta:
+    with naming(field):
+        return parse_duration(value)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from capsa.core.envelope import Record
 from capsa.core.errors import CapsaError, Code
@@ -105,7 +106,7 @@ def evaluate_store(
     def ids_in(response: SearchResponse[Record]) -> list[str]:
         return [hit.brief().id for hit in response.results]
 
-    def search_in(mode: str) -> Search:
+    def search_in(mode: Any) -> Search:
         return lambda q: memory.search(q.text, scope=scope, mode=mode, limit=DEPTH, rerank=rerank)
 
     progress = memory.context.progress

@@ -21,10 +21,9 @@ from capsa.eval.datasets import Document, Question
 from capsa.memory import Memory
 from capsa.recall.request import SearchResponse
 from capsa.records.facts import revisions
-from capsa.records.facts.additions import BATCH
-from capsa.records.facts.drafts import Draft, submit_draft
+from capsa.records.facts.additions import BATCH, submit
+from capsa.records.facts.drafts import Draft
 from capsa.retrieval.encoder.models import DEFAULT_MODEL, Encoder, Floats
-from capsa.store.tables import scopes
 
 _KEY_BYTES = 16
 
@@ -108,15 +107,15 @@ class Scratch:
             for batch in batched(its_passages, BATCH):
                 context.progress("Indexing", done, len(passages))
                 rows = [
-                    submit_draft(context, scope, _draft(passage), candidate=candidate).row._replace(
+                    submit(context, scope, _draft(passage), candidate=candidate).row._replace(
                         text=passage.text
                     )
                     for passage in batch
                 ]
                 texts = [passage.text for passage in batch]
                 embeddings = dict(zip(texts, context.embedder.embed(texts), strict=True))
-                with context.database.write(scope) as tx:
-                    revisions.append(tx, scopes.advance(tx, scope), rows, embeddings)
+                with revisions.writing(context, scope) as writer:
+                    writer.append(rows, embeddings, are_compared=True)
                 for passage, row in zip(batch, rows, strict=True):
                     self._passage_ids[row.memory_id] = passage.id
                     self.memory_ids[passage.id] = row.memory_id

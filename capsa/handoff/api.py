@@ -128,7 +128,7 @@ class Handoffs:
     ) -> CheckpointResponse:
         """The checkpoints of a scope, newest first."""
         if not 0 < limit < 2**31:
-            raise CapsaError(Code.INVALID_ENVELOPE, "limit: must be a positive number.")
+            raise CapsaError(Code.INVALID_ENVELOPE, "must be a positive number.", field="limit")
         scope = self.context.resolve(scope)
         with self.context.database.read() as tx:
             found, total = storage.newest(tx, scope, limit)

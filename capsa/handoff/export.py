@@ -249,7 +249,7 @@ def choose_memory(
     """The current facts and active capsules that match, best first, in at most `room` entries."""
     if options.query is None:
         return ChosenMemory([], [], Budget(), None, [])
-    request = SearchRequest(query=options.query, max_memories=MAX_RESULTS, explain=True)
+    request = SearchRequest(query=options.query, limit=MAX_RESULTS, explain=True)
     found = search(context, [scope], request)
     matches = _matching(found.results, found.match == "strong")
     wanted = [_entry(record) for record in matches]

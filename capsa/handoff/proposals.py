@@ -8,8 +8,8 @@ from capsa.core.fields import Model, omitted_when_none
 from capsa.core.progress import batched
 from capsa.core.scope import Scope
 from capsa.handoff.payload import HandoffPayload, instant
-from capsa.records.facts.additions import BATCH, Submission, store
-from capsa.records.facts.drafts import Draft, submit_draft
+from capsa.records.facts.additions import BATCH, Submission, store, submit
+from capsa.records.facts.drafts import Draft
 
 _DECISION = "Decision: "
 
@@ -49,7 +49,7 @@ def propose(
     for number, text in enumerate(decisions(payload), 1):
         try:
             draft = Draft.parse({"text": text, **shared})
-            submissions.append((number, submit_draft(context, scope, draft, candidate=True)))
+            submissions.append((number, submit(context, scope, draft, candidate=True)))
         except CapsaError as error:
             reason = {"error_code": error.code, "message": error.message}
             proposals.append(ProposedDecision(decision=number, status="BLOCKED", **reason))

@@ -99,7 +99,7 @@ class _Holdings:
 
 def brief(context: Context, searched: Sequence[Scope], max_tokens: int) -> BriefResponse:
     if not 0 < max_tokens <= MAX_TOKENS:
-        raise CapsaError(Code.INVALID_ENVELOPE, f"max_tokens: must be 1 to {MAX_TOKENS:,}.")
+        raise CapsaError(Code.INVALID_ENVELOPE, f"must be 1 to {MAX_TOKENS:,}.", field="max_tokens")
     held = _Holdings(advice=link_advice(context, searched[0]))
     limit = max_tokens // _FEWEST_TOKENS_A_LINE + 1
     with context.database.read() as tx:
@@ -208,7 +208,9 @@ def _fit(
         return ordered
     frame = context.count_tokens(_render(searched, [], held))
     if frame > max_tokens:
-        raise CapsaError(Code.INVALID_ENVELOPE, f"max_tokens: this brief needs at least {frame}.")
+        raise CapsaError(
+            Code.INVALID_ENVELOPE, f"this brief needs at least {frame}.", field="max_tokens"
+        )
     lines = [entry.line for entry in ordered]
     room = allocate(lines, max_tokens=max_tokens - frame, count_tokens=context.count_tokens)
     entries = [ordered[index] for index in room.kept]

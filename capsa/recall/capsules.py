@@ -28,8 +28,8 @@ def search_capsules(
         selector.model_copy(update={"status": selector.status or _UNARCHIVED})
     )
     # capsule-engine has no ceiling on --limit, so the shared search's is passed by.
-    limit = selector.limit or request.max_memories
-    request = request.model_copy(update={"kinds": ["capsule"], "max_memories": limit})
+    limit = selector.limit or request.limit
+    request = request.model_copy(update={"kinds": ["capsule"], "limit": limit})
     leading = partial(_containing, request.query)
     find = partial(shared.search, context, searched, labels=labels, leading=leading)
     found = find(request)

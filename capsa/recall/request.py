@@ -1,14 +1,14 @@
 """What a search takes and gives."""
 
+from collections.abc import Iterator
 from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import AfterValidator, Field, SerializeAsAny
-from pydantic.json_schema import SkipJsonSchema
 
 from capsa.core.envelope import Degradation, Envelope, Hit, RecordKind
 from capsa.core.fields import Model, NotBoolean, Since, Tags, Until, omitted_when_none
 from capsa.core.text import UNSTORABLE, collapse
-from capsa.records.facts.model import MemoryType, RetrievalMode
+from capsa.records.facts.model import MemoryType
 from capsa.retrieval.query import Mode
 
 MAX_QUERY_BYTES = 4096
@@ -34,29 +34,37 @@ TokenBudget = Annotated[int, Field(ge=1, le=MAX_TOKENS), NotBoolean]
 
 
 class SearchRequest(Model):
+    """The arguments of `Memory.search`, checked."""
+
     query: QueryText
-    retrieval_mode: RetrievalMode = "CURRENT"
-    retrieval_mode_kind: Mode = "HYBRID"
-    max_memories: ResultCount = 5
+    history: bool = False
+    mode: Mode = "HYBRID"
+    limit: ResultCount = 5
     max_bytes: ByteBudget | None = None
     max_tokens: TokenBudget | None = None
     strict: bool = False
-    explain: SkipJsonSchema[bool] = False
+    explain: bool = False
+    rerank: bool = False
+    # "brief" gives each hit as a `Brief`.
     detail: Literal["full", "brief"] = "full"
     kinds: Annotated[list[RecordKind], Field(min_length=1, max_length=8)] | None = None
     # A record needs all of them.
     tags: Tags | None = None
-    memory_type: SkipJsonSchema[MemoryType | None] = None
+    memory_type: MemoryType | None = None
     since: Since | None = None
     until: Until | None = None
 
 
 class Coverage(Model):
+    """How many of the records searched could be found by meaning."""
+
     records: int
     with_vectors: int
 
 
 class SearchResponse(Envelope, Generic[HitType]):
+    """The hits, best first, and whatever is missing. Iterate over it, or take its `len`."""
+
     results: list[SerializeAsAny[HitType]]
     match: Literal["strong", "weak"]
     # Every condition that applies; `degradation` is the first.
@@ -65,3 +73,9 @@ class SearchResponse(Envelope, Generic[HitType]):
     coverage: Coverage | None = omitted_when_none()
     # How many stale facts bear on the query and were left out.
     stale_matches: int | None = omitted_when_none()
+
+    def __iter__(self) -> Iterator[HitType]:  # type: ignore[override]
+        return iter(self.results)
+
+    def __len__(self) -> int:
+        return len(self.results)

@@ -56,20 +56,15 @@ def search(
     *,
     labels: tuple[tuple[str, ...], ...] = (),
     leading: Leading | None = None,
-    rerank: bool = False,
 ) -> "SearchResponse[Any]":
     """Each scope is ranked by itself; their hits are then merged by score."""
-    query = Query(
-        request.query, request.retrieval_mode_kind, explain=request.explain, rerank=rerank
-    )
+    query = Query(request.query, request.mode, explain=request.explain, rerank=request.rerank)
     wanted = _filter(request, labels)
     found = _Findings()
     for scope in scopes:
         with context.searcher.read(scope, query) as reader:
             if reader:
-                _search_scope(
-                    context, scope, reader, query, wanted, request.max_memories, leading, found
-                )
+                _search_scope(context, scope, reader, query, wanted, request.limit, leading, found)
     return _respond(context, scopes[0], request, query, found)
 
 
@@ -78,7 +73,7 @@ def _filter(request: SearchRequest, labels: tuple[tuple[str, ...], ...]) -> Filt
     if request.memory_type:
         required.append(type_label(request.memory_type))
     return Filter(
-        history=request.retrieval_mode == "REVIEW_HISTORY",
+        history=request.history,
         kinds=tuple(request.kinds) if request.kinds else None,
         labels=(*labels, *((label,) for label in required)),
         since=to_micros(request.since) if request.since else None,
@@ -126,7 +121,7 @@ def _respond(
     query: Query,
     found: _Findings,
 ) -> "SearchResponse[Any]":
-    page = sorted(found.hits, key=lambda hit: found.order(hit[0]))[: request.max_memories]
+    page = sorted(found.hits, key=lambda hit: found.order(hit[0]))[: request.limit]
     for _, record in page:
         record.keep_clashes_with(other for _, other in page)
     is_strong = any(ranked.is_close for ranked, _ in page)
@@ -165,7 +160,7 @@ def _respond(
         stale_matches=found.stale_matches or None,
         notes=list(notes.values()),
         budget=Budget(
-            requested_top_k=request.max_memories,
+            requested_top_k=request.limit,
             returned=len(results),
             serialized_bytes=allocation.bytes,
             serialized_tokens=allocation.tokens,

@@ -8,10 +8,9 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.progress import batched
 from capsa.core.scope import Scope
-from capsa.records.facts import drafts, updates
-from capsa.records.facts.drafts import Draft
+from capsa.records.facts import updates
+from capsa.records.facts.drafts import Change
 from capsa.records.facts.model import CANDIDATE, UpdateMode
-from capsa.records.facts.requests import UpdateRequest
 from capsa.review import queue
 from capsa.review.model import BulkAction, BulkReport, SkippedFact
 from capsa.review.queue import InboxFilter, QueueEntry
@@ -22,6 +21,8 @@ from capsa.store.tables.facts import FactRow
 BATCH = 400
 _TASKS = {"approve": "Approving", "reject": "Rejecting", "undo": "Undoing"}
 _CONTRADICTS = "It contradicts a current fact."
+
+_MODES: dict[BulkAction, UpdateMode] = {"approve": "REVERIFY", "reject": "REJECT", "undo": "UNDO"}
 
 
 def decide_all(
@@ -95,7 +96,7 @@ def _decide_batch(
         elif action == "approve" and row.contradiction_state == "UNRESOLVED":
             yield SkippedFact(id=entry.id, reason=_CONTRADICTS)
         else:
-            requests.append((row, _request(context, action, scope, row, reason)))
+            requests.append((row, Change.of(row, _MODES[action], reason=reason)))
     try:
         outcomes = updates.update_many(context, scope, requests) if requests else []
     except CapsaError as error:
@@ -128,17 +129,6 @@ def _clashing(chosen: Sequence[QueueEntry]) -> Iterator[QueueEntry]:
 def _is_unchanged(action: BulkAction, entry: QueueEntry, row: FactRow) -> bool:
     # A candidate's text is the same in every revision, so it need only be a candidate still.
     return row.revision == entry.revision if action == "undo" else row.state == CANDIDATE
-
-
-def _request(
-    context: Context, action: BulkAction, scope: Scope, row: FactRow, reason: str | None
-) -> UpdateRequest:
-    if action != "approve":
-        mode: UpdateMode = "REJECT" if action == "reject" else "UNDO"
-        return drafts.update_request(row, mode, None, reason=reason)
-    # The text was checked when it was stored.
-    fields = drafts.verification(context, scope, row, Draft.model_construct(text=row.text))
-    return drafts.update_request(row, "REVERIFY", None, verification=fields, reason=reason)
 
 
 def _require_one_proposer(chosen: Sequence[QueueEntry]) -> None:

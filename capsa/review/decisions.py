@@ -2,9 +2,8 @@
 
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
-from capsa.core.scope import Scope
-from capsa.records.facts import drafts, lookup, updates
-from capsa.records.facts.drafts import Draft
+from capsa.records.facts import lookup, updates
+from capsa.records.facts.drafts import Change, Draft
 from capsa.records.facts.model import CANDIDATE, Outcome, UpdateMode
 from capsa.retrieval.index.writer import text_key
 from capsa.review.inbox import passage_to_watch
@@ -12,13 +11,6 @@ from capsa.review.model import ReviewAction
 from capsa.review.queue import QueueEntry
 from capsa.store.tables import facts
 from capsa.store.tables.facts import FactRow
-
-
-def reword(
-    context: Context, scope: Scope, row: FactRow, text: str, expected_revision: int | None
-) -> Outcome:
-    request = drafts.update_request(row, "REJECT", expected_revision, reason="Reworded.")
-    return updates.update(context, scope, request, rewording=Draft.parse({"text": text}).text)
 
 
 def decide_fact(
@@ -30,28 +22,23 @@ def decide_fact(
 ) -> FactRow:
     """Returns the revision that was written."""
     scope, row = lookup.locate(context, entry.id)
-    mode: UpdateMode
-    fields: dict[str, object] = {}
     quote = passage_to_watch(context, entry)
-    text = Draft.parse({"text": text}).text if action == "edit" else ""
-    if action == "edit" and entry.is_candidate:
-        return _written(reword(context, scope, row, text, entry.revision), row)
-    if action == "edit" and (successor := _imported_successor(context, row, text)):
+    draft = Draft.parse({"text": (text or "") if action == "edit" else None, "quote": quote})
+    is_edit = action == "edit" and not entry.is_candidate
+    if is_edit and (successor := _imported_successor(context, row, draft.required_text())):
         accepted = entry._replace(kind="candidate", id=successor.memory_id, change=None)
         accepted = accepted._replace(revision=successor.revision)
         return decide_fact(context, accepted, "replace", None, row.memory_id)
-    if action == "edit":
-        draft = Draft.parse({"text": text, "quote": quote})
-        mode, fields = "REPLACE", {"replacement": drafts.replacement(context, scope, row, draft)}
-    elif action == "reject":
-        mode = "REJECT" if entry.is_candidate else "REVOKE"
-    else:
-        draft = Draft.parse({"text": row.text, "quote": quote})
-        verification = drafts.verification(context, scope, row, draft)
-        mode = "ACCEPT" if action == "replace" else "REVERIFY"
-        fields = {"verification": verification, "replaces": replaces}
-    request = drafts.update_request(row, mode, entry.revision, **fields)
-    return _written(updates.update(context, scope, request), row)
+    modes: dict[ReviewAction, UpdateMode] = {
+        "approve": "REVERIFY",
+        "replace": "ACCEPT",
+        "edit": "REJECT" if entry.is_candidate else "REPLACE",
+        "reject": "REJECT" if entry.is_candidate else "REVOKE",
+    }
+    change = Change.of(
+        row, modes[action], draft, expected_revision=entry.revision, replaces=replaces
+    )
+    return _written(updates.update(context, scope, change), row)
 
 
 def _imported_successor(context: Context, stale: FactRow, text: str) -> FactRow | None:

@@ -12,7 +12,7 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.records.capsules.lookup import events_to_decide
 from capsa.records.capsules.model import CapsuleEvent
-from capsa.records.facts.recheck import Change
+from capsa.records.facts.recheck import Staleness
 from capsa.records.facts.sources import without_line
 from capsa.records.facts.watch_list import stale_documents
 from capsa.review.model import Backlog, InboxKind, SourceGroup
@@ -37,7 +37,7 @@ class QueueEntry(NamedTuple):
     source: str
     proposed_by: str
     # For a stale fact, once it has been shown: what the owner was told.
-    change: Change | None = None
+    change: Staleness | None = None
     subject_key: int = 0
 
     @property
@@ -66,7 +66,7 @@ def proposer(contributor_class: str, reference: str | None) -> str:
 def waiting(context: Context, wanted: InboxFilter) -> list[QueueEntry]:
     """By kind, then oldest first."""
     if not set(wanted.kinds) <= set(KINDS):
-        raise CapsaError(Code.INVALID_ENUM, f"kind: must be one of {', '.join(KINDS)}.")
+        raise CapsaError(Code.INVALID_ENUM, f"must be one of {', '.join(KINDS)}.", field="kind")
     entries = []
     with context.database.read() as tx:
         for scope in wanted.scopes:

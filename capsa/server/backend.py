@@ -67,13 +67,14 @@ class Backend:
 
     def call(self, caller: Caller, tool: str, arguments: object) -> dict[str, Any]:
         with _importing:
-            from capsa.contract.tools import blocked, call
+            from capsa.contract.tools import blocked
         try:
             memory = self.open()
         except CapsaError as error:
             return blocked(error, caller.authority, arguments)
-        context = replace(memory.acting_as(caller.authority).context, worktree=lambda: caller.tree)
-        answer = call(context, tool, arguments, defaults={"detail": self._settings.detail})
+        acting = memory.acting_as(caller.authority)
+        acting.context = replace(acting.context, worktree=lambda: caller.tree)
+        answer = acting.call(tool, arguments, defaults={"detail": self._settings.detail})
         if "SEMANTIC_PARTIAL" in (answer.get("degradation"), *answer.get("degradations", ())):
             self._vectors_wanted.set()
         return answer

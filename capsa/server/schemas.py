@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from pydantic.fields import FieldInfo
 from pydantic.json_schema import SkipJsonSchema
 
-from capsa.contract.admission import Address, nested_model
+from capsa.contract.admission import RequestAddress, nested_model
 from capsa.contract.tool import Tool
 from capsa.contract.tools import TOOLS, find_tool
 from capsa.core.envelope import CONTRACT_REVISION
@@ -31,7 +31,7 @@ def listing(about_launch: str = "") -> list[Schema]:
 @cache
 def _described(name: str, tool: Tool) -> Schema:
     """Kept, because over HTTP the SDK lists the tools before each call."""
-    address = _object_schema(Address.model_json_schema())
+    address = _object_schema(RequestAddress.model_json_schema())
     body = _object_schema(tool.body.model_json_schema())
     request = {
         "type": "object",
@@ -88,7 +88,7 @@ def reference(name: str | None = None) -> list[str]:
     lines = [
         f'Contract revision {CONTRACT_REVISION}. Every tool takes {{"request": {{...}}}}, with:'
     ]
-    lines += _fields(Address, "  ")
+    lines += _fields(RequestAddress, "  ")
     for each, tool in tools.items():
         lines += ["", each, *_wrapped(tool.description, "  ", "  "), ""]
         lines += list(_fields(tool.body, "  ")) or ["  No fields of its own."]

@@ -96,19 +96,16 @@ def withdraw(context: Context, scope: Scope, rows: list[FactRow]) -> None:
     by = context.authority.contributor
     decision = Decision(mode="REVOKE", by=by, reason=GONE).model_dump_json()
     now = context.now()
-    with context.database.write(scope) as tx:
-        scope_row = scopes.advance(tx, scope)
-        latest = facts.by_documents(tx, (row.document_id for row in rows))
+    with revisions.writing(context, scope) as writer:
+        latest = facts.by_documents(writer.tx, (row.document_id for row in rows))
         live = sorted(row for row in latest if row.superseded_at is None)
-        copied = stored_embeddings(tx, [row.document_id for row in live])
-        embeddings = {row.text: copied.get(row.document_id) for row in live}
+        copied = stored_embeddings(writer.tx, [row.document_id for row in live])
         for row in live:
-            revisions.supersede(tx, scope_row, row, now, None)
-        retired = [
-            revisions.next_revision(r, now, state="REVOKED", decision=decision) for r in live
-        ]
-        revisions.append(tx, scope_row, retired, embeddings)
-        revisions.settle_contradictions(tx, scope_row.id, (row.subject_key for row in live))
+            writer.supersede(row, None)
+        writer.append(
+            [revisions.next_revision(r, now, state="REVOKED", decision=decision) for r in live],
+            {row.text: copied.get(row.document_id) for row in live},
+        )
 
 
 def _likeness(old: str, new: str) -> float:

@@ -73,7 +73,7 @@ def export(
 ) -> ExportReport:
     """Write `scope`, or by default every scope that the caller may read."""
     if format not in get_args(ExportFormat):
-        raise CapsaError(Code.INVALID_ENUM, "format: must be jsonl, markdown or csv.")
+        raise CapsaError(Code.INVALID_ENUM, "must be jsonl, markdown or csv.", field="format")
     if scope:
         context.authority.check_scope(scope)
     report, done = ExportReport(format=format), 0

@@ -18,7 +18,12 @@ from capsa.core.text import fold
 from capsa.core.time import from_micros, to_micros
 from capsa.records.facts import revisions, rules
 from capsa.records.facts.additions import demoted, embed
-from capsa.records.facts.grounds import Grounds
+from capsa.records.facts.drafts import (
+    FactText,
+    Reason,
+    Revision,
+    Subject,
+)
 from capsa.records.facts.lookup import present
 from capsa.records.facts.model import (
     CANDIDATE,
@@ -32,14 +37,7 @@ from capsa.records.facts.model import (
     provenance_of,
     tags_of,
 )
-from capsa.records.facts.requests import (
-    FactText,
-    FreshnessInput,
-    ProvenanceInput,
-    Reason,
-    Revision,
-    Subject,
-)
+from capsa.records.facts.provenance import FreshnessInput, ProvenanceInput, Source
 from capsa.retrieval.index.writer import text_key
 from capsa.store.backend import Transaction
 from capsa.store.tables import documents, facts, idempotency, scopes
@@ -118,12 +116,12 @@ class FactRecord(StoredRecord):
     def to_row(self) -> FactRow:
         times = {name: (time := getattr(self, name)) and to_micros(time) for name in _TIMES}
         provenance = Provenance(**dict(self.provenance))
-        grounds = Grounds(provenance, FreshnessPolicy(**dict(self.freshness)), self.watched_path)
+        source = Source(provenance, FreshnessPolicy(**dict(self.freshness)), self.watched_path)
         return revisions.new_memory(
             to_micros(self.created_at),
             self.contributor,
             **{name: getattr(self, name) for name in _PLAIN},
-            **revisions.grounds_columns(grounds) | {"recorded_stale": int(self.recorded_stale)},
+            **source.columns() | {"recorded_stale": int(self.recorded_stale)},
             **times,
             tags=revisions.tags_column(self.tags),
             decision=self.decision and self.decision.model_dump_json(),
@@ -216,15 +214,15 @@ class _Merger:
             return verdicts
         texts = list(dict.fromkeys(row.text for row in new if not row.is_historical))
         embeddings = embed(self.context, texts)
-        with self.context.database.write() as tx:
-            scope_row = scopes.advance(tx, scope)
+        with revisions.writing(self.context, scope, is_sole=True) as writer:
+            tx, scope_row = writer.tx, writer.scope
             verdicts, new, outlived = self._decide(tx, scope, rows)
             for row in outlived:
-                revisions.supersede(tx, scope_row, row, row.superseded_at or 0, row.replaced_by)
+                writer.supersede(row, row.replaced_by, row.superseded_at or 0)
             written: list[FactRow] = []
             for is_historical, run in groupby(new, key=lambda row: row.is_historical):
                 vectors = {} if is_historical else embeddings
-                written += revisions.append(tx, scope_row, list(run), vectors)
+                written += writer.append(list(run), vectors)
             compacted = [row.document_id for row in written if row.is_historical]
             documents.update(tx, scope_row, compacted, is_historical=1)
             keys = (
@@ -234,8 +232,6 @@ class _Merger:
                 for key, payload in self.by_record[row.record_id].idempotency_keys.items()
             )
             idempotency.restore(tx, scope_row.id, keys)
-            subjects = (row.subject_key for row in (*new, *outlived))
-            revisions.settle_contradictions(tx, scope_row.id, subjects)
         return verdicts
 
     def _decide(
@@ -317,7 +313,7 @@ class _Merger:
             )
         if scope.scope == "CROSS_PROJECT_WORKFLOW":
             try:
-                rules.check_cross_project({"memory_type": row.memory_type})
+                rules.check_cross_project(row.memory_type, None, None)
             except CapsaError as error:
                 return error
         return None

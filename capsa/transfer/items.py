@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
-from capsa.core.fields import FieldError, Model, refuse_secrets
+from capsa.core.errors import CapsaError, Code, FieldError
+from capsa.core.fields import Model, refuse_secrets
 from capsa.core.scope import Scope
 from capsa.core.text import collapse, fold, sha256
-from capsa.records.facts.requests import MAX_FACT_BYTES
+from capsa.records.facts.model import MAX_FACT_BYTES
 from capsa.retrieval.text.passages import pack_sentences
 from capsa.store.backend import Transaction
 
@@ -120,7 +120,7 @@ def statements(line: int, text: str, context: str = "", **fields: Any) -> Iterat
             # A secret must be seen whole: its second half looks like nothing.
             pieces = pack_sentences(refuse_secrets(text), room)
     except FieldError as error:
-        yield Item(line, CapsaError(error.code, f"text: {error}."))
+        yield Item(line, CapsaError(error.code, f"{error}.", field="text"))
         return
     except UnicodeEncodeError:
         pass  # The draft refuses it, with the reason.

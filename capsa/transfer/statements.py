@@ -9,9 +9,9 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.core.text import fold
-from capsa.records.facts import additions, drafts, updates
-from capsa.records.facts.additions import Embeddings, Submission, new_texts, store
-from capsa.records.facts.drafts import Draft, submit_draft
+from capsa.records.facts import additions, updates
+from capsa.records.facts.additions import Embeddings, Submission, new_texts, store, submit
+from capsa.records.facts.drafts import Change, Draft
 from capsa.records.facts.freshness import freshness_of
 from capsa.records.facts.model import CANDIDATE, CURRENT, Outcome
 from capsa.records.facts.sources import file_name
@@ -119,9 +119,13 @@ class StatementImport:
         return len(checked.entries) + len(checked.refused)
 
     def _wanted(self, entries: list[_Entry]) -> list[_Entry]:
-        texts = (entry.draft.text for entry in entries)
+        texts = (entry.draft.required_text() for entry in entries)
         decided = earlier.set_aside(self.context, self.scope, texts, self.passages)
-        return [entry for entry in entries if not decided or fold(entry.draft.text) not in decided]
+        return [
+            entry
+            for entry in entries
+            if not decided or fold(entry.draft.required_text()) not in decided
+        ]
 
     def _name(self, is_notes: bool) -> tuple[str, bool]:
         """How sources name the file, and whether it is in the working tree of the scope."""
@@ -150,23 +154,27 @@ class StatementImport:
             fields |= {"source": f"{self.label}:{item.line}", "watch": self.is_watched}
         draft = Draft.parse(fields)
         # An edit enters as a candidate, and is then accepted in place of what it rewords.
-        candidate = not self.run.approve or item.needs_review or fold(draft.text) in self.edits
+        candidate = (
+            not self.run.approve or item.needs_review or fold(draft.required_text()) in self.edits
+        )
         if draft.quote and draft.watch:
             try:
-                return draft, submit_draft(self.context, self.scope, draft, candidate=candidate)
+                return draft, submit(self.context, self.scope, draft, candidate=candidate)
             except CapsaError:
                 pass  # A passage that cannot be an anchor leaves the whole file to be watched.
         draft.quote = None
-        return draft, submit_draft(self.context, self.scope, draft, candidate=candidate)
+        return draft, submit(self.context, self.scope, draft, candidate=candidate)
 
     def _settle(self, item: Item, draft: Draft, outcome: Outcome) -> Verdict:
         report = self.report
         if self.run.dry_run:
-            if (key := (self.scope, fold(draft.text))) in self.seen:
+            if (key := (self.scope, fold(draft.required_text()))) in self.seen:
                 return "duplicate"
             self.seen.add(key)
             if outcome.is_written and len(report.preview) < PREVIEW_ITEMS:
-                report.preview.append(PreviewFact(source=outcome.row.source_ref, text=draft.text))
+                report.preview.append(
+                    PreviewFact(source=outcome.row.source_ref, text=draft.required_text())
+                )
         if outcome.status == "CONTRADICTION":
             return "contradiction"
         if (
@@ -193,12 +201,8 @@ class StatementImport:
         if not self.run.dry_run:
             # Approving cannot change what a fact is about.
             grounds = draft.model_copy(update=dict.fromkeys(("subject", "memory_type", "tags")))
-            request = drafts.update_request(
-                row,
-                "ACCEPT" if old else "REVERIFY",
-                None,
-                verification=drafts.verification(self.context, self.scope, row, grounds),
-                replaces=old.memory_id if old else None,
+            request = Change.of(
+                row, "ACCEPT" if old else "REVERIFY", grounds, replaces=old and old.memory_id
             )
             try:
                 if not updates.update(self.context, self.scope, request).is_written:

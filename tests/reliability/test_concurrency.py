@@ -252,7 +252,7 @@ def test_facts_are_stored_during_the_compaction_of_50000_rows(db):
         # Retiring a fact adds a revision, so each gives two rows.
         added = memory.add_many([f"old{number}" for number in range(25_000)], scope=SHOP)
         rows = [locate(memory.context, memory_id)[1] for _, memory_id in added]
-        batch = [(row, drafts.update_request(row, "REVOKE", None)) for row in rows]
+        batch = [(row, drafts.Change.of(row, "REVOKE")) for row in rows]
         updates.update_many(memory.context, SHOP, batch)
         upkeep.open()
         upkeep.begin("compact")

@@ -8,8 +8,8 @@ from tests.support import ROOT
 
 ROWS = (ROOT / "docs" / "limits.md").read_text("utf-8").splitlines()
 CONSTANTS = {
-    "Text": "records.facts.requests:MAX_FACT_BYTES",
-    "Time to live": "records.facts.requests:MAX_TTL_SECONDS",
+    "Text": "records.facts.model:MAX_FACT_BYTES",
+    "Time to live": "records.facts.provenance:MAX_TTL_SECONDS",
     "Part of a watched file": "records.facts.sources:MAX_ANCHORED_FILE_CHARACTERS",
     "Query": "recall.request:MAX_QUERY_BYTES",
     "Results": "recall.request:MAX_RESULTS",

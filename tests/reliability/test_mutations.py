@@ -60,9 +60,9 @@ def any_revision_will_do(monkeypatch):
     plan = Planner.plan
 
     def unchecked(planner, tx, scope_id):
-        (latest,) = facts.revisions(tx, planner.request.memory_id, limit=1)
+        (latest,) = facts.revisions(tx, planner.change.memory_id, limit=1)
         expected = {"expected_revision": latest.revision, "expected_record_id": latest.record_id}
-        planner.request = planner.request.model_copy(update=expected)
+        planner.change = planner.change.model_copy(update=expected)
         return plan(planner, tx, scope_id)
 
     monkeypatch.setattr(Planner, "plan", unchecked)

@@ -9,7 +9,7 @@ import pytest
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from capsa.contract.admission import Address
+from capsa.contract.admission import RequestAddress
 from capsa.contract.tool import Tool
 from capsa.contract.tools import TOOLS
 from capsa.core.errors import Code
@@ -58,7 +58,7 @@ def test_all_tools_fit_in_a_small_part_of_a_context():
 
 
 def test_a_client_that_validates_can_send_every_field_of_revisions_2_and_3():
-    address = dict.fromkeys(Address.model_fields, "x") | {"scope": "WORKFLOW"}
+    address = dict.fromkeys(RequestAddress.model_fields, "x") | {"scope": "WORKFLOW"}
     source = provenance(source_hash="0" * 64, review_ref="r", extraction_method="m")
     fields = {"source_provenance": source, "verified_by": "OWNER", "confidence": 1, "subject": "s"}
     limits = dict.fromkeys(("top_k", "max_memories", "max_bytes", "max_tokens"), 8)
@@ -95,7 +95,7 @@ def test_a_body_is_flattened_and_hidden_fields_are_left_out(monkeypatch):
     own = request_schema("example")["properties"]
     title = {"type": "string", "enum": ["only"]}
     part = {"type": "object", "properties": {"title": title}, "required": ["title"]}
-    assert {name: own[name] for name in own.keys() - Address.model_fields.keys()} == {
+    assert {name: own[name] for name in own.keys() - RequestAddress.model_fields.keys()} == {
         "parts": {"type": "array", "items": part},
         "part": part | {"description": "Words for a model."},
     }
@@ -119,7 +119,10 @@ def test_the_manual_names_every_tool_field_code_and_flag(cli):
     contract, launcher = (
         (ROOT / "docs" / page).read_text("utf-8") for page in ("contract.md", "mcp.md")
     )
-    bodies = [Address, *(tool.body for name, tool in TOOLS.items() if name.startswith("memory_"))]
+    bodies = [
+        RequestAddress,
+        *(tool.body for name, tool in TOOLS.items() if name.startswith("memory_")),
+    ]
     names = [*TOOLS, *Code, *(field for body in bodies for field in body.model_fields)]
     assert [name for name in names if f"`{name}`" not in contract] == []
     flags = re.findall(r"^  (--[\w-]+)", cli("serve", "--help").stdout, re.MULTILINE)

@@ -14,7 +14,7 @@ from capsa.core.errors import CapsaError
 
 if TYPE_CHECKING:
     from capsa.recall.brief import BriefResponse
-    from capsa.records.facts.recheck import Change, RecheckResponse
+    from capsa.records.facts.recheck import RecheckResponse, Staleness
 
 commands = Commands()
 
@@ -73,7 +73,7 @@ def recheck(
     run.emit(response, _describe_recheck)
 
 
-def change_lines(change: "Change") -> list[str]:
+def change_lines(change: "Staleness") -> list[str]:
     lines = [f"Stale: {change.summary}."]
     if change.old_passage:
         lines.append(f"  was: {change.old_passage}")

@@ -61,7 +61,7 @@ def search(
     response = run.memory.search(
         query,
         scope=run.scope,
-        mode=mode,
+        mode=mode.value,
         limit=limit,
         history=history,
         with_user=with_user,
@@ -125,14 +125,15 @@ def list_facts(
     """List facts, newest first."""
     from capsa.records.facts.model import LIFECYCLE_STATES, LIVE_STATES
 
-    if any(stored_state(state) not in LIFECYCLE_STATES for state in states or ()):
+    named = set(map(stored_state, states or ()))
+    if not named <= set(LIFECYCLE_STATES):
         names = ", ".join(map(state_name, LIFECYCLE_STATES))
-        raise CapsaError(Code.INVALID_ENUM, f"state: must be one of {names}.")
+        raise CapsaError(Code.INVALID_ENUM, f"must be one of {names}.", field="state")
     default = LIFECYCLE_STATES if history else LIVE_STATES
     response = run.memory.list_facts(
         scope=run.scope,
         with_user=with_user,
-        states=[stored_state(state) for state in states] if states else default,
+        states=[state for state in LIFECYCLE_STATES if state in named] or default,
         limit=limit,
         offset=offset,
     )

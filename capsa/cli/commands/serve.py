@@ -199,11 +199,11 @@ def _refuse_any(options: dict[str, Any], reason: str) -> None:
 
 
 def _interval(text: str | None) -> "timedelta | None":
-    from capsa.core.time import parse_duration
+    from capsa.core.time import duration_of
 
     if text is None:
         return None
-    if interval := parse_duration(text):
+    if interval := duration_of("compact_every", text):
         return interval
     raise CapsaError(Code.INVALID_ENVELOPE, "--compact-every must be longer than zero.")
 

@@ -1,6 +1,6 @@
 """Make, list and revoke the tokens of the shared server."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
@@ -47,7 +47,7 @@ def create(
         user=user,
         cross_project=cross_project,
         metrics=metrics,
-        write_profile=write_profile,
+        write_profile=cast(Any, write_profile),
         name=name,
         expires_in=expires_in,
     )

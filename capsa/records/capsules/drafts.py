@@ -113,7 +113,7 @@ def _narrowed(row: CapsuleRow, request: Narrowing) -> dict[str, Any]:
             texts[name] = f"{before}\n{added}".strip()
             if len(texts[name].encode()) > MAX_TEXT_BYTES:
                 raise CapsaError(
-                    Code.INVALID_ENVELOPE, f"{name}: would grow past {MAX_TEXT_BYTES} bytes."
+                    Code.INVALID_ENVELOPE, f"would grow past {MAX_TEXT_BYTES} bytes.", field=name
                 )
     if not texts:
         raise CapsaError(Code.ALREADY_EXISTS, "The capsule already says that.")
@@ -141,7 +141,9 @@ def _new_row(draft: CapsuleDraft, now: int) -> CapsuleRow:
 
 def _refuse_duplicate(tx: Transaction, scope_id: int, row: CapsuleRow) -> None:
     if capsules.find(tx, scope_id, row.id):
-        raise CapsaError(Code.ALREADY_EXISTS, "id: a capsule has it already; choose another.")
+        raise CapsaError(
+            Code.ALREADY_EXISTS, "a capsule has it already; choose another.", field="id"
+        )
     if twin := capsules.with_content_key(tx, scope_id, row.content_key):
         raise CapsaError(
             Code.ALREADY_EXISTS,

@@ -58,7 +58,9 @@ class ObservationTable(Generic[Item]):
                 twins[0].tags = [tag for tag in twins[0].tags if tag in draft.tags]
             return twins[0]
         if draft.id and select(id=draft.id):
-            raise CapsaError(Code.ALREADY_EXISTS, "id: it is in use already; choose another.")
+            raise CapsaError(
+                Code.ALREADY_EXISTS, "it is in use already; choose another.", field="id"
+            )
         if isinstance(draft, CaseDraft) and draft.spore_id:
             SPORES.get(writer, draft.spore_id)
         identifier = draft.id or new_id(self.prefix, getattr(draft, self.content[0]))

@@ -22,7 +22,9 @@ def connect(writer: CapsuleWriter, row: CapsuleRow, to_id: str, request: LinkReq
     if request.resolution:
         writer.authority.require_owner("resolve a conflict")
         if relation != "conflict":
-            raise CapsaError(Code.INVALID_RELATION, "resolution: goes only with a conflict.")
+            raise CapsaError(
+                Code.INVALID_RELATION, "goes only with a conflict.", field="resolution"
+            )
     if row.id == to_id:
         raise CapsaError(Code.INVALID_RELATION, "A capsule cannot be linked to itself.")
     if relation in ACYCLIC and capsules.leads_to(writer.tx, row.scope_id, relation, to_id, row.id):

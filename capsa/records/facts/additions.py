@@ -1,23 +1,20 @@
 """Store new facts: replay, duplicate, contradiction or a first revision."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import NamedTuple, TypeVar
 
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
-from capsa.core.fields import Model
 from capsa.core.progress import batched
 from capsa.core.scope import Scope
 from capsa.core.text import digest, fold
 from capsa.core.time import to_micros
-from capsa.records import quota
 from capsa.records.facts import revisions, rules
-from capsa.records.facts.grounds import complete_grounds
-from capsa.records.facts.model import CANDIDATE, CURRENT, Outcome
-from capsa.records.facts.requests import StoreRequest
+from capsa.records.facts.drafts import Draft, source_of
+from capsa.records.facts.model import CANDIDATE, CURRENT, Added, MemoryType, Outcome
 from capsa.retrieval.encoder.embedder import Embedding
 from capsa.retrieval.index.writer import merge_after_bulk_write, text_key
 from capsa.store.backend import Transaction
@@ -32,6 +29,15 @@ BATCH = 512
 Embeddings = dict[str, Embedding | None]
 
 
+_DEFAULT_TYPES: dict[str, MemoryType] = {
+    "GLOBAL_USER": "USER_FACT",
+    "PROJECT": "PROJECT_LEARNED_FACT",
+    "WORKFLOW": "WORKFLOW_RULE",
+    "TOOL_ENVIRONMENT": "TOOL_ENVIRONMENT_FACT",
+    "CROSS_PROJECT_WORKFLOW": "WORKFLOW_RULE",
+}
+
+
 class Submission(NamedTuple):
     """A checked fact, ready to be compared with what the scope holds."""
 
@@ -40,45 +46,73 @@ class Submission(NamedTuple):
     payload_digest: str = ""
 
 
-def submit(
-    context: Context, scope: Scope, request: StoreRequest, *, payload: Model | None = None
-) -> Submission:
-    """Apply every rule that needs no stored state. A replay must repeat `payload`."""
-    if scope.scope == "CROSS_PROJECT_WORKFLOW":
-        rules.check_cross_project(request.model_dump())
-    state = request.requested_lifecycle_state
-    verified_by = rules.store_verifier(context.authority, state, request.verified_by)
-    now = context.now()
-    verified_at = rules.verification_time(request.last_verified_at, now)
+def submit(context: Context, scope: Scope, draft: Draft, *, candidate: bool = False) -> Submission:
+    """Apply every rule that needs no stored state."""
+    authority, now, text = context.authority, context.now(), draft.required_text()
+    source_time = draft.source_time and to_micros(draft.source_time)
+    if declared := draft.declared:
+        state: str = CANDIDATE if candidate else CURRENT
+    else:
+        state = CURRENT if authority.is_trusted and not candidate else CANDIDATE
+        source_time = now if source_time is None else source_time
+    verified_by = rules.store_verifier(authority, state, declared and declared.verified_by)
+    verified_at = rules.verification_time(declared.verified_at if declared else None, now)
     if state == CURRENT:
-        rules.require_source_time(request.source_timestamp)
-        if request.last_verified_at is None:
-            raise CapsaError(
-                Code.UNVERIFIED_CURRENT, "last_verified_at: a current fact needs this time."
-            )
-    grounds = complete_grounds(
-        context.tree_of(scope), request.fact, request.source_provenance, request.freshness_policy
-    )
-    contributor = context.authority.contributor
+        rules.require_source_time(source_time)
+        if declared and declared.verified_at is None:
+            problem = "a current fact needs this time."
+            raise CapsaError(Code.UNVERIFIED_CURRENT, problem, field="verified_at")
+    source = source_of(context, scope, draft, text)
+    rules.check_scope(scope, draft.memory_type, source)
+    contributor = authority.contributor
     row = revisions.new_memory(
         now,
         contributor,
-        text=request.fact,
+        text=text,
         state=state,
-        memory_type=request.memory_type,
-        subject=request.subject,
-        source_timestamp=request.source_timestamp and to_micros(request.source_timestamp),
+        memory_type=draft.memory_type or _DEFAULT_TYPES[scope.scope],
+        subject=draft.subject,
+        source_timestamp=source_time,
         last_verified_at=verified_at if state == CURRENT else None,
         verified_by=verified_by,
-        confidence=request.confidence,
-        tags=revisions.tags_column(request.tags),
-        **revisions.grounds_columns(grounds),
+        confidence=0.5 if draft.confidence is None else draft.confidence,
+        tags=revisions.tags_column(draft.tags or []),
+        **source.columns(),
     )
-    if request.idempotency_key is None:
+    if draft.idempotency_key is None:
         return Submission(row)
-    fields = (payload or request).model_dump(mode="json", exclude={"last_verified_at"})
-    fingerprint = digest([fields | {"verified_by": verified_by}, contributor.to_json()])
-    return Submission(row, request.idempotency_key, fingerprint)
+    request = (declared.request if declared else draft.to_json()) | {"verified_by": verified_by}
+    return Submission(row, draft.idempotency_key, digest([request, contributor.to_json()]))
+
+
+def add_many(
+    context: Context,
+    scope: Scope,
+    items: Iterable[str | Mapping[str, object]],
+    shared: Mapping[str, object],
+    *,
+    candidate: bool,
+) -> list[Added]:
+    if isinstance(items, str):
+        raise CapsaError(Code.INVALID_ENVELOPE, "add_many takes a list; use add for one text.")
+    submissions = []
+    for index, item in enumerate(items):
+        try:
+            draft = Draft.parse(
+                {**shared, **(item if isinstance(item, Mapping) else {"text": item})}
+            )
+            submissions.append(submit(context, scope, draft, candidate=candidate))
+        except CapsaError as error:
+            error.field = ": ".join(filter(None, [f"Item {index}", error.field]))
+            raise
+    if len(submissions) > BATCH and any(item.idempotency_key for item in submissions):
+        # A conflicting key must be found before the first batch commits.
+        store(context, scope, submissions, dry_run=True)
+    added: list[Added] = []
+    for outcomes in store_all(context, scope, submissions):
+        added += [Added(outcome.status, outcome.row.memory_id) for outcome in outcomes]
+        context.progress("Storing", len(added), len(submissions))
+    return added
 
 
 def new_texts(context: Context, scope: Scope, batch: Sequence[Submission]) -> list[str]:
@@ -106,20 +140,16 @@ def store(
         return outcomes
     embeddings = dict(embedded or {})
     embeddings |= embed(context, [text for text in texts if text not in embeddings])
-    with context.database.write(scope) as tx:
-        row = scopes.advance(tx, scope)
+    with revisions.writing(context, scope) as writer:
+        tx, row = writer.tx, writer.scope
         if known is None or row != known._replace(sequence=known.sequence + 1):
             outcomes = _decide(tx, row.id, batch)
         new = [outcome.row for outcome in outcomes if outcome.is_written]
-        written = {row.record_id: row for row in revisions.append(tx, row, new, embeddings)}
-        quota.charge(context.authority, tx, "facts", new)
+        written = {row.record_id: row for row in writer.append(new, embeddings, are_compared=True)}
         outcomes = [o._replace(row=written.get(o.row.record_id, o.row)) for o in outcomes]
         for (_, key, payload), outcome in zip(batch, outcomes, strict=True):
             if outcome.is_written:
                 idempotency.remember(tx, row.id, key, payload, outcome.row.document_id)
-        revisions.settle_contradictions(
-            tx, row.id, (r.subject_key for r in new if r.state == CURRENT)
-        )
     context.backfill()
     return outcomes
 

@@ -1,52 +1,79 @@
-"""Turn what a person says about a fact into a full request, with provenance filled in."""
+"""What a caller says of a fact, and the source that follows from it."""
 
 import os
-from datetime import timedelta
+from datetime import datetime, timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal, NamedTuple, Self
 
-from pydantic import BeforeValidator
+from pydantic import AfterValidator, BeforeValidator, Field, InstanceOf
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
-from capsa.core.fields import Fraction, Identifier, Model, Since, Tags
+from capsa.core.authority import VerifiedBy
+from capsa.core.errors import CapsaError, Code, FieldError, naming
+from capsa.core.fields import Fraction, Identifier, Model, NotBoolean, Since, Tags, stored_text
 from capsa.core.scope import Scope
 from capsa.core.text import sha256
 from capsa.core.time import parse_duration
-from capsa.records.facts.additions import Submission, submit
 from capsa.records.facts.model import (
     CANDIDATE,
-    CURRENT,
+    DIRECT,
+    MAX_FACT_BYTES,
+    FreshnessPolicy,
     MemoryType,
+    Provenance,
     UpdateMode,
     parse_policy,
     provenance_of,
 )
-from capsa.records.facts.requests import FactText, StoreRequest, Subject, UpdateRequest
-from capsa.records.facts.revisions import DIRECT
+from capsa.records.facts.provenance import (
+    MAX_TTL_SECONDS,
+    FreshnessInput,
+    ProvenanceInput,
+    Source,
+    check_quote,
+    check_reference,
+    complete,
+)
 from capsa.records.facts.sources import find_source
 from capsa.store.tables.facts import FactRow
 
 # The extraction methods of imported facts. Those from notes follow later edits of their file.
 ImportMethod = Literal["import", "import-notes"]
 
-_DEFAULT_TYPES: dict[str, MemoryType] = {
-    "GLOBAL_USER": "USER_FACT",
-    "PROJECT": "PROJECT_LEARNED_FACT",
-    "WORKFLOW": "WORKFLOW_RULE",
-    "TOOL_ENVIRONMENT": "TOOL_ENVIRONMENT_FACT",
-    "CROSS_PROJECT_WORKFLOW": "WORKFLOW_RULE",
-}
+FactText = Annotated[str, stored_text(MAX_FACT_BYTES)]
+Subject = Annotated[str, stored_text(96, secret_code=Code.INVALID_ENVELOPE)]
+Reason = Annotated[str, stored_text(1000)]
+Revision = Annotated[int, Field(ge=1, le=2**53), NotBoolean]
+
+_MANUAL = FreshnessPolicy(kind="manual")
 
 
 def _path_as_text(value: object) -> object:
     return os.path.abspath(value) if isinstance(value, Path) else value  # noqa: PTH100
 
 
-class Draft(Model):
-    """A fact in a person's terms. Everything but the text has a default."""
+def _within_a_year(ttl: timedelta) -> timedelta:
+    if not 1 <= ttl.total_seconds() <= MAX_TTL_SECONDS:
+        raise FieldError(Code.INVALID_ENVELOPE, "must be between 1 second and 365 days")
+    return ttl
 
-    text: FactText
+
+class Declared(NamedTuple):
+    """What a program states in full, where a person leaves it to Capsa. No default is applied."""
+
+    provenance: ProvenanceInput | None
+    freshness: FreshnessInput | None
+    verified_at: datetime | None
+    verified_by: VerifiedBy | None
+    # The request as it was sent, which a retry with its idempotency key must repeat.
+    request: dict[str, object]
+
+
+class Draft(Model):
+    """A fact that is not stored yet, or what is to change about one. The fields are `add`'s."""
+
+    # None keeps the text of the fact that is confirmed.
+    text: FactText | None = None
     memory_type: MemoryType | None = None
     tags: Tags | None = None
     subject: Subject | None = None
@@ -59,126 +86,151 @@ class Draft(Model):
     watch: bool = True
     imported: ImportMethod | None = None
     source_time: Since | None = None
-    ttl: Annotated[timedelta, BeforeValidator(parse_duration)] | None = None
+    ttl: (
+        Annotated[timedelta, BeforeValidator(parse_duration), AfterValidator(_within_a_year)] | None
+    ) = None
     idempotency_key: Identifier | None = None
+    declared: InstanceOf[Declared] | None = Field(default=None, exclude=True)
+
+    def required_text(self) -> str:
+        """The text, which a new fact must have."""
+        if self.text is None:
+            raise CapsaError(Code.INVALID_ENVELOPE, "a fact needs one.", field="text")
+        return self.text
 
 
-def submit_draft(
-    context: Context, scope: Scope, draft: Draft, *, candidate: bool = False
-) -> Submission:
-    now = context.clock()
-    is_current = context.authority.is_trusted and not candidate
-    request = StoreRequest.parse(
-        {
-            **_given(draft),
-            **_grounds(context, scope, draft),
-            "fact": draft.text,
-            "memory_type": draft.memory_type or _DEFAULT_TYPES[scope.scope],
-            "idempotency_key": draft.idempotency_key,
-            "requested_lifecycle_state": CURRENT if is_current else CANDIDATE,
-            "source_timestamp": draft.source_time or now,
-            "last_verified_at": now if is_current else None,
-        }
+class Change(Model):
+    """One decision on a stored fact. It holds only if the fact is still at `expected_revision`."""
+
+    mode: UpdateMode
+    memory_id: str
+    expected_revision: Revision
+    expected_record_id: str | None = None
+    # For REPLACE, the new fact. For REVERIFY and ACCEPT, what changes. For REJECT, a text here
+    # becomes a candidate in the rejected one's place.
+    draft: Draft = Field(default_factory=Draft)
+    reason: Reason | None = None
+    # For ACCEPT: the current fact to replace, if not the one that the candidate clashes with.
+    replaces: str | None = None
+    # The facts on its subject must also be as they were when `Memory.get` gave this token.
+    group_token: str | None = None
+
+    @classmethod
+    def of(
+        cls,
+        row: FactRow,
+        mode: UpdateMode,
+        draft: Draft | None = None,
+        *,
+        expected_revision: int | None = None,
+        reason: str | None = None,
+        replaces: str | None = None,
+    ) -> Self:
+        """By default it expects the revision that was just read."""
+        return cls.parse(
+            {
+                "mode": mode,
+                "memory_id": row.memory_id,
+                "expected_revision": row.revision
+                if expected_revision is None
+                else expected_revision,
+                "expected_record_id": row.record_id,
+                "draft": draft or Draft(),
+                "reason": reason,
+                "replaces": replaces,
+            }
+        )
+
+
+def source_of(context: Context, scope: Scope, draft: Draft, text: str) -> Source:
+    """For a new fact."""
+    if declared := draft.declared:
+        assert declared.provenance and declared.freshness
+        return complete(context.tree_of(scope), text, declared.provenance, declared.freshness)
+    # An import has just read its file; looking for it again would cost more than the fact does.
+    is_known_file = draft.imported and not draft.watch
+    tree = context.tree_of(scope) if draft.source and not is_known_file else None
+    found = find_source(tree, draft.source) if tree and draft.source else None
+    kind, reference = DIRECT, context.authority.transport
+    if draft.source:
+        kind = "file" if found or is_known_file else "reference"
+        with naming("source"):
+            is_absolute = found and Path(draft.source).is_absolute()
+            reference = check_reference(found[0] if found and is_absolute else draft.source)
+    provenance = Provenance(
+        source_class=kind,
+        source_ref=reference,
+        source_hash=found[1].sha256 if found else sha256(text),
+        extraction_method=draft.imported or "stated",
+        review_ref="none",
     )
-    return submit(context, scope, request, payload=draft)
+    if found and draft.watch and not draft.ttl:
+        return Source(provenance, found[1].policy(found[0], _quote(draft)), found[0])
+    return Source(provenance, _unwatched(draft))
 
 
-def replacement(context: Context, scope: Scope, old: FactRow, draft: Draft) -> dict[str, Any]:
-    """The new fact keeps the old one's subject and time to live, and watches the same file."""
-    inherited: dict[str, Any] = {"subject": draft.subject or old.subject}
-    if not draft.source and not draft.ttl:
+def source_of_successor(context: Context, scope: Scope, draft: Draft, old: FactRow) -> Source:
+    """The new fact keeps the old one's time to live, and watches the same file."""
+    text = draft.required_text()
+    if not (draft.source or draft.ttl or draft.declared):
+        inherited: dict[str, object] = {}
         if ttl := parse_policy(old.freshness).ttl_seconds:
             inherited["ttl"] = timedelta(seconds=ttl)
         tree = context.tree_of(scope)
         if tree and old.watched_path and (found := find_source(tree, old.watched_path)):
-            quote = draft.quote or (draft.text if found[1].holds(draft.text) else None)
+            quote = draft.quote or (text if found[1].holds(text) else None)
             inherited |= {"source": old.watched_path, "quote": quote}
-    draft = draft.model_copy(update=inherited)
-    return {
-        **_given(draft),
-        **_grounds(context, scope, draft),
-        "fact": draft.text,
-        "source_timestamp": draft.source_time or context.clock(),
-    }
+        draft = draft.model_copy(update=inherited)
+    return source_of(context, scope, draft, text)
 
 
-def verification(context: Context, scope: Scope, row: FactRow, draft: Draft) -> dict[str, Any]:
-    """Confirm `row` as of now. A current fact is pinned to its file as that is today."""
-    fields = _given(draft)
-    if draft.source_time or row.source_timestamp is None:
-        fields["source_timestamp"] = draft.source_time or context.clock()
+def source_when_confirmed(
+    context: Context, scope: Scope, draft: Draft, row: FactRow
+) -> Source | None:
+    """None when it stays as it is. A current fact is pinned to its file as that is today."""
+    tree, policy = context.tree_of(scope), parse_policy(row.freshness)
+    if declared := draft.declared:
+        if not (declared.provenance or declared.freshness):
+            return None
+        provenance = declared.provenance or ProvenanceInput.parse(provenance_of(row))
+        kept = policy.model_dump(include=set(FreshnessInput.model_fields))
+        return complete(
+            tree, row.text, provenance, declared.freshness or FreshnessInput.parse(kept)
+        )
     if draft.source:
-        return fields | _grounds(context, scope, draft)
+        return source_of(context, scope, draft, row.text)
+    if not draft.ttl and (row.watched_path is None or (row.state == CANDIDATE and not draft.quote)):
+        return None
+    stored = Provenance.model_validate(provenance_of(row))
     if draft.ttl:
-        return fields | {"freshness_policy": _grounds(context, scope, draft)["freshness_policy"]}
-    if row.watched_path is None or (row.state == CANDIDATE and not draft.quote):
-        return fields
-    tree = context.tree_of(scope)
-    found = find_source(tree, row.watched_path) if tree else None
-    if found is None:
+        return Source(stored, _unwatched(draft))
+    if not (found := tree and row.watched_path and find_source(tree, row.watched_path)):
         raise CapsaError(
             Code.INVALID_FRESHNESS,
             "The fact's file is gone, or is not in this working tree. Give it another source, "
             "or retire it.",
         )
-    anchor = parse_policy(row.freshness).anchor
-    kept_anchor = anchor if anchor and found[1].holds(anchor) else None
-    return fields | {
-        "source_provenance": provenance_of(row) | {"source_hash": None},
-        "freshness_policy": {
-            "kind": "on_change",
-            "recheck_ref": row.watched_path,
-            "anchor": draft.quote or kept_anchor,
-        },
-    }
-
-
-def update_request(
-    row: FactRow, mode: UpdateMode, expected_revision: int | None, **fields: Any
-) -> UpdateRequest:
-    """By default it expects the revision that was just read."""
-    expected = row.revision if expected_revision is None else expected_revision
-    return UpdateRequest.parse(
-        {
-            "memory_id": row.memory_id,
-            "expected_revision": expected,
-            "expected_record_id": row.record_id,
-            "mode": mode,
-            "idempotency_key": None,
-            **fields,
-        }
+    path, file = found
+    anchor = _quote(draft) or (
+        policy.anchor if policy.anchor and file.holds(policy.anchor) else None
     )
+    stored.source_hash = file.sha256
+    return Source(stored, file.policy(path, anchor), path)
 
 
-def _given(draft: Draft) -> dict[str, Any]:
-    names = ("memory_type", "tags", "subject", "confidence")
-    return {name: value for name in names if (value := getattr(draft, name)) is not None}
+def _quote(draft: Draft) -> str | None:
+    with naming("quote"):
+        return draft.quote and check_quote(draft.quote)
 
 
-def _grounds(context: Context, scope: Scope, draft: Draft) -> dict[str, Any]:
-    # An import has just read its file; looking for it again would cost more than the fact does.
-    is_known_file = draft.imported and not draft.watch
-    tree = context.tree_of(scope) if draft.source and not is_known_file else None
-    found = find_source(tree, draft.source) if tree and draft.source else None
-    provenance = {"source_class": DIRECT, "source_ref": context.authority.transport}
-    if found and draft.source:
-        reference = found[0] if Path(draft.source).is_absolute() else draft.source
-        provenance = {"source_class": "file", "source_ref": reference}
-    elif draft.source:
-        provenance = {"source_class": "reference", "source_ref": draft.source}
-    if draft.imported:
-        provenance["extraction_method"] = draft.imported
-    if is_known_file:
-        provenance |= {"source_class": "file", "source_hash": sha256(draft.text)}
-    policy: dict[str, Any] = {"kind": "manual"}
-    if draft.ttl is not None:
-        policy = {"kind": "ttl", "ttl_seconds": int(draft.ttl.total_seconds())}
-    elif found and draft.watch:
-        policy = {"kind": "on_change", "anchor": draft.quote}
-    if draft.quote and "anchor" not in policy:
+def _unwatched(draft: Draft) -> FreshnessPolicy:
+    if draft.quote:
         raise CapsaError(
             Code.INVALID_FRESHNESS,
-            "quote: needs a source that is a file in the working tree of the fact's project, "
-            "and no time to live.",
+            "needs a source that is a file in the working tree of the fact's project, and no time "
+            "to live.",
+            field="quote",
         )
-    return {"source_provenance": provenance, "freshness_policy": policy}
+    if draft.ttl:
+        return FreshnessPolicy(kind="ttl", ttl_seconds=int(draft.ttl.total_seconds()))
+    return _MANUAL

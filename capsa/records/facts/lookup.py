@@ -1,7 +1,7 @@
 """Read facts by id or by state, and put them in an envelope."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from capsa.context import Context
 from capsa.core.envelope import WITHHELD, Budget, Contradiction
@@ -31,10 +31,6 @@ from capsa.store.tables import facts, lifecycle, scopes
 from capsa.store.tables.documents import NEVER
 from capsa.store.tables.facts import FactRow
 
-if TYPE_CHECKING:
-    from capsa.records.facts.requests import GetRequest
-
-HISTORY_PAGE = 8
 MAX_CONTRADICTIONS = 16
 MAX_GROUP_MEMBERS = 32
 MIN_ID_PREFIX = 4
@@ -75,13 +71,14 @@ def locate(context: Context, identifier: str) -> tuple[Scope, FactRow]:
 
 
 def get(
-    context: Context, scope: Scope, request: "GetRequest", *, page: int = HISTORY_PAGE
+    context: Context, scope: Scope, memory_id: str, *, history: int, before: int | None = None
 ) -> FactResponse:
-    history = request.retrieval_mode == "REVIEW_HISTORY"
-    before = request.before_revision if history and request.before_revision else 2**62
+    """The fact if it is current; or that many revisions of its `history`, whatever their state."""
     with context.database.read() as tx:
         known = scopes.find(tx, scope)
-        rows = facts.revisions(tx, request.memory_id, before=before, limit=page if history else 1)
+        rows = facts.revisions(
+            tx, memory_id, before=(history and before) or NEVER, limit=history or 1
+        )
         if not rows or not known or rows[0].scope_id != known.id:
             raise not_found()
         group = group_of(tx, scope, rows[0])
@@ -137,7 +134,7 @@ def list_facts(
     """Facts in these states, newest first."""
     if not set(states) <= set(LIFECYCLE_STATES):
         allowed = ", ".join(LIFECYCLE_STATES)
-        raise CapsaError(Code.INVALID_ENUM, f"state: must be one of {allowed}.")
+        raise CapsaError(Code.INVALID_ENUM, f"must be one of {allowed}.", field="state")
     if offset < 0 or (limit is not None and limit < 1):
         raise CapsaError(Code.INVALID_ENVELOPE, "limit must be 1 or more, and offset 0 or more.")
     scope_of: dict[int, Scope] = {}

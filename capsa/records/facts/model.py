@@ -35,13 +35,15 @@ LifecycleState = Literal[
 ]
 FreshnessKind = Literal["never", "ttl", "on_change", "manual"]
 Freshness = Literal["fresh", "stale", "unchecked"]
-RetrievalMode = Literal["CURRENT", "REVIEW_HISTORY"]
 UpdateMode = Literal["REVERIFY", "REPLACE", "REJECT", "REVOKE", "ACCEPT", "UNDO"]
 
 CURRENT: Literal["VALIDATED_CURRENT"] = "VALIDATED_CURRENT"
 CANDIDATE: Literal["CANDIDATE"] = "CANDIDATE"
-LIFECYCLE_STATES: tuple[str, ...] = get_args(LifecycleState)
-LIVE_STATES = (CURRENT, "STALE", CANDIDATE)
+LIFECYCLE_STATES: tuple[LifecycleState, ...] = get_args(LifecycleState)
+LIVE_STATES: tuple[LifecycleState, ...] = (CURRENT, "STALE", CANDIDATE)
+MAX_FACT_BYTES = 2000
+# The source class of a fact that a person simply stated. Such facts are not each other's context.
+DIRECT = "direct"
 SUBJECT_TAG = "subject:"
 _SUBJECT_LENGTH = 96
 _ROLES = {
@@ -54,6 +56,8 @@ _ROLES = {
 
 
 class Provenance(Model):
+    """Where a fact comes from."""
+
     source_class: str
     source_ref: str
     source_hash: str
@@ -67,6 +71,8 @@ _provenance_values = attrgetter(*_PROVENANCE_FIELDS)
 
 
 class FreshnessPolicy(Model):
+    """When a fact goes stale."""
+
     model_config = ConfigDict(frozen=True)
 
     kind: FreshnessKind
@@ -90,6 +96,8 @@ class Decision(Model):
 
 
 class Fact(Record):
+    """One revision of a small, scoped, sourced statement."""
+
     kind: Literal["fact"] = "fact"
     memory_id: str
     record_id: str
@@ -120,10 +128,12 @@ class Fact(Record):
 
     @property
     def id(self) -> str:
+        """The same for every revision. A replacement has a new one."""
         return self.memory_id
 
     @property
     def text(self) -> str:
+        """What it says, whole."""
         return self.fact
 
     def brief(self) -> Brief:
@@ -140,6 +150,8 @@ class Fact(Record):
 
 
 class GroupMember(Model):
+    """One of the facts on a subject."""
+
     memory_id: str
     record_id: str
     revision: int
@@ -163,6 +175,8 @@ class Group(Model):
 
 
 class FactResponse(Envelope):
+    """The answer to a write, or to a read by id or by state."""
+
     results: list[Fact] = Field(default_factory=list)
     # Pass it as `before_revision` for the next page of a history.
     next_before_revision: int | None = omitted_when_none()
@@ -174,6 +188,13 @@ class FactResponse(Envelope):
     def record(self) -> Fact:
         """The fact that a write stored, or found already there."""
         return self.results[0]
+
+
+class Added(NamedTuple):
+    """What became of one item of `add_many`."""
+
+    status: str
+    memory_id: str
 
 
 class Outcome(NamedTuple):

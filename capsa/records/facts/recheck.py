@@ -34,7 +34,7 @@ _SUMMARIES: dict[Cause, str] = {
 }
 
 
-class Change(Model):
+class Staleness(Model):
     """Why a fact is stale."""
 
     cause: Cause
@@ -51,7 +51,7 @@ class Change(Model):
 
 
 class StaleFact(Fact):
-    change: Change
+    change: Staleness
 
 
 class RecheckResponse(Envelope):
@@ -144,11 +144,11 @@ class Explainer:
         # A finder takes many times its file's size in memory.
         self._finder = lru_cache(_FINDERS_KEPT)(lambda source: PassageFinder(source.text()))
 
-    def __call__(self, scope: Scope, row: FactRow) -> Change:
+    def __call__(self, scope: Scope, row: FactRow) -> Staleness:
         if row.expires_at is not None:
-            return Change(cause="expired", expired_at=from_micros(row.expires_at))
+            return Staleness(cause="expired", expired_at=from_micros(row.expires_at))
         anchor = parse_policy(row.freshness).anchor
-        change = Change(cause="recorded", path=row.watched_path, old_passage=anchor)
+        change = Staleness(cause="recorded", path=row.watched_path, old_passage=anchor)
         if (tree := self._context.tree_of(scope)) is None:
             return change
         path = row.watched_path or ""

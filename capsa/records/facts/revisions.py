@@ -3,15 +3,19 @@
 import json
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+from capsa.context import Context
 from capsa.core.authority import Contributor
+from capsa.core.scope import Scope
 from capsa.core.text import fold, lookup_key
-from capsa.records.facts.grounds import Grounds
+from capsa.records import quota
 from capsa.records.facts.model import (
     CANDIDATE,
     CURRENT,
+    DIRECT,
     dated_at,
     is_current,
     parse_policy,
@@ -24,12 +28,9 @@ from capsa.records.facts.sources import without_line
 from capsa.retrieval.encoder.embedder import Embedding
 from capsa.retrieval.index.writer import Document, add_documents
 from capsa.store.backend import Transaction
-from capsa.store.tables import documents, facts
+from capsa.store.tables import documents, facts, scopes
 from capsa.store.tables.facts import FactRow
 from capsa.store.tables.scopes import ScopeRow
-
-# The source class of a fact that a person simply stated. Such facts are not each other's context.
-DIRECT = "direct"
 
 _BLANK = FactRow._make([None] * len(FactRow._fields))._replace(
     document_id=0, scope_id=0, revision=1, contradiction_state="NONE"
@@ -66,15 +67,6 @@ def next_revision(parent: FactRow, now: int, **columns: Any) -> FactRow:
     return row._replace(subject_key=lookup_key(f"{row.memory_type} {subject}"), expires_at=expires)
 
 
-def grounds_columns(grounds: Grounds) -> dict[str, Any]:
-    return {
-        **vars(grounds.provenance),
-        "freshness": grounds.policy.model_dump_json(exclude_none=True),
-        "watched_path": grounds.watched_path,
-        "recorded_stale": 0,
-    }
-
-
 def tags_column(tags: list[str]) -> str:
     return json.dumps(tags, ensure_ascii=False)
 
@@ -85,27 +77,57 @@ def clashes(row: FactRow, other: FactRow) -> bool:
     return same_subject and is_current(other) and fold(other.text) != fold(row.text)
 
 
-def append(
-    tx: Transaction,
-    scope: ScopeRow,
-    rows: Sequence[FactRow],
-    embeddings: Mapping[str, Embedding | None],
-) -> list[FactRow]:
-    """Write `rows`, with the vectors that `embeddings` has for their texts."""
-    ids = add_documents(tx, scope, [document_of(row, embeddings.get(row.text)) for row in rows])
-    written = [
-        row._replace(document_id=document_id, scope_id=scope.id)
-        for row, document_id in zip(rows, ids, strict=True)
-    ]
-    facts.insert(tx, written)
-    return written
+class Writer:
+    """Appends one scope's revisions, inside one transaction."""
+
+    def __init__(self, context: Context, tx: Transaction, scope: ScopeRow) -> None:
+        self._context, self.tx, self.scope = context, tx, scope
+        # Whose candidates may have begun or ceased to clash.
+        self._subjects: set[int] = set()
+
+    def append(
+        self,
+        rows: Sequence[FactRow],
+        embeddings: Mapping[str, Embedding | None],
+        *,
+        are_compared: bool = False,
+    ) -> list[FactRow]:
+        """Write `rows`, with the vectors that `embeddings` has for their texts.
+
+        With `are_compared`, candidates among them already say whether they clash.
+        """
+        batch = [document_of(row, embeddings.get(row.text)) for row in rows]
+        written = [
+            row._replace(document_id=document_id, scope_id=self.scope.id)
+            for row, document_id in zip(
+                rows, add_documents(self.tx, self.scope, batch), strict=True
+            )
+        ]
+        facts.insert(self.tx, written)
+        quota.charge(self._context.authority, self.tx, "facts", rows)
+        states = (CURRENT,) if are_compared else (CURRENT, CANDIDATE)
+        self._subjects.update(row.subject_key for row in rows if row.state in states)
+        return written
+
+    def supersede(self, row: FactRow, replaced_by: str | None, at: int | None = None) -> None:
+        at = self._context.now() if at is None else at
+        facts.supersede(self.tx, row.document_id, at, replaced_by)
+        documents.retire(self.tx, self.scope, row.document_id, at)
+        if row.state == CURRENT:
+            self._subjects.add(row.subject_key)
+
+    def settle(self) -> None:
+        settle_contradictions(self.tx, self.scope.id, self._subjects)
+        self._subjects.clear()
 
 
-def supersede(
-    tx: Transaction, scope: ScopeRow, row: FactRow, now: int, replaced_by: str | None
-) -> None:
-    facts.supersede(tx, row.document_id, now, replaced_by)
-    documents.retire(tx, scope, row.document_id, now)
+@contextmanager
+def writing(context: Context, scope: Scope, *, is_sole: bool = False) -> Iterator[Writer]:
+    """The one way to commit revisions. With `is_sole`, other scopes' writers wait too."""
+    with context.database.write(None if is_sole else scope) as tx:
+        writer = Writer(context, tx, scopes.advance(tx, scope))
+        yield writer
+        writer.settle()
 
 
 def settle_contradictions(tx: Transaction, scope_id: int, subject_keys: Iterable[int]) -> None:

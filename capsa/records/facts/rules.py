@@ -5,11 +5,12 @@ They take plain values, so that the contract can apply them before it has valida
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
 
 from capsa.core.authority import Authority, VerifiedBy
 from capsa.core.errors import CapsaError, Code
+from capsa.core.scope import Scope
 from capsa.core.time import to_micros
+from capsa.records.facts.provenance import Source
 
 # Clocks of two machines differ; a minute ahead is not yet the future.
 _CLOCK_SKEW = 60_000_000
@@ -17,27 +18,29 @@ _CROSS_PROJECT_TYPES = ("WORKFLOW_RULE", "DECISION_RATIONALE")
 _OWNER_MODES = ("REJECT", "REVOKE", "ACCEPT", "UNDO")
 
 
-def check_cross_project(fields: Mapping[str, Any]) -> None:
-    """A rule for every project cannot lean on one project's files. Absent fields pass."""
-    if fields.get("memory_type") not in (None, *_CROSS_PROJECT_TYPES):
-        raise CapsaError(
-            Code.SCOPE_TYPE_MISMATCH,
-            f"memory_type: a cross-project fact is {' or '.join(_CROSS_PROJECT_TYPES)}.",
-        )
-    provenance, policy = fields.get("source_provenance"), fields.get("freshness_policy")
+def check_cross_project(memory_type: object, provenance: object, policy: object) -> None:
+    """A rule for every project cannot lean on one project's files. What is absent passes."""
+    if memory_type not in (None, *_CROSS_PROJECT_TYPES):
+        problem = f"a cross-project fact is {' or '.join(_CROSS_PROJECT_TYPES)}."
+        raise CapsaError(Code.SCOPE_TYPE_MISMATCH, problem, field="memory_type")
     if isinstance(provenance, Mapping) and provenance.get("source_fingerprint") is not None:
-        raise CapsaError(
-            Code.SCOPE_FRESHNESS_MISMATCH,
-            "source_provenance.source_fingerprint: not allowed across projects; leave it out.",
-        )
+        problem = "not allowed across projects; leave it out."
+        raise CapsaError(Code.SCOPE_FRESHNESS_MISMATCH, problem, field="source_fingerprint")
     if isinstance(policy, Mapping) and policy.get("kind") != "on_change":
         has_reference = policy.get("recheck_ref") or policy.get("source_fingerprint")
         if policy.get("kind") != "manual" or has_reference:
             raise CapsaError(
                 Code.INVALID_FRESHNESS,
-                "freshness_policy: a cross-project fact is on_change, or manual with neither "
-                "recheck_ref nor source_fingerprint.",
+                "a cross-project fact has no time to live. It is on_change, or manual with "
+                "neither recheck_ref nor source_fingerprint.",
+                field="freshness",
             )
+
+
+def check_scope(scope: Scope, memory_type: str | None, source: Source | None) -> None:
+    if scope.scope == "CROSS_PROJECT_WORKFLOW":
+        parts = (vars(source.provenance), vars(source.policy)) if source else (None, None)
+        check_cross_project(memory_type, *parts)
 
 
 def store_verifier(authority: Authority, state: object, stated: object) -> VerifiedBy:
@@ -49,7 +52,9 @@ def store_verifier(authority: Authority, state: object, stated: object) -> Verif
         if state is not None:
             authority.require_trusted("store anything but a CANDIDATE")
         raise CapsaError(
-            Code.INVALID_ENUM, "requested_lifecycle_state: must be CANDIDATE or VALIDATED_CURRENT."
+            Code.INVALID_ENUM,
+            "must be CANDIDATE or VALIDATED_CURRENT.",
+            field="requested_lifecycle_state",
         )
     if stated not in (None, "UNVERIFIED"):
         raise authority.denial("mark a candidate as verified; leave verified_by out")
@@ -67,7 +72,7 @@ def current_verifier(authority: Authority, stated: object) -> VerifiedBy:
     own = authority.require_trusted("make a fact current").verified_by
     if stated == "UNVERIFIED":
         raise CapsaError(
-            Code.UNVERIFIED_CURRENT, f"verified_by: a current fact is verified; use {own}."
+            Code.UNVERIFIED_CURRENT, f"a current fact is verified; use {own}.", field="verified_by"
         )
     if stated not in (None, own):
         raise authority.denial(f"state any verified_by but {own}")
@@ -78,12 +83,13 @@ def require_source_time(source_timestamp: object) -> None:
     if source_timestamp is None:
         raise CapsaError(
             Code.PROVENANCE_REQUIRED,
-            "source_timestamp: a current fact needs the time of its source.",
+            "a current fact needs the time of its source.",
+            field="source_time",
         )
 
 
 def verification_time(stated: datetime | None, now: int) -> int:
     micros = now if stated is None else to_micros(stated)
     if micros > now + _CLOCK_SKEW:
-        raise CapsaError(Code.INVALID_TIMESTAMP, "last_verified_at: cannot be in the future.")
+        raise CapsaError(Code.INVALID_TIMESTAMP, "cannot be in the future.", field="verified_at")
     return micros

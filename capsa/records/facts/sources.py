@@ -9,9 +9,11 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+from capsa.core.errors import CapsaError, Code
 from capsa.core.files import expanded, is_open_database
 from capsa.core.text import collapse
 from capsa.core.worktree import WorkTree
+from capsa.records.facts.model import FreshnessPolicy
 
 MAX_ANCHORED_FILE_CHARACTERS = 16 * 2**20
 # A file written twice within one tick of its clock keeps its time. FAT ticks every two seconds.
@@ -50,6 +52,21 @@ class SourceFile:
     @cached_property
     def _flat(self) -> str:
         return self._lines.replace("\n", " ")
+
+    def policy(
+        self, reference: str, quote: str | None, fingerprint: str | None = None
+    ) -> FreshnessPolicy:
+        """Watch this version of the file, or only the quoted passage of it."""
+        if quote and not self.holds(quote):
+            problem = "that passage is not in the file; quote it exactly."
+            raise CapsaError(Code.INVALID_FRESHNESS, problem, field="quote")
+        return FreshnessPolicy(
+            kind="on_change",
+            recheck_ref=reference,
+            source_fingerprint=fingerprint or self.sha256,
+            anchor=quote,
+            anchor_ends_line=(self.holds(quote, ends_line=True) or None) if quote else None,
+        )
 
     def holds(self, passage: str, *, ends_line: bool = False) -> bool:
         """Whether `passage` is there as whole words, however it is spaced or wrapped."""

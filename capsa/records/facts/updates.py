@@ -13,7 +13,7 @@ from capsa.core.text import digest, fold
 from capsa.core.time import to_micros
 from capsa.records.facts import revisions, rules
 from capsa.records.facts.additions import Embeddings, embed
-from capsa.records.facts.grounds import complete_grounds
+from capsa.records.facts.drafts import Change, source_of_successor, source_when_confirmed
 from capsa.records.facts.lookup import group_of, not_found
 from capsa.records.facts.model import (
     CANDIDATE,
@@ -22,22 +22,14 @@ from capsa.records.facts.model import (
     Outcome,
     UpdateMode,
     is_current,
-    parse_policy,
-    provenance_of,
     subject_of,
     tags_of,
 )
-from capsa.records.facts.requests import (
-    FreshnessInput,
-    ProvenanceInput,
-    UpdateRequest,
-    Verification,
-)
+from capsa.records.facts.provenance import Source
 from capsa.retrieval.index.writer import stored_embeddings, text_key
 from capsa.store.backend import Transaction
 from capsa.store.tables import facts, idempotency, scopes
 from capsa.store.tables.facts import FactRow
-from capsa.store.tables.scopes import ScopeRow
 
 
 @dataclass
@@ -66,48 +58,40 @@ class Planner:
     tx: Transaction
     scope_id: int
 
-    def __init__(
-        self, context: Context, scope: Scope, request: UpdateRequest, rewording: str | None = None
-    ) -> None:
-        self.context = context
-        self.scope = scope
-        self.request = request
-        self.rewording = rewording
-        self.changes = request.replacement or request.verification or Verification()
-        if scope.scope == "CROSS_PROJECT_WORKFLOW":
-            rules.check_cross_project(self.changes.model_dump())
-        stated = self.changes.verified_by
-        self.verified_by = rules.update_verifier(context.authority, request.mode, stated)
+    def __init__(self, context: Context, scope: Scope, change: Change) -> None:
+        self.context, self.scope, self.change, self.draft = context, scope, change, change.draft
+        stated = self.draft.declared and self.draft.declared.verified_by
+        self.verified_by = rules.update_verifier(context.authority, change.mode, stated)
 
     def plan(self, tx: Transaction, scope_id: int) -> Plan:
         self.tx, self.scope_id = tx, scope_id
-        request = self.request
-        target = self._latest(request.memory_id)
+        change = self.change
+        target = self._latest(change.memory_id)
         if target.superseded_at is not None:
             raise CapsaError(
                 Code.VERSION_CONFLICT,
                 f"The fact was replaced by {target.replaced_by}. Work on that one, or undo it to "
                 "bring this one back.",
             )
-        if target.revision != request.expected_revision:
+        if target.revision != change.expected_revision:
             raise _conflict(f"it is now at revision {target.revision}")
-        if request.expected_record_id not in (None, target.record_id):
+        if change.expected_record_id not in (None, target.record_id):
             raise _conflict("its record is not the expected one")
-        if request.observed_group_token:
+        if change.group_token:
             self._check_group(target)
         modes = {
             "REVERIFY": self._reverify,
             "REPLACE": self._replace,
-            "REJECT": self._reword if self.rewording else self._withdraw,
+            "REJECT": self._reword if self.draft.text else self._withdraw,
             "REVOKE": self._withdraw,
             "ACCEPT": self._accept,
             "UNDO": self._undo,
         }
-        return modes[request.mode](target)
+        return modes[change.mode](target)
 
     def _check_group(self, target: FactRow) -> None:
         group = group_of(self.tx, self.scope, target)
-        if group.observed_group_token != self.request.observed_group_token:
+        if group.observed_group_token != self.change.group_token:
             raise CapsaError(
                 Code.GROUP_VERSION_CONFLICT,
                 "The facts on this subject have changed. Read the fact again, then retry.",
@@ -132,14 +116,17 @@ class Planner:
                 "Only a current fact can be replaced. Approve or reject this candidate.",
             )
         _require_state(target, "replaced", CURRENT)
-        replacement = self.request.replacement
-        assert replacement is not None
-        rules.require_source_time(replacement.source_timestamp)
+        draft = self.draft
+        source = source_of_successor(self.context, self.scope, draft, target)
+        # A person's replacement is on the same subject, and is dated now.
+        base = target._replace(source_timestamp=None)
         row = revisions.new_memory(
             self.context.now(),
             self.context.authority.contributor,
-            **self._changed_columns(target._replace(text=replacement.fact, subject=None)),
-            text=replacement.fact,
+            **self._changed_columns(
+                base._replace(subject=None) if draft.declared else base, source
+            ),
+            text=draft.required_text(),
             parent_record_id=target.record_id,
             supersedes=target.memory_id,
             contradiction_state="RESOLVED",
@@ -149,7 +136,7 @@ class Planner:
         return Plan(Outcome("OK", row), [(row, None)], [(target, row.memory_id)])
 
     def _withdraw(self, target: FactRow) -> Plan:
-        if self.request.mode == "REJECT":
+        if self.change.mode == "REJECT":
             _require_state(target, "rejected; retire a current fact instead", CANDIDATE)
             return _succession(target, self._next(target, state="REJECTED"))
         _require_state(target, "retired; reject a candidate instead", CURRENT)
@@ -158,32 +145,37 @@ class Planner:
     def _reword(self, target: FactRow) -> Plan:
         """The first wording stays as a rejection, so that proposing it again adds nothing."""
         _require_state(target, "edited; replace a current fact instead", CANDIDATE)
-        assert self.rewording is not None
-        if self.rewording == target.text:
+        text = self.draft.required_text()
+        if text == target.text:
             return Plan(Outcome("DUPLICATE", target))
-        for other in self._with_text(self.rewording):
+        for other in self._with_text(text):
             if other.state in (CURRENT, CANDIDATE) and other.document_id != target.document_id:
                 return Plan(Outcome("DUPLICATE", other))
         row = self._next(
             target,
             memory_id=str(uuid.uuid4()),
             revision=1,
-            text=self.rewording,
+            text=text,
             supersedes=target.memory_id,
-            decision=self._decision("REPLACE"),
+            decision=self._decision("REPLACE", reason="Reworded."),
         )
-        rejected = self._next(target, state="REJECTED", replaced_by=row.memory_id)
+        decision = self._decision(reason="Reworded.")
+        rejected = self._next(
+            target, state="REJECTED", replaced_by=row.memory_id, decision=decision
+        )
         return Plan(Outcome("OK", row), [(row, None), (rejected, target)], [(target, None)])
 
     def _accept(self, target: FactRow) -> Plan:
         _require_state(target, "accepted as a replacement", CANDIDATE)
-        if self.request.replaces:
-            old: FactRow | None = self._latest(self.request.replaces)
+        if self.change.replaces:
+            old: FactRow | None = self._latest(self.change.replaces)
         else:
             old = next(iter(self._current_on_subject(target)), None)
         if old is None or not is_current(old):
             raise CapsaError(
-                Code.INVALID_ENVELOPE, "replaces: name the current fact that this one replaces."
+                Code.INVALID_ENVELOPE,
+                "name the current fact that this one replaces.",
+                field="replaces",
             )
         row = self._verified(target)._replace(
             supersedes=old.memory_id, contradiction_state="RESOLVED"
@@ -218,47 +210,39 @@ class Planner:
         return plan
 
     def _verified(self, target: FactRow) -> FactRow:
-        if target.state == CANDIDATE and self.request.expected_record_id is None:
+        if target.state == CANDIDATE and self.change.expected_record_id is None:
             raise CapsaError(
-                Code.INVALID_ENVELOPE, "expected_record_id: needed to promote a candidate."
+                Code.INVALID_ENVELOPE, "needed to promote a candidate.", field="expected_record_id"
             )
-        row = self._next(target, **self._changed_columns(target))
-        rules.require_source_time(row.source_timestamp)
+        source = source_when_confirmed(self.context, self.scope, self.draft, target)
+        row = self._next(target, **self._changed_columns(target, source))
         retagged = subject_of(None, tags_of(row), "") != subject_of(None, tags_of(target), "")
         if row.subject_key != target.subject_key or retagged:
             raise CapsaError(
                 Code.INVALID_ENVELOPE,
-                "verification: cannot change a fact's type or subject; use REPLACE.",
+                "Confirming a fact cannot change its type or subject. Replace it instead.",
             )
         return row
 
-    def _changed_columns(self, base: FactRow) -> dict[str, Any]:
+    def _changed_columns(self, base: FactRow, source: Source | None) -> dict[str, Any]:
         """A current revision's columns: those given, else those of `base`."""
-        changes = self.changes
-        source_time = changes.source_timestamp
-        columns = {
+        draft, declared, now = self.draft, self.draft.declared, self.context.now()
+        rules.check_scope(self.scope, draft.memory_type, source)
+        source_time = to_micros(draft.source_time) if draft.source_time else base.source_timestamp
+        if declared:
+            rules.require_source_time(source_time)
+        return {
             "state": CURRENT,
             "verified_by": self.verified_by,
-            "last_verified_at": rules.verification_time(
-                changes.last_verified_at, self.context.now()
-            ),
-            "source_timestamp": to_micros(source_time) if source_time else base.source_timestamp,
-            "memory_type": changes.memory_type or base.memory_type,
-            "subject": changes.subject or base.subject,
-            "confidence": base.confidence if changes.confidence is None else changes.confidence,
-            "tags": base.tags if changes.tags is None else revisions.tags_column(changes.tags),
+            "last_verified_at": rules.verification_time(declared and declared.verified_at, now),
+            "source_timestamp": now if source_time is None else source_time,
+            "memory_type": draft.memory_type or base.memory_type,
+            "subject": draft.subject or base.subject,
+            "confidence": base.confidence if draft.confidence is None else draft.confidence,
+            "tags": base.tags if draft.tags is None else revisions.tags_column(draft.tags),
             "decision": self._decision(),
+            **(source.columns() if source else {}),
         }
-        if changes.source_provenance or changes.freshness_policy:
-            policy = parse_policy(base.freshness).model_dump(exclude={"anchor_ends_line"})
-            grounds = complete_grounds(
-                self.context.tree_of(self.scope),
-                base.text,
-                changes.source_provenance or ProvenanceInput.parse(provenance_of(base)),
-                changes.freshness_policy or FreshnessInput.parse(policy),
-            )
-            columns |= revisions.grounds_columns(grounds)
-        return columns
 
     def _obstacle(self, row: FactRow, *leaving: FactRow) -> Plan | None:
         """What stops `row` from becoming current once `leaving` are gone."""
@@ -280,11 +264,17 @@ class Planner:
         columns = {"decision": self._decision(), **columns}
         return revisions.next_revision(parent, self.context.now(), **columns)
 
-    def _decision(self, mode: UpdateMode | None = None, *, reinstated: bool | None = None) -> str:
+    def _decision(
+        self,
+        mode: UpdateMode | None = None,
+        *,
+        reason: str | None = None,
+        reinstated: bool | None = None,
+    ) -> str:
         return Decision(
-            mode=mode or self.request.mode,
+            mode=mode or self.change.mode,
             by=self.context.authority.contributor,
-            reason=self.request.stated_reason,
+            reason=self.change.reason or reason,
             reinstated=reinstated,
         ).model_dump_json()
 
@@ -330,16 +320,16 @@ def _conflict(cause: str) -> CapsaError:
     )
 
 
-def update(
-    context: Context, scope: Scope, request: UpdateRequest, *, rewording: str | None = None
-) -> Outcome:
-    """With `rewording`, a REJECT puts a candidate with that text in the rejected one's place."""
-    planner = Planner(context, scope, request, rewording)
-    payload = digest([request.to_json(), context.authority.contributor.to_json()])
+def update(context: Context, scope: Scope, change: Change) -> Outcome:
+    planner, declared = Planner(context, scope, change), change.draft.declared
+    # A caller in the same process cannot lose an answer, and so has no need of a key.
+    key = declared and change.draft.idempotency_key
+    payload = (
+        digest([declared.request, context.authority.contributor.to_json()]) if declared else ""
+    )
 
     def plan(tx: Transaction, scope_id: int) -> Plan:
-        replayed = idempotency.replayed(tx, scope_id, request.idempotency_key, payload)
-        if replayed is not None:
+        if (replayed := idempotency.replayed(tx, scope_id, key, payload)) is not None:
             return Plan(Outcome("OK", facts.by_documents(tx, [replayed])[0], is_replay=True))
         return planner.plan(tx, scope_id)
 
@@ -350,73 +340,64 @@ def update(
         return decided.outcome
     texts = [row.text for row, twin in decided.appended if twin is None or twin.is_historical]
     embeddings = embed(context, texts)
-    with context.database.write(scope) as tx:
-        scope_row = scopes.advance(tx, scope)
-        decided = plan(tx, scope_row.id)
+
+    with revisions.writing(context, scope) as writer:
+        decided = plan(writer.tx, writer.scope.id)
         if not decided.appended:
             return decided.outcome
-        document_id = _write(context, tx, scope_row, [decided], embeddings)[0].document_id
-        idempotency.remember(tx, scope_row.id, request.idempotency_key, payload, document_id)
-        return Outcome("OK", facts.by_documents(tx, [document_id])[0])
+        document_id = _write(writer, [decided], embeddings)[0].document_id
+        idempotency.remember(writer.tx, writer.scope.id, key, payload, document_id)
+        writer.settle()
+        return Outcome("OK", facts.by_documents(writer.tx, [document_id])[0])
 
 
 def update_many(
-    context: Context, scope: Scope, batch: Sequence[tuple[FactRow, UpdateRequest]]
+    context: Context, scope: Scope, batch: Sequence[tuple[FactRow, Change]]
 ) -> list[Outcome | CapsaError]:
-    """Apply requests, each with the revision that it expects, in order and in one transaction.
+    """Apply changes, each with the revision that it expects, in order and in one transaction.
 
     One that is refused leaves the others standing. New revisions copy their parents' vectors, so
     only a compacted parent needs the model.
     """
-    planners = [Planner(context, scope, request) for _, request in batch]
+    planners = [Planner(context, scope, change) for _, change in batch]
     parents = [row for row, _ in batch]
     with context.database.read() as tx:
-        for row, request in batch:
-            if request.mode == "UNDO" and row.supersedes:
+        for row, change in batch:
+            if change.mode == "UNDO" and row.supersedes:
                 parents += facts.revisions(tx, row.supersedes, limit=1)
     embeddings = embed(context, [row.text for row in parents if row.is_historical])
     outcomes: list[Outcome | CapsaError] = []
     pending: list[Plan] = []
     claimed: set[object] = set()
-    with context.database.write(scope) as tx:
-        scope_row = scopes.advance(tx, scope)
+    with revisions.writing(context, scope) as writer:
         while len(outcomes) < len(planners):
             try:
-                plan = planners[len(outcomes)].plan(tx, scope_row.id)
+                plan = planners[len(outcomes)].plan(writer.tx, writer.scope.id)
             except CapsaError as error:
                 outcomes.append(error)
                 continue
             if not claimed.isdisjoint(plan.claims):
-                # An earlier request bears on this one: write it, then plan again.
-                _write(context, tx, scope_row, pending, embeddings)
+                # An earlier change bears on this one: write it, then plan again.
+                _write(writer, pending, embeddings)
                 pending, claimed = [], set()
                 continue
             outcomes.append(plan.outcome)
             pending.append(plan)
             claimed |= plan.claims
-        _write(context, tx, scope_row, pending, embeddings)
+        _write(writer, pending, embeddings)
     return outcomes
 
 
 def _write(
-    context: Context,
-    tx: Transaction,
-    scope: ScopeRow,
-    plans: Sequence[Plan],
-    embeddings: Embeddings,
+    writer: revisions.Writer, plans: Sequence[Plan], embeddings: Embeddings
 ) -> list[FactRow]:
     appended = [pair for plan in plans for pair in plan.appended]
     twins = {
         row.text: twin.document_id for row, twin in appended if twin and row.text not in embeddings
     }
-    copied = stored_embeddings(tx, list(twins.values()))
+    copied = stored_embeddings(writer.tx, list(twins.values()))
     embeddings |= {text: copied.get(document_id) for text, document_id in twins.items()}
     for plan in plans:
         for row, replaced_by in plan.superseded:
-            revisions.supersede(tx, scope, row, context.now(), replaced_by)
-    written = revisions.append(tx, scope, [row for row, _ in appended], embeddings)
-    # A candidate that leaves settles nothing for the others on its subject.
-    subjects = {row.subject_key for plan in plans for row in plan.rows if row.state == CURRENT}
-    subjects |= {row.subject_key for row in written if row.state == CANDIDATE}
-    revisions.settle_contradictions(tx, scope.id, subjects)
-    return written
+            writer.supersede(row, replaced_by)
+    return writer.append([row for row, _ in appended], embeddings)

@@ -5,7 +5,7 @@ from importlib.metadata import version
 from typing import Any
 
 from capsa.admin.tokens import Token
-from capsa.contract.admission import Address, nested_model
+from capsa.contract.admission import RequestAddress, nested_model
 from capsa.contract.tools import TOOLS
 from capsa.core.envelope import Envelope
 from capsa.core.errors import Code
@@ -46,7 +46,7 @@ _IN_PLAIN_TEXT = (403, 413, 421)
 
 @cache
 def document() -> Schema:
-    schemas = {name: _object(Address, tool.body) for name, tool in TOOLS.items()}
+    schemas = {name: _object(RequestAddress, tool.body) for name, tool in TOOLS.items()}
     paths: Schema = {f"/v1/{name}": {"post": _tool(name)} for name in TOOLS}
     paths["/health"] = _page("health", "The server's state, and the caller's.", _json("Health"))
     paths["/metrics"] = _page("metrics", "Prometheus metrics.", _TEXT)

@@ -31,7 +31,8 @@ def remember(
 def conflict() -> CapsaError:
     return CapsaError(
         Code.IDEMPOTENCY_CONFLICT,
-        "idempotency_key: already used for a different request in this scope; use a new key.",
+        "already used for a different request in this scope; use a new key.",
+        field="idempotency_key",
     )
 
 

@@ -33,7 +33,8 @@ def parse_date(value: object, order: DateOrder | None = None) -> datetime:
             return instant.astimezone(UTC) if instant.tzinfo else instant.replace(tzinfo=UTC)
     raise CapsaError(
         Code.INVALID_TIMESTAMP,
-        "date: cannot be read as one day; write it as 2026-03-01 or 2026-03-01T09:30:00Z.",
+        "cannot be read as one day; write it as 2026-03-01 or 2026-03-01T09:30:00Z.",
+        field="date",
     )
 
 
@@ -47,8 +48,9 @@ def _parse(text: str, order: DateOrder | None) -> datetime:
         if order is None and (int(match[1]) != int(match[3]) or len(match[4]) == 2):
             raise CapsaError(
                 Code.INVALID_TIMESTAMP,
-                f"date: {match[0]} is ambiguous; give --date-order dmy or mdy, or write it as "
+                f"{match[0]} is ambiguous; give --date-order dmy or mdy, or write it as "
                 "YYYY-MM-DD.",
+                field="date",
             )
     elif not re.search(r"(?<!\d)\d{4}(?!\d)|[A-Za-z]{3}", text):
         raise ValueError(text)

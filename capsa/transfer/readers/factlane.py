@@ -5,8 +5,8 @@ from typing import Any
 
 from capsa.core.scope import IDENTIFIER_KEYS
 from capsa.core.text import digest
-from capsa.records.facts.grounds import complete_grounds
 from capsa.records.facts.model import CANDIDATE, CURRENT, subject_of
+from capsa.records.facts.provenance import complete
 from capsa.store.sqlite.foreign import Tables
 from capsa.transfer.facts import FactRecord
 from capsa.transfer.items import Item, Reading, attempt, invalid
@@ -71,8 +71,8 @@ def _record(row: dict[str, Any], child: dict[str, Any] | None, is_held: bool) ->
     except (KeyError, TypeError, ValueError, RecursionError):
         raise invalid("lacks a column, or has one that is not valid JSON.") from None
     record = FactRecord.parse(fields)
-    grounds = complete_grounds(None, record.text, record.provenance, record.freshness)
-    record.watched_path = grounds.watched_path
+    source = complete(None, record.text, record.provenance, record.freshness)
+    record.watched_path = source.watched_path
     subject = subject_of(None, record.tags, record.text)
     key = digest({"scope": fields["scope"], "memory_type": record.memory_type, "subject": subject})
     # FactLane keeps only a digest of a stated subject. Facts that shared one still do.

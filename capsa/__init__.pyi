@@ -1,0 +1,108 @@
+from .admin.backup import Backup, BackupList, BackupReport, RestoreReport
+from .admin.doctor import DoctorReport, Fault
+from .admin.forget import ForgetReport, ForgottenRecord
+from .admin.tokens import NewToken, Token, TokenList
+from .capsules import Capsules
+from .compaction.job import CompactionReport
+from .compaction.reindex import ReindexReport
+from .compaction.schedule import Schedule, ScheduledJob, ScheduleReport
+from .core.authority import Authority, Contributor, Grant
+from .core.envelope import Brief, Budget, Contradiction, Explanation, Record
+from .core.errors import CapsaError, Code
+from .core.scope import Scope
+from .handoff.api import CheckpointResponse, ExportedHandoff, Handoffs, ProposalResponse
+from .handoff.files import HandoffFile, LoadedHandoff
+from .handoff.payload import (
+    HandoffPayload,
+    IntegrationStep,
+    PayloadArtifacts,
+    PayloadOrigin,
+    PayloadPattern,
+    Redaction,
+    Sanitation,
+    VerbatimPayload,
+)
+from .handoff.proposals import ProposedDecision
+from .handoff.validation import HandoffIssue
+from .memory import Memory, open
+from .recall.brief import BriefEntry, BriefResponse
+from .recall.projects import ProjectReport
+from .recall.request import Coverage, SearchRequest, SearchResponse
+from .recall.status import CompactionRun, ScopeStatus, StatusResponse
+from .records.capsules.checks import AuditFinding, CapsuleAudit, CapsuleValidation
+from .records.capsules.drafts import CreatedCapsule
+from .records.capsules.lookup import (
+    CapsuleCard,
+    CapsuleStats,
+    MetricHistory,
+    NextStatus,
+    PendingCapsule,
+)
+from .records.capsules.model import (
+    Capsule,
+    CapsuleEvent,
+    CapsuleHit,
+    CapsuleLink,
+    CaseCard,
+    Clash,
+    Spore,
+)
+from .records.capsules.similarity import SimilarCapsule
+from .records.capsules.skills import Propagation
+from .records.checkpoints.model import (
+    ActivatedSkill,
+    Checkpoint,
+    CheckpointArtifacts,
+    CheckpointDecision,
+    PortableState,
+    SessionEntries,
+    TokenMetrics,
+)
+from .records.facts.drafts import Change, Draft
+from .records.facts.model import (
+    Added,
+    Decision,
+    Fact,
+    FactResponse,
+    FreshnessPolicy,
+    Group,
+    GroupMember,
+    Provenance,
+)
+from .records.facts.recheck import RecheckResponse, StaleFact, Staleness
+from .retrieval.encoder.models import Encoder
+from .review.model import (
+    Backlog,
+    BulkReport,
+    Inbox,
+    InboxItem,
+    SimilarFact,
+    SkippedFact,
+    SourceGroup,
+)
+from .review.queue import QueueEntry
+from .review.session import ReviewSession, ReviewStep
+from .transfer.export import ExportReport
+from .transfer.report import ImportedFile, ImportReport, PreviewFact, RefusedItem
+
+__all__ = [
+    "ActivatedSkill", "Added", "AuditFinding", "Authority", "Backlog", "Backup", "BackupList",
+    "BackupReport", "Brief", "BriefEntry", "BriefResponse", "Budget", "BulkReport", "CapsaError",
+    "Capsule", "CapsuleAudit", "CapsuleCard", "CapsuleEvent", "CapsuleHit", "CapsuleLink",
+    "CapsuleStats", "CapsuleValidation", "Capsules", "CaseCard", "Change", "Checkpoint",
+    "CheckpointArtifacts", "CheckpointDecision", "CheckpointResponse", "Clash", "Code",
+    "CompactionReport", "CompactionRun", "Contradiction", "Contributor", "Coverage",
+    "CreatedCapsule", "Decision", "DoctorReport", "Draft", "Encoder", "Explanation", "ExportReport",
+    "ExportedHandoff", "Fact", "FactResponse", "Fault", "ForgetReport", "ForgottenRecord",
+    "FreshnessPolicy", "Grant", "Group", "GroupMember", "HandoffFile", "HandoffIssue",
+    "HandoffPayload", "Handoffs", "ImportReport", "ImportedFile", "Inbox", "InboxItem",
+    "IntegrationStep", "LoadedHandoff", "Memory", "MetricHistory", "NewToken", "NextStatus",
+    "PayloadArtifacts", "PayloadOrigin", "PayloadPattern", "PendingCapsule", "PortableState",
+    "PreviewFact", "ProjectReport", "Propagation", "ProposalResponse", "ProposedDecision",
+    "Provenance", "QueueEntry", "RecheckResponse", "Record", "Redaction", "RefusedItem",
+    "ReindexReport", "RestoreReport", "ReviewSession", "ReviewStep", "Sanitation", "Schedule",
+    "ScheduleReport", "ScheduledJob", "Scope", "ScopeStatus", "SearchRequest", "SearchResponse",
+    "SessionEntries", "SimilarCapsule", "SimilarFact", "SkippedFact", "SourceGroup", "Spore",
+    "StaleFact", "Staleness", "StatusResponse", "Token", "TokenList", "TokenMetrics",
+    "VerbatimPayload", "open",
+]  # fmt: skip
