@@ -13,10 +13,14 @@ from capsa.store.migrations import Migration
 POSTGRES = pytest.param("postgres", marks=pytest.mark.postgres)
 # Tests that run on both stores, besides those marked `both_stores`.
 ON_BOTH = (
+    "tests/admin/test_forget.py",
+    "tests/admin/test_kinds.py",
     "tests/capsules/",
     "tests/contract/",
     "tests/handoff/",
     "tests/reliability/test_model.py",
+    "tests/review/",
+    "tests/transfer/",
 )
 
 

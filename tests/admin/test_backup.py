@@ -3,6 +3,7 @@
 import os
 import stat
 import threading
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -10,9 +11,11 @@ import pytest
 import capsa
 from capsa import Authority, Scope
 from capsa.admin.backup import restore
+from capsa.records.kind import KINDS
 from capsa.store import migrations
 from capsa.store.sqlite import backups
 from tests.admin.support import DAMAGE, contents, each_damage, sql
+from tests.admin.test_kinds import populate, row_counts
 from tests.stores import step
 from tests.support import SHOP, refused, texts
 
@@ -264,3 +267,23 @@ def test_a_backup_moved_into_place_by_hand_is_read_afresh(memory, db, encoder, t
         other.add("another project's plan", scope=Scope.project("other"))
         other.add("lunch is at noon", scope=SHOP)
     assert texts(memory.search("deploys", scope=SHOP, mode="keyword")) == ["deploys run on Monday"]
+
+
+def test_every_kind_and_table_is_backed_up_and_found_there(memory, db):
+    populate(memory, SHOP)
+    records = memory.forget(scope=SHOP, dry_run=True).records
+    backup = memory.backup()
+    assert backup.records == Counter(record.kind for record in records)
+    assert row_counts(backup.path) == row_counts(db)
+    # One that a capsule has consumed is not forgotten alone.
+    alone = {record.kind: record.id for record in records if "zqx" not in record.text}
+    assert alone.keys() == KINDS.keys()
+    for its_id in alone.values():
+        assert memory.forget(its_id, dry_run=True).backups == [backup.path]
+
+
+def test_a_backup_from_before_a_kind_is_still_searched(memory):
+    fact = memory.add("we use npm", scope=SHOP).record.id
+    backup = memory.backup().path
+    sql(backup, "DROP TABLE checkpoints; PRAGMA journal_mode = DELETE")
+    assert memory.forget(fact).backups == [backup]

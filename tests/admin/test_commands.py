@@ -17,6 +17,7 @@ def count(db):
 
 
 @pytest.mark.parametrize("answer", ["n\n", "\n", ""])
+@pytest.mark.both_stores
 def test_forget_previews_and_takes_anything_but_yes_as_no(cli, fact, db, answer):
     result = cli("forget", fact[:8], input=answer)
     assert "the vault word is zqx" in result.stdout
@@ -24,6 +25,7 @@ def test_forget_previews_and_takes_anything_but_yes_as_no(cli, fact, db, answer)
     assert (result.exit_code, "--yes" in result.stderr, count(db)) == (1, True, 2)
 
 
+@pytest.mark.both_stores
 def test_json_never_asks(cli, fact, db):
     assert cli.json("forget", fact, exit_code=1)["status"] == "BLOCKED"
     preview = cli.json("forget", "--project", "shop", "--dry-run", "--yes")
@@ -52,6 +54,7 @@ def test_backups_are_named_and_deleted_only_when_asked(
     assert copy.exists() != deleted
 
 
+@pytest.mark.both_stores
 def test_the_default_scope_goes_whole_only_with_all(cli, fact, memory, db):
     memory.add("I like tea")
     assert cli("forget", "--yes").exit_code == 1

@@ -31,6 +31,7 @@ def derived(db):
     return facts, [(row[0], *row[3:]) for row in documents], rest
 
 
+@pytest.mark.both_stores
 def test_a_store_with_every_state_is_healthy(memory, ids, db):
     memory.replace(ids[0], "we use pnpm 迁移")
     memory.retire(ids[1])
@@ -57,28 +58,42 @@ def test_a_missing_keyword_entry_and_vector_are_named_and_repaired(memory, ids, 
     assert texts(memory.search("npm", scope=SHOP, mode="keyword")) == [LINES[0]]
 
 
+@pytest.mark.both_stores
 @pytest.mark.parametrize(
     ("harm", "check", "named"),
     [
-        ("UPDATE terms SET body = '1:yarn' WHERE rowid = 1", "terms", [0]),
         ("UPDATE documents SET text_key = 0 WHERE id = 1", "terms", [0]),
-        ("DELETE FROM terms_content WHERE id = 2", "terms", [1]),
-        ("DELETE FROM terms_data WHERE id > 10", "terms", []),
-        ("DELETE FROM terms_data", "terms", []),
-        ("INSERT INTO terms (rowid, body) VALUES (99, '1:npm')", "records", []),
         ("DELETE FROM labels WHERE document_id = 3", "labels", [2]),
         ("INSERT INTO labels VALUES (1, 'tag:wrong', 2)", "labels", [1]),
         ("INSERT INTO labels VALUES (1, 'tag:ops', 99)", "records", []),
         ("UPDATE documents SET is_current = 0 WHERE id = 1", "labels", [0]),
+        ("UPDATE documents SET vector_count = 0 WHERE id = 2", "vectors", [1]),
+    ],
+)
+def test_whatever_derives_from_records_is_rebuilt(memory, ids, db, encoder, harm, check, named):
+    check_repair(memory, ids, db, encoder, harm, check, named)
+
+
+@pytest.mark.parametrize(
+    ("harm", "check", "named"),
+    [
+        ("UPDATE terms SET body = '1:yarn' WHERE rowid = 1", "terms", [0]),
+        ("DELETE FROM terms_content WHERE id = 2", "terms", [1]),
+        ("DELETE FROM terms_data WHERE id > 10", "terms", []),
+        ("DELETE FROM terms_data", "terms", []),
+        ("INSERT INTO terms (rowid, body) VALUES (99, '1:npm')", "records", []),
         ("DROP TABLE vectors", "vectors", [0, 1, 2]),
         ("DELETE FROM vectors_vector_chunks00", "vectors", [0, 1, 2]),
         ("UPDATE vectors_vector_chunks00 SET vectors = x'01'", "vectors", [0, 1, 2]),
         ("UPDATE vectors_vector_chunks00 SET vectors = zeroblob(4096)", "vectors", [0, 1, 2]),
         ("DELETE FROM vectors_rowids WHERE rowid = 1 << 12", "vectors", [0]),
-        ("UPDATE documents SET vector_count = 0 WHERE id = 2", "vectors", [1]),
     ],
 )
-def test_whatever_derives_from_records_is_rebuilt(memory, ids, db, encoder, harm, check, named):
+def test_the_indexes_in_the_file_are_rebuilt(memory, ids, db, encoder, harm, check, named):
+    check_repair(memory, ids, db, encoder, harm, check, named)
+
+
+def check_repair(memory, ids, db, encoder, harm, check, named):
     healthy = derived(db)
     memory.close()
     sql(db, harm)
@@ -92,6 +107,7 @@ def test_whatever_derives_from_records_is_rebuilt(memory, ids, db, encoder, harm
     assert derived(db) == healthy
 
 
+@pytest.mark.both_stores
 def test_what_cannot_be_rebuilt_stays_a_fault_and_loses_nothing(memory, ids, db):
     sql(db, "DELETE FROM documents WHERE id = 1; DELETE FROM facts WHERE document_id = 2")
     report = memory.doctor(repair=True)
@@ -114,6 +130,7 @@ def test_repair_without_the_model_does_what_it_can(memory, ids, db, encoder):
     assert memory.doctor(repair=True).faults == []
 
 
+@pytest.mark.both_stores
 def test_another_model_is_a_fault(ids, db):
     with capsa.open(db, model=WordEncoder("other")) as memory:
         assert faults(memory.doctor(repair=True)) == [("model", None)]

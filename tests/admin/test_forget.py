@@ -198,8 +198,7 @@ def test_a_date_range_is_inclusive_and_in_utc(memory):
 
 def test_other_records_with_the_same_text_are_named(memory):
     twin = add(memory, "We use NPM", BLOG)
-    (note,) = memory.forget(add(memory, "we use npm")).notes
-    assert twin in note
+    assert twin in memory.forget(add(memory, "we use npm")).notes[0]
 
 
 @pytest.mark.parametrize(
@@ -233,7 +232,7 @@ def test_one_bad_id_stops_them_all(memory, db):
         memory.forget([first, "0" * 32])
     with refused("NOT_FOUND"):
         memory.forget(first, scope=BLOG)
-    sql(db, "UPDATE facts SET memory_id = ? WHERE memory_id = ?", first[:8] + second[8:], second)
+    sql(db, f"UPDATE facts SET memory_id = '{first[:8]}{second[8:]}' WHERE memory_id = '{second}'")
     with refused("INVALID_ENVELOPE"):
         memory.forget(first[:8])
     assert len(history(memory)) == 2

@@ -1,17 +1,26 @@
-"""Safekeeping covers every kind of record."""
+"""Export, forget, doctor and search cover every kind of record, and every table of a scope."""
 
+import re
+import subprocess
+import sys
+from collections import Counter
 from types import SimpleNamespace
+from typing import get_args
 from unittest.mock import patch
 
 import pytest
 
+import capsa
 from capsa import Scope
+from capsa.core.envelope import RecordKind
 from capsa.records.checkpoints.storage import save_checkpoint
-from tests.admin.support import on_disk, sql
+from capsa.records.kind import KINDS, TABLES
+from tests.admin.support import on_disk, scoped_tables, sql
+from tests.stores import new_store
 from tests.support import SHOP, WordEncoder, refused
 
-# Tables that hold nothing of any scope.
-STORE_WIDE = {"settings", "compaction_runs", "tokens"}
+# An import makes these again, or need not.
+NOT_EXPORTED = {"staged_vectors"}
 
 
 def capsule(memory, word, scope=SHOP):
@@ -63,22 +72,61 @@ def ids(memory):
 
 
 def row_counts(db):
-    tables = sql(
-        db,
-        "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type != 'shadow' "
-        "AND name NOT LIKE 'sqlite_%' AND name NOT LIKE 'vectors_%'",
-    )
-    return {
-        name: sql(db, f"SELECT count(*) FROM {name}")[0][0]
-        for (name,) in tables
-        if name not in STORE_WIDE
-    }
+    """The keyword and vector indexes are tables of a scope only on PostgreSQL."""
+    tables = {"terms", "vectors", *scoped_tables(db)}
+    return {name: sql(db, f"SELECT count(*) FROM {name}")[0][0] for name in tables}
+
+
+def test_the_sample_has_every_kind_and_fills_every_table(memory, ids, db):
+    """A new kind or table fails this until `populate` has it, and then meets the other tests."""
+    assert {record.kind for record in memory.forget(scope=SHOP, dry_run=True).records} == set(KINDS)
+    assert [table for table, count in row_counts(db).items() if not count] == []
+
+
+def test_every_kind_and_table_is_exported(memory, ids, db, tmp_path, encoder, store_kind):
+    memory.export("all.jsonl")
+    (tmp_path / "second").mkdir()
+    with (
+        new_store(store_kind, tmp_path / "second") as other,
+        capsa.open(other, model=encoder) as to,
+    ):
+        assert to.import_files("all.jsonl").refused == []
+        assert row_counts(other) == row_counts(db) | dict.fromkeys(NOT_EXPORTED, 0)
+        exported, imported = (m.forget(scope=SHOP, dry_run=True).records for m in (memory, to))
+        assert sorted(imported, key=repr) == sorted(exported, key=repr)
+
+
+def test_every_kind_and_table_is_checked(memory, ids, db):
+    counts = Counter(record.kind for record in memory.forget(scope=SHOP, dry_run=True).records)
+    report = memory.doctor()
+    assert (report.faults, report.records) == ([], counts)
+    for table in scoped_tables(db):
+        sql(db, f"ALTER TABLE {table} RENAME TO lost")
+        assert f"The table {table} is gone." in [f.message for f in memory.doctor().faults]
+        sql(db, f"ALTER TABLE lost RENAME TO {table}")
+
+
+def test_every_kind_with_documents_is_searched_and_its_labels_repaired(memory, ids, db):
+    searched = {table.kind for table in TABLES if table.has_documents}
+    assert searched == set(get_args(RecordKind))
+    for kind in searched:
+        found = memory.search("a fact zqx", scope=SHOP, kinds=[kind], history=True)
+        assert {hit.kind for hit in found.results} == {kind}
+    labels = sorted(sql(db, "SELECT * FROM labels"))
+    sql(db, "DELETE FROM labels")
+    assert {fault.message.split()[1] for fault in memory.doctor().faults} == searched
+    assert memory.doctor(repair=True).faults == []
+    assert sorted(sql(db, "SELECT * FROM labels")) == labels
+
+
+def test_the_registry_imports_no_kind_until_it_is_met():
+    script = "import sys, capsa.records.kind; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert [name for name in loaded if re.match(r"numpy|capsa.*(capsules|transfer)", name)] == []
 
 
 def test_forgetting_a_scope_covers_every_table(memory, ids, db):
-    """A new table fails this until `populate` fills it and erasure empties it."""
     before = row_counts(db)
-    assert [table for table, count in before.items() if not count] == []
     other = Scope.project("other")
     populate(memory, other)
     preview = memory.forget(scope=other, dry_run=True)
@@ -87,14 +135,13 @@ def test_forgetting_a_scope_covers_every_table(memory, ids, db):
     assert row_counts(db) == before
     memory.forget(scope=SHOP)
     assert [table for table, count in row_counts(db).items() if count] == []
+    assert sql(db, "SELECT * FROM scopes") == []
 
 
 def test_a_capsule_goes_with_its_history_and_what_it_consumed(memory, ids, db):
-    backup = memory.backup().path
     report = memory.forget(ids.first)
     reasons = {record.id: record.reason for record in report.records}
     assert reasons == {ids.first: "selected", ids.spore: "consumed", ids.case: "consumed"}
-    assert report.backups == [backup]
     assert b"zqx" not in on_disk(db)
     assert memory.capsules.show(ids.second).links == []
     assert [spore.id for spore in memory.capsules.spores(scope=SHOP)] == [ids.pending]
@@ -118,11 +165,3 @@ def test_a_capsule_needs_its_whole_id(memory):
     capsule(memory, "only")
     with refused("NOT_FOUND"):
         memory.forget("capsule")
-
-
-def test_doctor_names_and_repairs_a_capsule(memory, ids, db):
-    labels = sql(db, "SELECT * FROM labels")
-    sql(db, "DELETE FROM labels WHERE document_id = 1; DELETE FROM terms WHERE rowid = 1")
-    assert [fault.id for fault in memory.doctor().faults] == [ids.first] * 2
-    assert memory.doctor(repair=True).repaired == {"terms": 1, "labels": 1}
-    assert sql(db, "SELECT * FROM labels") == labels

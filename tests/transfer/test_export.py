@@ -12,14 +12,12 @@ from markdown_it import MarkdownIt
 import capsa
 from capsa.core.authority import Authority
 from capsa.transfer import views
+from tests.admin.support import scoped_tables, sql
 from tests.support import CAPSA, SHOP, refused, texts
 
 OTHER = capsa.Scope.project("other")
-# What is particular to one file, as its tokens are, or is made again from the records.
-DERIVED = (
-    *("settings", "scopes", "tokens", "compaction_runs", "terms", "postings"),
-    *("vec", "staged_vectors", "sqlite_"),
-)
+# What is made again from the records.
+DERIVED = ("terms", "postings", "vectors", "staged_vectors")
 
 
 @pytest.fixture
@@ -65,36 +63,25 @@ def filled(memory, clock):
     return memory
 
 
-def contents(memory):
-    """Every table's rows, with row numbers replaced by what they stand for."""
-    with memory.context.database.read() as tx:
-        scopes = dict(tx.rows("SELECT id, key FROM scopes"))
-        documents = dict(
-            tx.rows(
-                "SELECT document_id, record_id FROM facts "
-                "UNION SELECT document_id, id FROM capsules"
+def contents(db):
+    """The rows of every table of a scope, with row numbers replaced by what they stand for."""
+    scopes = dict(sql(db, "SELECT id, key FROM scopes"))
+    owners = "SELECT document_id, record_id FROM facts UNION SELECT document_id, id FROM capsules"
+    documents = dict(sql(db, owners))
+    tables = {}
+    for name, columns in scoped_tables(db).items():
+        if name not in DERIVED:
+            columns = sorted(set(columns) - {"sequence"})
+            names = {"scope_id": scopes, "document_id": documents}
+            names |= {"id": documents} if name == "documents" else {}
+            tables[name] = sorted(
+                repr([names[c][v] if c in names else v for c, v in zip(columns, row, strict=True)])
+                for row in sql(db, f"SELECT {', '.join(columns)} FROM {name}")
             )
-        )
-        tables = {}
-        for (name,) in tx.rows("SELECT name FROM sqlite_schema WHERE type = 'table'"):
-            if not name.startswith(DERIVED):
-                columns = [row[1] for row in tx.rows(f"PRAGMA table_info({name})")]
-                names = {"scope_id": scopes, "document_id": documents}
-                names |= {"id": documents} if name == "documents" else {}
-                tables[name] = sorted(
-                    repr(
-                        [
-                            names[c][v] if c in names else v
-                            for c, v in zip(columns, row, strict=True)
-                            if c != "sequence"
-                        ]
-                    )
-                    for row in tx.rows(f"SELECT * FROM {name}")
-                )
     return tables
 
 
-def test_export_then_import_gives_an_equal_store(filled, second, tmp_path, monkeypatch):
+def test_export_then_import_gives_an_equal_store(filled, second, db, tmp_path, monkeypatch):
     monkeypatch.setattr("capsa.transfer.importer.BATCH", 3)
     written = filled.export("all.jsonl")
 
@@ -104,9 +91,9 @@ def test_export_then_import_gives_an_equal_store(filled, second, tmp_path, monke
     total = sum(written.records.values())
     assert (preview.stored, first.stored, first.refused) == (total, total, [])
     assert (again.stored, again.duplicates, again.refused) == (0, total, [])
-    original = contents(filled)
+    original = contents(db)
     assert [name for name, rows in original.items() if not rows] == []
-    assert contents(second) == original
+    assert contents(tmp_path / "second.db") == original
     assert second.export().content == (tmp_path / "all.jsonl").read_text("utf-8")
     assert second.add(
         "We use npm", scope=SHOP, subject="packages", idempotency_key="k1"
