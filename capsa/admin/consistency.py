@@ -36,18 +36,18 @@ class Inconsistencies:
     # Their text fits neither its hash nor its terms, so it is the text that has changed.
     altered: list[int] = field(default_factory=list)
     # Entries and vectors that belong to no document.
-    strays: int = 0
+    orphans: int = 0
     is_keyword_index_sound: bool = True
 
     @property
     def need_rebuilding(self) -> bool:
-        wrong = self.terms or self.labels or self.vectors or self.strays
+        wrong = self.terms or self.labels or self.vectors or self.orphans
         return bool(wrong) or not self.is_keyword_index_sound
 
 
 def compare(tx: Transaction, progress: Progress) -> Inconsistencies:
     found = Inconsistencies(
-        strays=checks.count_strays(tx), is_keyword_index_sound=tx.keywords.is_consistent()
+        orphans=checks.count_orphans(tx), is_keyword_index_sound=tx.keywords.is_consistent()
     )
     ids, labels = checks.vector_checksums(tx), checks.labels(tx)
     for done, item in enumerate(_derive(tx, ids), 1):
@@ -64,14 +64,14 @@ def compare(tx: Transaction, progress: Progress) -> Inconsistencies:
             found.labels.append(stored.id)
         if done % MAX_LIST == 0 or done == len(ids):
             progress("Checking records", done, len(ids))
-    _, found.vectors, strays = _sort_vectors(tx)
-    found.strays += strays
+    _, found.vectors, orphans = _sort_vectors(tx)
+    found.orphans += orphans
     return found
 
 
 def rebuild(tx: Transaction, found: Inconsistencies) -> None:
     """Mend what `found` names. A record whose vectors were wrong is left waiting for new ones."""
-    checks.delete_strays(tx)
+    checks.delete_orphans(tx)
     labels = checks.labels(tx) if found.labels else {}
     by_scope = defaultdict(list)
     for item in _derive(tx, sorted({*found.terms, *found.labels})):
@@ -129,8 +129,8 @@ def _sort_vectors(tx: Transaction) -> tuple[dict[int, set[int]], list[int], int]
 
 def _rebuild_vectors(tx: Transaction) -> None:
     """Start a new index from the sound vectors, since sqlite-vec cannot delete a damaged one."""
-    sound, lacking, strays = _sort_vectors(tx)
-    if (lacking or strays or not tx.vectors.exists()) and (space := stored_space(tx)):
+    sound, lacking, orphans = _sort_vectors(tx)
+    if (lacking or orphans or not tx.vectors.exists()) and (space := stored_space(tx)):
         dimension = len(space.centre)
         kept = {
             scope_id: {i: v for i, v in checks.held_vectors(tx, scope_id, dimension) if i in ids}

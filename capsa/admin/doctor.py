@@ -34,27 +34,38 @@ _OF_A_FILE = ("file", "permissions", "erasure")
 
 
 class Fault(Model):
+    """One thing that is wrong with a store."""
+
     check: Check
+    """The check that found it."""
     message: str
-    # The record that it concerns.
+    """What is wrong, in a sentence."""
     id: str | None = omitted_when_none()
+    """The record that it concerns, if any."""
     repairable: bool = True
+    """Whether `doctor(repair=True)` can mend it."""
 
 
 class DoctorReport(Model):
-    # Its path, or its address without the password.
+    """The result of checking a store."""
+
     store: str
+    """Its path, or its address without the password."""
     checked: list[Check]
+    """The checks that were run."""
     records: dict[str, int] = Field(default_factory=dict)
-    # What is wrong now: after a repair, what the second check still found.
+    """How many records of each kind it holds."""
     faults: list[Fault] = Field(default_factory=list)
-    # How many faults of each check a repair removed.
+    """What is wrong now: after a repair, what the second check still found."""
     repaired: dict[Check, int] = Field(default_factory=dict)
+    """How many faults of each check a repair removed."""
     notes: list[str] = Field(default_factory=list)
+    """Sentences for the user about what is left to know or do."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def status(self) -> Literal["OK", "FAULT"]:
+        """FAULT while anything is wrong."""
         return "FAULT" if self.faults else "OK"
 
 
@@ -128,8 +139,8 @@ def _record_faults(tx: Transaction, found: consistency.Inconsistencies) -> Itera
             yield Fault(check=check, id=its_id, message=message, repairable=check != "records")
     if not found.is_keyword_index_sound:
         yield Fault(check="terms", message="The keyword index does not agree with its entries.")
-    if found.strays:
-        yield Fault(check="records", message=f"Index entries of no record: {found.strays:,}.")
+    if found.orphans:
+        yield Fault(check="records", message=f"Index entries of no record: {found.orphans:,}.")
     for kind, its_id in checks.without_documents(tx, TABLES):
         message = f"The {kind} {its_id} has lost its text. Restore a backup, or forget it."
         yield Fault(check="records", id=its_id, message=message, repairable=False)

@@ -30,27 +30,41 @@ _NAMED = 10
 
 
 class ForgottenRecord(Model):
+    """A record that was erased, or that a dry run would erase."""
+
     kind: str
+    """Such as "fact" or "capsule"."""
     id: str
+    """The id that it had."""
     scope: Scope
-    # Unless selected: its place in a chain of replacements, or consumed by a selected capsule.
+    """The scope that held it."""
     reason: Reason
+    """Unless selected: its place in a chain of replacements, or consumed by a selected capsule."""
     revisions: int
+    """How many revisions go with it."""
     date: datetime
+    """The date of its latest revision."""
     text: str
+    """The text of its latest revision."""
 
 
 class ForgetReport(Model):
-    # INCOMPLETE: no read returns the records, but their bytes are not all gone yet.
+    """The result of an erasure."""
+
     status: Literal["OK", "INCOMPLETE"] = "OK"
+    """INCOMPLETE if no read returns the records, but their bytes are not all gone yet."""
     dry_run: bool = False
-    # None when ids were looked up in every scope.
+    """Whether this was a preview, which changed nothing."""
     scope: Scope | None = None
+    """The scope that was searched. None when ids were looked up in every scope."""
     records: list[ForgottenRecord] = Field(default_factory=list)
-    # Capsa's own backups that hold one of the records.
+    """What was erased, or would be."""
     backups: list[Path] = Field(default_factory=list)
+    """Capsa's own backups that still hold one of the records."""
     backups_deleted: list[Path] = Field(default_factory=list)
+    """The backups that `delete_backups` has deleted."""
     notes: list[str] = Field(default_factory=list)
+    """Sentences for the user about what is left to know or do."""
 
 
 def forget(
@@ -70,8 +84,8 @@ def forget(
             )
         notes += [
             *_left_in_project(context, tx, criteria),
-            *_twins(context, tx, selected),
-            *_successors(tx, selected),
+            *_same_text(context, tx, selected),
+            *_replacements_left(tx, selected),
         ]
         if selected and not dry_run:
             _erase(database, tx, selected)
@@ -159,7 +173,7 @@ def _text_keys(selected: dict[Key, Selected]) -> set[int]:
     return {text_key(version.text) for entry in selected.values() for version in entry.versions}
 
 
-def _twins(context: Context, tx: Transaction, selected: dict[Key, Selected]) -> list[str]:
+def _same_text(context: Context, tx: Transaction, selected: dict[Key, Selected]) -> list[str]:
     """Name other records with the same text, which would otherwise outlive it unnoticed."""
     leaving = {version.document_id for entry in selected.values() for version in entry.versions}
     staying = (
@@ -171,7 +185,7 @@ def _twins(context: Context, tx: Transaction, selected: dict[Key, Selected]) -> 
     return [f"The same text stays in other records: {_named(ids)}."] if ids else []
 
 
-def _successors(tx: Transaction, selected: dict[Key, Selected]) -> list[str]:
+def _replacements_left(tx: Transaction, selected: dict[Key, Selected]) -> list[str]:
     scope_ids = {key.scope_id for key in selected}
     pairs = (pair for scope_id in scope_ids for pair in erasure.replacements(tx, scope_id))
     ids = sorted(new.id for old, new in pairs if old in selected and new not in selected)

@@ -24,18 +24,26 @@ _BATCH = 500
 
 
 class CompactionReport(Model):
+    """What a compaction did, or would do."""
+
     status: str = "OK"
+    """Always OK; a failure raises."""
     dry_run: bool
+    """Whether this was a preview, which changed nothing."""
     scopes: int
-    # Records moved to HISTORICAL.
+    """How many scopes had records to compact."""
     compacted: int = 0
+    """Records moved to HISTORICAL."""
     vectors_dropped: int = 0
-    # Vectors of other records that were moved together, so that whole chunks came free.
+    """Vectors taken from those records."""
     vectors_repacked: int = 0
-    # Records out of use that were left, because they are not old enough.
+    """Vectors of other records that were moved together, so that whole chunks came free."""
     too_recent: int = 0
+    """Records out of use that were left, because they are not old enough."""
     bytes_before: int
+    """The size of the store before."""
     bytes_after: int
+    """The size of the store afterwards."""
 
 
 def compact(

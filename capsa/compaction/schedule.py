@@ -24,20 +24,31 @@ _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 
 
 class ScheduledJob(Model):
+    """A job of the operating system that compacts a store."""
+
     scheduler: str
+    """systemd, cron, launchd or schtasks."""
     place: str
-    # None if the job was edited beyond recognition.
+    """Where the job is kept."""
     every: str | None
+    """The time between runs. None if the job was edited beyond recognition."""
     older_than: str | None
+    """How long a record must have been out of use. None as for `every`."""
     is_active: bool
+    """Whether the scheduler will start it."""
     definition: str
+    """The job in the scheduler's own format."""
 
 
 class ScheduleReport(Model):
+    """The result of installing, showing or removing a store's job."""
+
     status: str = "OK"
+    """Always OK; a failure raises."""
     store: str
-    # The jobs that were installed, found or removed.
+    """The store's path, or its address without the password."""
     jobs: list[ScheduledJob]
+    """The jobs that were installed, found or removed."""
 
 
 class Schedule:
@@ -49,7 +60,8 @@ class Schedule:
         self._name = f"capsa-compact-{sha256(printable(self._store))[:8]}"
 
     def show(self) -> ScheduleReport:
-        with _governed():
+        """The job as the scheduler holds it, if there is one."""
+        with _file_errors():
             return self._report([job for _, job in self._installed()])
 
     def install(
@@ -65,7 +77,7 @@ class Schedule:
         chosen = self._choose(scheduler)
         job = _job(chosen, chosen.definition(command), is_active=not dry_run)
         if not dry_run:
-            with _governed():
+            with _file_errors():
                 earlier = [other for other, _ in self._installed(leaving_out=chosen.name)]
                 chosen.install(command)
                 for other in earlier:
@@ -73,7 +85,8 @@ class Schedule:
         return self._report([job])
 
     def remove(self) -> ScheduleReport:
-        with _governed():
+        """Take the job out of every scheduler that has it."""
+        with _file_errors():
             found = list(self._installed())
             for scheduler, _ in found:
                 scheduler.remove()
@@ -94,7 +107,11 @@ class Schedule:
                 Code.SETUP_FAILED,
                 "A scheduler cannot be given a path with control characters; move the store.",
             )
-        return [*command, f"--if-due={_spelt(every)}", f"--older-than={_spelt(older_than)}"]
+        return [
+            *command,
+            f"--if-due={_format_duration(every)}",
+            f"--older-than={_format_duration(older_than)}",
+        ]
 
     def _choose(self, name: str | None) -> Scheduler:
         if name is not None and name not in SCHEDULERS:
@@ -142,13 +159,13 @@ def _job(scheduler: Scheduler, definition: str, *, is_active: bool) -> Scheduled
     )
 
 
-def _spelt(duration: timedelta) -> str:
+def _format_duration(duration: timedelta) -> str:
     seconds = int(duration.total_seconds())
     return next(f"{seconds // size}{unit}" for unit, size in _UNITS.items() if seconds % size == 0)
 
 
 @contextmanager
-def _governed() -> Iterator[None]:
+def _file_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -54,7 +54,7 @@ class Scheduler(ABC):
     @abstractmethod
     def remove(self) -> None: ...
 
-    def _ask(self, *arguments: str, stdin: bytes = b"") -> "subprocess.CompletedProcess[bytes]":
+    def _run(self, *arguments: str, stdin: bytes = b"") -> "subprocess.CompletedProcess[bytes]":
         try:
             return subprocess.run(
                 [shutil.which(self.program) or self.program, *arguments],
@@ -66,8 +66,8 @@ class Scheduler(ABC):
         except (OSError, subprocess.TimeoutExpired) as error:
             raise self._failure(f"it could not be run ({type(error).__name__})") from error
 
-    def _tell(self, *arguments: str, stdin: bytes = b"") -> None:
-        self._check(self._ask(*arguments, stdin=stdin))
+    def _run_checked(self, *arguments: str, stdin: bytes = b"") -> None:
+        self._check(self._run(*arguments, stdin=stdin))
 
     def _check(self, answer: "subprocess.CompletedProcess[bytes]") -> None:
         if answer.returncode:
@@ -81,7 +81,7 @@ class Scheduler(ABC):
             "use `capsa serve --compact-every`.",
         )
 
-    def _unspellable(self, what: str) -> CapsaError:
+    def _unsupported(self, what: str) -> CapsaError:
         return CapsaError(
             Code.SETUP_FAILED,
             f"{self.name} cannot be given {what}. Move it, name another scheduler with --with, or "
@@ -100,7 +100,7 @@ class Systemd(Scheduler):
 
     def is_usable(self) -> bool:
         # Containers and WSL often have the program and no user manager behind it.
-        return super().is_usable() and not self._ask("--user", "show-environment").returncode
+        return super().is_usable() and not self._run("--user", "show-environment").returncode
 
     def place(self) -> str:
         return str(self._unit("timer"))
@@ -111,22 +111,22 @@ class Systemd(Scheduler):
     def install(self, command: Sequence[str]) -> None:
         units = {self._unit("service"): self._service(command), self._unit("timer"): self._TIMER}
         with _written(units):
-            self._tell("--user", "daemon-reload")
-            self._tell("--user", "enable", "--now", f"{self.job}.timer")
+            self._run_checked("--user", "daemon-reload")
+            self._run_checked("--user", "enable", "--now", f"{self.job}.timer")
 
     def installed(self) -> str | None:
         return _read(self._unit("service"))
 
     def is_active(self) -> bool:
-        return not self._ask("--user", "is-active", f"{self.job}.timer").returncode
+        return not self._run("--user", "is-active", f"{self.job}.timer").returncode
 
     def remove(self) -> None:
         # With no manager running, deleting the files is all that there is to do.
-        self._ask("--user", "disable", "--now", f"{self.job}.timer")
+        self._run("--user", "disable", "--now", f"{self.job}.timer")
         timer = self._unit("timer")
         for path in timer.parent / "timers.target.wants" / timer.name, timer, self._unit("service"):
             path.unlink(missing_ok=True)
-        self._ask("--user", "daemon-reload")
+        self._run("--user", "daemon-reload")
 
     def _unit(self, kind: str) -> Path:
         config = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config")
@@ -134,7 +134,7 @@ class Systemd(Scheduler):
 
     def _service(self, command: Sequence[str]) -> str:
         if re.search(r"""["'\\$]""", command[0]):
-            raise self._unspellable("a Python whose path holds a quote, a backslash or $")
+            raise self._unsupported("a Python whose path holds a quote, a backslash or $")
         # Specifiers (%) and variables ($) are expanded even between quotes.
         escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "%": "%%", "$": "$$"})
         line = " ".join(f'"{word.translate(escapes)}"' for word in command)
@@ -149,7 +149,7 @@ class Cron(Scheduler):
 
     def definition(self, command: Sequence[str]) -> str:
         if any("\\" in word for word in command):
-            raise self._unspellable("a path that holds a backslash")
+            raise self._unsupported("a path that holds a backslash")
         # Cron ends a command at a bare %. Outside quotes, \% also suits the crons that do not.
         words = ("\\%".join(map(shlex.quote, word.split("%"))) for word in command)
         # Cron mails whatever is printed, which leaves it the errors.
@@ -170,13 +170,13 @@ class Cron(Scheduler):
 
     def _replace_line(self, line: bytes) -> None:
         others = b"".join(other + b"\n" for other in self._lines() if not self._is_ours(other))
-        self._tell("-", stdin=others + line)
+        self._run_checked("-", stdin=others + line)
 
     def _is_ours(self, line: bytes) -> bool:
         return line.rstrip().endswith(f" # {self.job}".encode())
 
     def _lines(self) -> list[bytes]:
-        answer = self._ask("-l")
+        answer = self._run("-l")
         # Taking any other failure for an empty table would wipe the user's lines.
         if not re.search(rb"no crontab for|can't open .*No such file", answer.stderr):
             self._check(answer)
@@ -201,17 +201,17 @@ class Launchd(Scheduler):
     def install(self, command: Sequence[str]) -> None:
         with _written({Path(self.place()): self.definition(command)}):
             # A loaded job keeps its old definition, and refuses to be loaded twice.
-            self._ask("bootout", f"{self._domain()}/{self.job}")
-            self._tell("bootstrap", self._domain(), self.place())
+            self._run("bootout", f"{self._domain()}/{self.job}")
+            self._run_checked("bootstrap", self._domain(), self.place())
 
     def installed(self) -> str | None:
         return _read(Path(self.place()))
 
     def is_active(self) -> bool:
-        return not self._ask("print", f"{self._domain()}/{self.job}").returncode
+        return not self._run("print", f"{self._domain()}/{self.job}").returncode
 
     def remove(self) -> None:
-        self._ask("bootout", f"{self._domain()}/{self.job}")
+        self._run("bootout", f"{self._domain()}/{self.job}")
         Path(self.place()).unlink(missing_ok=True)
 
     def _domain(self) -> str:
@@ -230,7 +230,7 @@ class TaskScheduler(Scheduler):
         python = str(windowless) if windowless.exists() else command[0]
         arguments = subprocess.list2cmdline(command[1:])
         if any(text.count("%") > 1 for text in (python, arguments)):
-            raise self._unspellable("a path with two % signs, which it reads as a variable")
+            raise self._unsupported("a path with two % signs, which it reads as a variable")
         # XML, because the /TR option holds only 261 characters. A repetition with no duration
         # never ends.
         return f"""<?xml version="1.0" encoding="UTF-16"?>
@@ -259,17 +259,17 @@ class TaskScheduler(Scheduler):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "task.xml"
             path.write_text(self.definition(command), encoding="utf-16")
-            self._tell("/Create", "/TN", self.job, "/XML", str(path), "/F")
+            self._run_checked("/Create", "/TN", self.job, "/XML", str(path), "/F")
 
     def installed(self) -> str | None:
-        answer = self._ask("/Query", "/TN", self.job, "/XML")
+        answer = self._run("/Query", "/TN", self.job, "/XML")
         return None if answer.returncode else answer.stdout.decode(errors="replace")
 
     def is_active(self) -> bool:
         return "<Enabled>false" not in (self.installed() or "")
 
     def remove(self) -> None:
-        self._tell("/Delete", "/TN", self.job, "/F")
+        self._run_checked("/Delete", "/TN", self.job, "/F")
 
 
 SCHEDULERS: dict[str, type[Scheduler]] = {

@@ -209,15 +209,15 @@ class _Merger:
     def merge(self, scope: Scope, batch: Sequence[FactRecord], dry_run: bool) -> list[Verdict]:
         rows = [record.to_row() for record in batch]
         with self.context.database.read() as tx:
-            verdicts, new, outlived = self._decide(tx, scope, rows)
-        if dry_run or not (new or outlived):
+            verdicts, new, superseded = self._decide(tx, scope, rows)
+        if dry_run or not (new or superseded):
             return verdicts
         texts = list(dict.fromkeys(row.text for row in new if not row.is_historical))
         embeddings = embed(self.context, texts)
         with revisions.writing(self.context, scope, is_sole=True) as writer:
             tx, scope_row = writer.tx, writer.scope
-            verdicts, new, outlived = self._decide(tx, scope, rows)
-            for row in outlived:
+            verdicts, new, superseded = self._decide(tx, scope, rows)
+            for row in superseded:
                 writer.supersede(row, row.replaced_by, row.superseded_at or 0)
             written: list[FactRow] = []
             for is_historical, run in groupby(new, key=lambda row: row.is_historical):
@@ -248,16 +248,16 @@ class _Merger:
         for other in facts.latest_with_text(tx, scope_id, {text_key(row.text) for row in rows}):
             if other.record_id not in self.by_record:
                 same_text[fold(other.text)].append(other)
-        rivals = {
+        current = {
             other.subject_key: other
             for other in facts.current_on_subjects(tx, scope_id, {row.subject_key for row in rows})
             if other.record_id not in self.by_record
         }
         verdicts: list[Verdict] = []
-        new, outlived = [], []
+        new, superseded = [], []
         for row in rows:
             held = histories.setdefault(row.memory_id, _History(scope_id))
-            twin = held.by_record.get(row.record_id)
+            stored_row = held.by_record.get(row.record_id)
             verdict: Verdict = "stored"
             if held.scope_id != scope_id:
                 verdict = CapsaError(
@@ -265,37 +265,37 @@ class _Merger:
                     "its id is in use in another scope. To copy facts, import a CSV export of "
                     "their scope into the new one.",
                 )
-            elif twin:
+            elif stored_row:
                 verdict = "duplicate"
-                if row.superseded_at is not None and twin.superseded_at is None:
-                    outlived.append(row._replace(document_id=twin.document_id))
-                elif withdrawal := self._withdrawal(row, twin):
+                if row.superseded_at is not None and stored_row.superseded_at is None:
+                    superseded.append(row._replace(document_id=stored_row.document_id))
+                elif withdrawal := self._withdrawal(row, stored_row):
                     verdict = "stored"
-                    outlived.append(twin._replace(superseded_at=withdrawal.created_at))
+                    superseded.append(stored_row._replace(superseded_at=withdrawal.created_at))
                     new.append(withdrawal)
             elif refusal := self._refusal(scope, row, held):
                 verdict = refusal
             elif not held.numbers and self._is_held(row, same_text[fold(row.text)]):
                 verdict = "duplicate"
             else:
-                rival = rivals.get(row.subject_key)
-                if rival and is_current(row) and revisions.clashes(row, rival):
+                opposite = current.get(row.subject_key)
+                if opposite and is_current(row) and revisions.clashes(row, opposite):
                     verdict, row = "contradiction", demoted(row)
                 new.append(row)
                 held.add(row, self.by_record[row.record_id])
             verdicts.append(verdict)
-        return verdicts, new, outlived
+        return verdicts, new, superseded
 
-    def _withdrawal(self, row: FactRow, twin: FactRow) -> FactRow | None:
-        """The revision that takes `twin` out of use, if its source has done so since."""
-        is_in_use = twin.superseded_at is None and twin.state in (CURRENT, CANDIDATE)
+    def _withdrawal(self, row: FactRow, stored_row: FactRow) -> FactRow | None:
+        """The revision that takes `stored_row` out of use, if its source has done so since."""
+        is_in_use = stored_row.superseded_at is None and stored_row.state in (CURRENT, CANDIDATE)
         if (
             not (self.by_record[row.record_id].is_withdrawn and is_in_use)
-            or row.state == twin.state
+            or row.state == stored_row.state
         ):
             return None
         return revisions.next_revision(
-            twin,
+            stored_row,
             self.context.now(),
             state=row.state,
             verified_by=row.verified_by,
@@ -321,6 +321,6 @@ class _Merger:
     def _is_held(self, row: FactRow, same_text: list[FactRow]) -> bool:
         """Whether the store has this fact under another id."""
         head = self.heads[row.memory_id]
-        rivals = {CURRENT: (CURRENT, "REJECTED"), CANDIDATE: (CURRENT, CANDIDATE, "REJECTED")}
-        states = () if head.superseded_at else rivals.get(head.state, ())
+        covered_by = {CURRENT: (CURRENT, "REJECTED"), CANDIDATE: (CURRENT, CANDIDATE, "REJECTED")}
+        states = () if head.superseded_at else covered_by.get(head.state, ())
         return any(other.state in states for other in same_text)

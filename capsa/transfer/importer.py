@@ -21,7 +21,7 @@ from capsa.transfer.earlier import Notes
 from capsa.transfer.facts import FactRecord
 from capsa.transfer.formats import read_file
 from capsa.transfer.items import Hints, Item, Reading, StoredRecord
-from capsa.transfer.report import ImportedFile, ImportReport
+from capsa.transfer.report import ImportedFile, ImportReport, count_item
 from capsa.transfer.statements import ImportRun, StatementImport, origin_of, passages_of
 
 # The tag is how a later import knows whose facts a scope holds.
@@ -116,7 +116,7 @@ def _group(
         if item.person and isinstance(item.content, dict):
             item.content["tags"] = [*item.content.get("tags", ()), _person_tag(item.person)]
         if isinstance(item.content, CapsaError):
-            report.count(path, item, item.content)
+            count_item(report, path, item, item.content)
         elif not _is_personal(item):
             scope = item.content.scope if isinstance(item.content, StoredRecord) else item.scope
             groups.setdefault((scope or target, type(item.content)), []).append(item)
@@ -161,7 +161,7 @@ def _store(
         verdicts = model.restore(context, scope, records, run.approve, run.dry_run)
         for batch in batches:
             for item in batch:
-                report.count(path, item, next(verdicts), scope)
+                count_item(report, path, item, next(verdicts), scope)
             yield len(batch)
 
 

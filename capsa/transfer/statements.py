@@ -18,7 +18,7 @@ from capsa.records.facts.sources import file_name
 from capsa.store.tables.facts import FactRow
 from capsa.transfer import earlier
 from capsa.transfer.items import Item, Reading, Verdict
-from capsa.transfer.report import PREVIEW_ITEMS, ImportReport, PreviewFact
+from capsa.transfer.report import PREVIEW_ITEMS, ImportReport, PreviewFact, count_item
 
 _MAX_LABEL_BYTES = 240
 
@@ -110,12 +110,12 @@ class StatementImport:
     def _write(self, checked: _Checked, embedded: Embeddings) -> int:
         report, wanted = self.report, self._wanted(checked.entries)
         for item, error in checked.refused:
-            report.count(self.path, item, error)
+            count_item(report, self.path, item, error)
         report.duplicates += len(checked.entries) - len(wanted)
         submissions = [s._replace(row=s.row._replace(origin=self.origin)) for _, _, s in wanted]
         outcomes = store(self.context, self.scope, submissions, embedded, dry_run=self.run.dry_run)
         for (item, draft, _), outcome in zip(wanted, outcomes, strict=True):
-            report.count(self.path, item, self._settle(item, draft, outcome), self.scope)
+            count_item(report, self.path, item, self._settle(item, draft, outcome), self.scope)
         return len(checked.entries) + len(checked.refused)
 
     def _wanted(self, entries: list[_Entry]) -> list[_Entry]:

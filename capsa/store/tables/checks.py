@@ -53,16 +53,16 @@ def labels(tx: Transaction) -> dict[int, set[str]]:
     return found
 
 
-def count_strays(tx: Transaction) -> int:
-    return sum(tx.value(f"SELECT count(*) {strays}") for strays in _strays(tx))
+def count_orphans(tx: Transaction) -> int:
+    return sum(tx.value(f"SELECT count(*) {orphans}") for orphans in _orphans(tx))
 
 
-def delete_strays(tx: Transaction) -> None:
-    for strays in _strays(tx):
-        tx.rows(f"DELETE {strays}")
+def delete_orphans(tx: Transaction) -> None:
+    for orphans in _orphans(tx):
+        tx.rows(f"DELETE {orphans}")
 
 
-def _strays(tx: Transaction) -> list[str]:
+def _orphans(tx: Transaction) -> list[str]:
     belongs = dict.fromkeys(OF_DOCUMENTS, "d.id = t.document_id AND d.scope_id = t.scope_id")
     belongs[tx.keywords.table] = "d.id = t.id"
     return [
