@@ -21,6 +21,8 @@ BOUND_KEYS = ("project_id", "workflow_id", "agent_id")
 
 
 class Grant(NamedTuple):
+    """How the writes of one profile are recorded."""
+
     contributor_class: ContributorClass
     verified_by: VerifiedBy
 
@@ -34,11 +36,15 @@ _GRANTS: dict[WriteProfile, Grant] = {
 
 
 class Contributor(Model):
+    """Who wrote a record."""
+
     contributor_class: ContributorClass
     contributor_ref: str | None
 
 
 class Authority(Model):
+    """What a caller may do: a write profile, and the scopes that are open to it."""
+
     model_config = ConfigDict(frozen=True)
 
     profile: WriteProfile = "owner-current"
@@ -79,6 +85,7 @@ class Authority(Model):
 
     @property
     def is_owner(self) -> bool:
+        """Whether it may review, erase and do upkeep."""
         return self.profile == "owner-current"
 
     @property
@@ -88,6 +95,7 @@ class Authority(Model):
 
     @property
     def is_confined(self) -> bool:
+        """Whether any scope is closed to it."""
         bound = any(getattr(self, key) for key in BOUND_KEYS)
         return bound or self.closed_projects or bool(self.closed_scopes) or self.is_guest
 
@@ -97,20 +105,24 @@ class Authority(Model):
         return self.granted is not None
 
     def require_writer(self) -> Grant:
+        """Refuse a caller that may only read."""
         if self.profile == "read-only":
             raise self.denial("write")
         return _GRANTS[self.profile]
 
     def require_trusted(self, action: str) -> Grant:
+        """Refuse `action` unless it may make records current."""
         if not self.is_trusted:
             raise self.denial(action)
         return _GRANTS[self.profile]
 
     def require_owner(self, action: str) -> None:
+        """Refuse `action` unless this is the owner."""
         if not self.is_owner:
             raise self.denial(action)
 
     def denial(self, action: str) -> CapsaError:
+        """The refusal of an action that its profile does not allow."""
         other_way = "make a token" if self.is_guest else "launch"
         return CapsaError(
             Code.WRITE_AUTHORIZATION_DENIED,
@@ -120,6 +132,7 @@ class Authority(Model):
 
     @property
     def contributor(self) -> Contributor:
+        """Who its writes are recorded as coming from."""
         contributor_class = self.require_writer().contributor_class
         return Contributor(contributor_class=contributor_class, contributor_ref=self.host_id)
 
@@ -128,6 +141,7 @@ class Authority(Model):
         return {key: value for key in OWNING_KEYS.get(kind, ()) if (value := getattr(self, key))}
 
     def check_binding(self, kind: str, identifiers: dict[str, Any]) -> None:
+        """Refuse identifiers that lie outside what this caller is bound to."""
         for name, granted in (self.granted or {}).items():
             if identifiers.get(name) not in (None, "", *granted):
                 raise CapsaError(
@@ -159,6 +173,7 @@ class Authority(Model):
             )
 
     def check_scope(self, scope: object) -> Scope:
+        """Return `scope`, or refuse it if it is closed to this caller."""
         if not isinstance(scope, Scope):
             raise CapsaError(
                 Code.UNKNOWN_SCOPE,
@@ -169,6 +184,7 @@ class Authority(Model):
         return scope
 
     def permits(self, scope: Scope) -> bool:
+        """Whether `scope` is open to it."""
         try:
             self.check_scope(scope)
         except CapsaError:

@@ -57,18 +57,21 @@ class Scope(Model):
 
     @classmethod
     def user(cls, *, agent: str | None = None) -> Self:
+        """The store's owner, in every project."""
         return cls.parse({"scope": "GLOBAL_USER", "agent_id": agent})
 
     @classmethod
     def project(
         cls, project: str, *, worktree: str | None = None, agent: str | None = None
     ) -> Self:
+        """One project, or one of its worktrees."""
         return cls._of("PROJECT", project, worktree, None, agent)
 
     @classmethod
     def workflow(
         cls, project: str, workflow: str, *, worktree: str | None = None, agent: str | None = None
     ) -> Self:
+        """One workflow of a project."""
         return cls._of("WORKFLOW", project, worktree, workflow, agent)
 
     @classmethod
@@ -85,6 +88,7 @@ class Scope(Model):
 
     @classmethod
     def cross_project(cls) -> Self:
+        """Workflow rules and rationales that hold in every project."""
         return cls.parse({"scope": "CROSS_PROJECT_WORKFLOW"})
 
     @classmethod
@@ -105,6 +109,7 @@ class Scope(Model):
 
     @cached_property
     def digest(self) -> str:
+        """A hash that stands for it in audits."""
         return digest(self.to_json())
 
     def __str__(self) -> str:

@@ -52,6 +52,8 @@ _PLAIN_ID = re.compile(r"[\w.:/-]+")
 
 
 class BriefEntry(Brief):
+    """One record of a brief."""
+
     scope: Scope
     # "rule", "preference", "fact" or "capsule".
     label: str
@@ -59,6 +61,7 @@ class BriefEntry(Brief):
 
     @cached_property
     def line(self) -> str:
+        """As the brief's text shows it."""
         details = {"When": self.when_to_apply, "Caution": self.caution}
         rest = "".join(f" {key}: {_quoted(text)}" for key, text in details.items() if text)
         name = self.id if self.kind == "capsule" else self.id[:8]
@@ -68,6 +71,8 @@ class BriefEntry(Brief):
 
 
 class BriefResponse(Envelope):
+    """What an agent should know at the start of work."""
+
     # In the order in which they were given room.
     results: list[BriefEntry] = Field(default_factory=list)
     scopes: list[Scope]
@@ -80,6 +85,7 @@ class BriefResponse(Envelope):
 
     @property
     def is_empty(self) -> bool:
+        """Whether there is nothing to tell."""
         return not (
             self.results or self.pending or self.stale or self.budget.dropped or self.advice
         )

@@ -12,6 +12,8 @@ from capsa.store.tables import documents, scopes
 
 
 class ProjectReport(Model):
+    """The working tree's project, and the others that the store knows."""
+
     status: str = "OK"
     # None outside a repository.
     project_id: str | None

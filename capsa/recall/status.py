@@ -24,6 +24,8 @@ RUNS_SHOWN = 5
 
 
 class ScopeStatus(Model):
+    """What one scope holds."""
+
     scope: Scope
     # Fact revisions by lifecycle state.
     counts: dict[str, int]
@@ -40,6 +42,8 @@ class ScopeStatus(Model):
 
 
 class CompactionRun(Model):
+    """One recorded run of compaction."""
+
     # "owner", "schedule" or "server".
     started_by: str
     is_whole_store: bool
@@ -54,6 +58,8 @@ class CompactionRun(Model):
 
 
 class StatusResponse(Envelope):
+    """What a store holds, and how its model and disk are doing."""
+
     memory_needed: bool = False
     results: list[None] = Field(default_factory=list)
     backend_status: dict[str, Any]

@@ -12,7 +12,7 @@ from capsa.server import web
 from capsa.server.backend import Backend
 from capsa.server.http import app
 from capsa.server.http.auth import RateLimit
-from capsa.store.sqlite import connections
+from capsa.store.sqlite.pool import Pool
 from tests.http.serving import Site, serving
 from tests.server.clients import (
     CURRENT,
@@ -65,15 +65,12 @@ def test_callers_at_once_lose_no_write_and_see_only_their_own(site, memory):
         list(pool.map(work, "abcdefgh"))
 
 
-def test_writes_that_wait_for_another_process_hold_up_no_search(site, memory, token, monkeypatch):
-    is_waiting = threading.Event()
-    wait_for_lock = connections.wait_for_lock
-    monkeypatch.setattr(
-        connections, "wait_for_lock", lambda n: is_waiting.set() or wait_for_lock(n)
-    )
+def test_writes_that_wait_for_the_lock_hold_up_no_search(site, memory, token, monkeypatch):
+    is_waiting, writing = threading.Event(), Pool.writing
     agent = site.agent(token).at()
     with ThreadPoolExecutor(app._READERS) as pool:
         with memory.context.database.write():
+            monkeypatch.setattr(Pool, "writing", lambda own: is_waiting.set() or writing(own))
             writes = [pool.submit(agent.store, f"Rule {n}") for n in range(app._READERS)]
             eventually(is_waiting.is_set)
             assert facts(agent.search()) == ["Deploys run from the release branch"]

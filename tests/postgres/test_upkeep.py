@@ -76,7 +76,7 @@ def test_a_job_that_outlives_its_store_creates_nothing(cli, db):
     assert sql(db, "SELECT current_schema") == [(None,)]
 
 
-def test_no_job_or_client_is_given_a_password(cli, db):
+def test_no_job_or_client_is_given_a_password(cli, db, memory):
     shown = str(locate_store(db))
     for command in (["schedule", "install"], ["setup", "codex"]):
         result = cli("--db", f"{shown}&sslpassword={CANARY}", *command, "--dry-run")

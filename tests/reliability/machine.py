@@ -5,6 +5,7 @@ import shutil
 from collections import Counter
 from datetime import timedelta
 from pathlib import Path
+from unittest.mock import patch
 
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
@@ -292,10 +293,9 @@ class StoreMachine(CheckedStore):
 
     @rule(scope=scopes, fact=new_facts)
     def add_in_a_forked_child(self, scope, fact):
-        with Remote(lambda: self.clients[False]) as child:
-            both, self.clients = self.clients, (child, self.clients[True])
+        own, peer = self.clients
+        with Remote(lambda: own) as child, patch.object(self, "clients", (child, peer)):
             self.add((False, False), scope, fact, candidate=False, repeat=False)
-            self.clients = both
 
     @precondition(lambda self: isinstance(self.db, Path))
     @rule(how=st.sampled_from(["copy the folder", "move away and back", "move a copy over"]))

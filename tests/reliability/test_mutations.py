@@ -15,7 +15,7 @@ from tests.support import SHOP
 
 def expect_the_model_to_object(db, complaint):
     with pytest.raises(AssertionError, match=complaint):
-        run_machine(db, runs=20, steps=30)
+        run_machine(db, runs=2, steps=50, seeds=range(40))
 
 
 class EveryScope:

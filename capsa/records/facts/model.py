@@ -137,6 +137,7 @@ class Fact(Record):
         return self.fact
 
     def brief(self) -> Brief:
+        """Its short form."""
         return Brief(
             kind=self.kind,
             memory_id=self.memory_id,

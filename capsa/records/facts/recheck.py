@@ -47,14 +47,19 @@ class Staleness(Model):
 
     @property
     def summary(self) -> str:
+        """In words."""
         return _SUMMARIES[self.cause].format(**dict(self))
 
 
 class StaleFact(Fact):
+    """A stale fact, with what changed."""
+
     change: Staleness
 
 
 class RecheckResponse(Envelope):
+    """The stale facts, and how many could be compared with their files."""
+
     results: list[StaleFact] = Field(default_factory=list)
     scopes: list[Scope]
     # How many facts were compared with their files, and how many have files out of reach.

@@ -65,6 +65,7 @@ class Encoder(ABC):
         """One row of unit length for each text."""
 
     def encode_query(self, query: str) -> Floats:
+        """The vector of a query. Override it where the model puts queries in its own way."""
         vector: Floats = self.encode([query])[0]
         return vector
 

@@ -217,8 +217,8 @@ def _read_stored(tx: Transaction, columns: Columns, positions: Positions) -> Byt
     first_ids = columns["id"][positions] << PASSAGE_BITS
     ids = runs(first_ids, columns["vector_count"][positions]).tolist()
     stored = tx.vectors.read(ids)
-    _check_complete(len(stored) == len(ids))
-    return np.frombuffer(b"".join(stored.values()), np.int8).reshape(len(ids), -1)
+    _check_complete(len(stored) == len(set(ids)))
+    return np.frombuffer(b"".join(map(stored.__getitem__, ids)), np.int8).reshape(len(ids), -1)
 
 
 def _check_complete(agrees: bool) -> None:
