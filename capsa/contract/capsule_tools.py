@@ -82,8 +82,7 @@ class _Consume(Model):
 
 
 def capsule_write(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelope:
-    context = memory.context
-    context.authority.require_writer()
+    memory.authority.require_writer()
     if body.get("action") in _OWNER_ACTS:
         raise CapsaError(
             Code.WRITE_AUTHORIZATION_DENIED,
@@ -96,15 +95,15 @@ def capsule_write(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelop
     if fields.action not in ("create", "record"):
         # A repeat of any other action changes nothing, so a retry needs no key.
         own.pop("idempotency_key", None)
-    result = _write(Capsules(context), scope, fields.action, own)
+    result = _write(memory.capsules, scope, fields.action, own)
     response = CapsuleResponse(
-        scope=scope, results=[result], audit=context.audit("capsule_write", scope)
+        scope=scope, results=[result], audit=memory.context.audit("capsule_write", scope)
     )
     if not isinstance(result, Capsule):
         response.status = "DUPLICATE" if result.is_duplicate else "OK"
         return response
     response.idempotent_replay = result.idempotent_replay
-    if fields.action != "create" and result.status == "active" and not context.authority.is_trusted:
+    if fields.action != "create" and result.status == "active" and not memory.authority.is_trusted:
         response.notes.append(
             "The capsule is active, so this outcome counts once the owner has reviewed it."
         )
@@ -136,12 +135,11 @@ def _write(
 
 
 def capsule_search(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelope:
-    context = memory.context
     asked = CapsuleSearchBody.parse(body)
     if asked.id:
-        capsule = Capsules(context).get(asked.id, scope=scope)
-        fitted = fit(context, [capsule], asked.max_bytes, asked.max_tokens, cut=_CUT)
-        audit = context.audit("capsule_search", scope)
+        capsule = memory.capsules.get(asked.id, scope=scope)
+        fitted = fit(memory.context, [capsule], asked.max_bytes, asked.max_tokens, cut=_CUT)
+        audit = memory.context.audit("capsule_search", scope)
         return CapsuleResponse(scope=scope, audit=audit, **fitted)
     if not asked.query:
         raise CapsaError(
@@ -150,7 +148,7 @@ def capsule_search(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelo
     filters = {"scenarios": asked.scenario, "tags": asked.tag, "skills": asked.skill}
     options = asked.model_dump(include={"status", "strict", "detail", "max_bytes", "max_tokens"})
     options = {key: value for key, value in (options | filters).items() if value}
-    response: Envelope = Capsules(context).search(
+    response: Envelope = memory.capsules.search(
         asked.query, scope=scope, limit=asked.max_memories, current=not asked.status, **options
     )
     response.audit["operation"] = "capsule_search"

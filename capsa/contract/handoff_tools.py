@@ -1,6 +1,5 @@
 """The handoff tool. Its callers read inside the project, and write in the handoffs' folder."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
@@ -8,18 +7,14 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from capsa.context import Context
 from capsa.contract.budget import fit
 from capsa.contract.tool import Tool
-from capsa.core.envelope import Budget, Envelope
+from capsa.core.envelope import Envelope
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.scope import Scope
-from capsa.core.worktree import WorkTree
-from capsa.handoff import files
-from capsa.handoff.api import Handoffs
 from capsa.handoff.export import ExportOptions
-from capsa.handoff.prompt import briefing, briefing_blocks
+from capsa.handoff.files import HandoffFile
 from capsa.handoff.validation import HandoffIssue
 from capsa.memory import Memory
 from capsa.recall.request import ByteBudget, ResultCount, TokenBudget
@@ -29,11 +24,10 @@ from capsa.records.checkpoints.model import (
     PortableState,
     TokenMetrics,
 )
-from capsa.retrieval.ranking.budget import allocate
 
 # Some clients refuse a result of over 25,000 tokens.
-_ANSWER_TOKENS = 10_000
-_BUDGET = {"max_tokens", "max_bytes"}
+_DEFAULT_BUDGET: dict[str, Any] = {"max_tokens": 10_000, "max_bytes": None}
+_BUDGET = set(_DEFAULT_BUDGET)
 
 Value = TypeVar("Value")
 # Accepted, but left out of the schema that every conversation pays for.
@@ -97,11 +91,10 @@ class HandoffListing(Envelope):
     results: list[_Summary]
     total: int | None
     # Absent when the scope has no working tree here.
-    capsule_files: list[files.HandoffFile] | None = omitted_when_none()
+    capsule_files: list[HandoffFile] | None = omitted_when_none()
 
 
 def handoff(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelope:
-    context = memory.context
     request = HandoffBody.parse(body)
     perform, keys = _ACTIONS[request.action]
     # Some clients fill every field that they were shown, with an empty value.
@@ -111,158 +104,67 @@ def handoff(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelope:
         raise CapsaError(
             Code.INVALID_ENVELOPE, f"not used by the action {request.action}.", field=min(stray)
         )
-    return perform(context, scope, **{key: given[key] for key in given if key in keys})
+    return perform(memory, scope, **{key: given[key] for key in given if key in keys})
 
 
 def _checkpoint(
-    context: Context, scope: Scope, checkpoint: dict[str, Any] | None = None, **fields: Any
+    memory: Memory, scope: Scope, checkpoint: dict[str, Any] | None = None, **fields: Any
 ) -> Envelope:
-    context.authority.require_writer()
-    if fields.get("from_git"):
-        _tree(context, scope)
-    return Handoffs(context).checkpoint(checkpoint, scope=scope, **fields)
+    return memory.handoffs.confined(scope).checkpoint(checkpoint, scope=scope, **fields)
 
 
 def _create(
-    context: Context,
-    scope: Scope,
-    path: str | None = None,
-    directory: str | None = None,
-    checkpoint_id: str | None = None,
-    **options: Any,
+    memory: Memory, scope: Scope, path: str = "", directory: str | None = None, **options: Any
 ) -> Envelope:
-    context.authority.require_writer()
-    tree, handoffs = _tree(context, scope), Handoffs(context)
-    # Whatever the write profile, the caller of a tool is an agent.
-    if path:
-        destination = files.confined(tree.root, Path(directory or "", path))
-        written = handoffs.export(checkpoint_id, destination, scope=scope, **options)
-    else:
-        folder = files.confined(tree.root, Path(directory or files.DEFAULT_FOLDER))
-        written = handoffs.create(
-            scope=scope, checkpoint_id=checkpoint_id, directory=folder, **options
-        )
-    written.path = _relative(tree, written.path)
-    return written
+    memory.authority.require_writer()
+    handoffs = memory.handoffs.confined(scope)
+    if not path:
+        return handoffs.create(scope=scope, directory=directory, **options)
+    checkpoint_id = options.pop("checkpoint_id", None)
+    return handoffs.export(checkpoint_id, Path(directory or "", path), scope=scope, **options)
 
 
-def _load(
-    context: Context,
-    scope: Scope,
-    path: str = "",
-    max_tokens: int = _ANSWER_TOKENS,
-    max_bytes: int | None = None,
-) -> Envelope:
-    loaded = _read(context, scope, path)
-    blocks = briefing_blocks(loaded.capsule)
-    allocation = allocate(
-        blocks, max_bytes=max_bytes, max_tokens=max_tokens, count_tokens=context.count_tokens
-    )
-    kept = [blocks[index] for index in allocation.kept]
-    dropped = len(blocks) - len(kept)
+def _load(memory: Memory, scope: Scope, path: str = "", **budget: int) -> Envelope:
+    loaded = memory.handoffs.confined(scope).load(path, **_DEFAULT_BUDGET | budget)
+    is_cut = loaded.budget.truncated
     return BriefingResponse(
         scope=scope,
-        briefing=briefing(loaded.capsule, kept),
+        briefing=loaded.briefing,
         warnings=loaded.warnings,
-        budget=Budget(
-            returned=1,
-            serialized_bytes=allocation.bytes,
-            serialized_tokens=allocation.tokens,
-            truncated=dropped > 0,
-            dropped=dropped,
-            max_bytes=max_bytes,
-            max_tokens=max_tokens,
-        ),
-        notes=["The briefing was cut; raise the budget to read it all."] if dropped else [],
-        audit=context.audit("handoff_load", scope),
+        budget=loaded.budget,
+        notes=["The briefing was cut; raise the budget to read it all."] if is_cut else [],
+        audit=memory.context.audit("handoff_load", scope),
     )
 
 
-def _propose(context: Context, scope: Scope, path: str = "") -> Envelope:
-    context.authority.require_writer()
-    return Handoffs(context).propose(_read(context, scope, path), scope=scope)
+def _propose(memory: Memory, scope: Scope, path: str = "") -> Envelope:
+    memory.authority.require_writer()
+    return memory.handoffs.propose(memory.handoffs.confined(scope).load(path), scope=scope)
 
 
-def _show(
-    context: Context,
-    scope: Scope,
-    checkpoint_id: str = "",
-    max_tokens: int = _ANSWER_TOKENS,
-    max_bytes: int | None = None,
-) -> Envelope:
-    shown = Handoffs(context).show(checkpoint_id, scope=scope)
+def _show(memory: Memory, scope: Scope, checkpoint_id: str = "", **budget: int) -> Envelope:
+    shown = memory.handoffs.show(checkpoint_id, scope=scope)
     cut = ("id", "parent_id", "portable_state", "artifacts", "activated_skills", "provenance")
-    return shown.model_copy(update=fit(context, shown.results, max_bytes, max_tokens, cut=cut))
+    fitted = fit(memory.context, shown.results, cut=cut, **_DEFAULT_BUDGET | budget)
+    return shown.model_copy(update=fitted)
 
 
 def _list(
-    context: Context,
-    scope: Scope,
-    directory: str = "",
-    limit: int = 5,
-    max_tokens: int = _ANSWER_TOKENS,
-    max_bytes: int | None = None,
+    memory: Memory, scope: Scope, directory: str | None = None, limit: int = 5, **budget: int
 ) -> Envelope:
-    listing = Handoffs(context).list_checkpoints(scope=scope, limit=limit)
+    listing = memory.handoffs.list_checkpoints(scope=scope, limit=limit)
     stored = None
-    if directory or context.tree_of(scope):
-        tree = _tree(context, scope)
-        stored = Handoffs(context).list_files(_inside(tree, directory or files.DEFAULT_FOLDER))
-        del stored[limit:]
-        for file in stored:
-            file.path = _relative(tree, file.path)
+    if directory or memory.context.tree_of(scope):
+        stored = memory.handoffs.confined(scope).list_files(directory)[:limit]
     shown = set(_Summary.model_fields)
     summaries = [
         _Summary(**found.model_dump(mode="json", include=shown), goal=found.portable_state.goal)
         for found in listing.results
     ]
+    fitted = fit(memory.context, summaries, cut=["goal"], **_DEFAULT_BUDGET | budget)
     return HandoffListing(
-        scope=scope,
-        total=listing.total,
-        capsule_files=stored,
-        audit=listing.audit,
-        **fit(context, summaries, max_bytes, max_tokens, cut=["goal"]),
+        scope=scope, total=listing.total, capsule_files=stored, audit=listing.audit, **fitted
     )
-
-
-def _tree(context: Context, scope: Scope) -> WorkTree:
-    if context.authority.is_guest:
-        raise CapsaError(
-            Code.INVALID_DESTINATION,
-            "The shared server reads and writes no files. Hand work over with the actions "
-            "checkpoint, list and show, without directory or from_git.",
-        )
-    if tree := context.tree_of(scope):
-        return tree
-    raise CapsaError(
-        Code.INVALID_DESTINATION,
-        "Files stay inside the project, and this scope is not the project that the server runs "
-        "in. Use that project's scope.",
-    )
-
-
-def _inside(tree: WorkTree, reference: str | Path) -> Path:
-    try:
-        path = tree.locate(reference)
-    except ValueError:
-        path = None
-    if path is None or ".git" in map(str.lower, path.relative_to(tree.root).parts):
-        raise CapsaError(
-            Code.INVALID_DESTINATION, "The path must stay inside the project, and outside .git."
-        )
-    return path
-
-
-def _relative(tree: WorkTree, path: str) -> str:
-    return Path(path).relative_to(tree.root).as_posix()
-
-
-def _read(context: Context, scope: Scope, reference: str) -> files.LoadedHandoff:
-    path = _inside(_tree(context, scope), reference)
-    # Opening a named pipe would wait for ever.
-    if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on an overlong name
-        raise CapsaError(Code.INVALID_FILE, "must name a file in the project.", field="path")
-    return Handoffs(context).load(path)
 
 
 # Each action, with the keys that it takes.

@@ -14,8 +14,9 @@ from capsa.core.envelope import Budget, Envelope
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import omitted_when_none
 from capsa.core.scope import Scope
+from capsa.core.worktree import WorkTree
 from capsa.handoff import codec, files, proposals
-from capsa.handoff.export import ExportOptions, build, choose_memory, entries
+from capsa.handoff.export import ExportOptions, build, choose_memory, entries, within_budget
 from capsa.handoff.files import HandoffFile, LoadedHandoff
 from capsa.handoff.payload import (
     MAX_CORE_ENTRIES,
@@ -25,6 +26,7 @@ from capsa.handoff.payload import (
     Sanitation,
     Tier,
 )
+from capsa.handoff.prompt import briefing, briefing_blocks
 from capsa.handoff.proposals import ProposedDecision
 from capsa.handoff.validation import HandoffIssue
 from capsa.records import quota
@@ -88,8 +90,16 @@ class Handoffs:
     the owner writes outside the handoffs' folder.
     """
 
-    def __init__(self, context: Context) -> None:
-        self.context = context
+    def __init__(self, context: Context, confined_to: Scope | None = None) -> None:
+        self.context, self._confined_to = context, confined_to
+
+    def confined(self, scope: Scope) -> "Handoffs":
+        """The same calls for paths that an agent names, whatever the write profile.
+
+        Paths are relative to the working tree of the scope's project. Files are read only in
+        that tree, and written only in the handoffs' folder.
+        """
+        return Handoffs(self.context, scope)
 
     def checkpoint(
         self,
@@ -152,7 +162,7 @@ class Handoffs:
     ) -> ExportedHandoff:
         """Write the latest checkpoint into `directory`, by default the project's own for these."""
         chosen = {"objective": objective, **options}
-        return self._write(scope, checkpoint_id, chosen, self._folder(directory))
+        return self._write(scope, checkpoint_id, chosen, self._destination(self._folder(directory)))
 
     def export(
         self,
@@ -164,13 +174,29 @@ class Handoffs:
         **options: Unpack[HandoffOptions],
     ) -> ExportedHandoff:
         """Write a checkpoint, or with None the latest, to a new file."""
-        files.check_destination(Path(path))
+        path = self._destination(Path(path))
+        files.check_destination(path)
         chosen = {"objective": objective, **options}
-        return self._write(scope, checkpoint_id, chosen, Path(path).parent, Path(path).name)
+        return self._write(scope, checkpoint_id, chosen, path.parent, path.name)
 
-    def load(self, path: StrPath) -> LoadedHandoff:
+    def load(
+        self, path: StrPath, *, max_tokens: int | None = None, max_bytes: int | None = None
+    ) -> LoadedHandoff:
         """Validate a file and give its untrusted briefing. It runs nothing and changes nothing."""
-        return files.load(Path(path))
+        if tree := self._tree():
+            path = files.inside(tree, Path(path))
+            # Opening a named pipe would wait for ever.
+            if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on an overlong name
+                raise CapsaError(
+                    Code.INVALID_FILE, "must name a file in the project.", field="path"
+                )
+        loaded = files.load(Path(path))
+        if max_tokens or max_bytes:
+            blocks = briefing_blocks(loaded.capsule)
+            kept, budget = within_budget(blocks, max_bytes, max_tokens, self.context.count_tokens)
+            loaded.briefing = briefing(loaded.capsule, [blocks[index] for index in kept])
+            loaded.budget = budget.model_copy(update={"returned": 1})
+        return loaded
 
     def propose(self, loaded: LoadedHandoff, *, scope: Scope | None = None) -> ProposalResponse:
         """File the decisions of a loaded capsule as candidates, with the file as their source."""
@@ -182,7 +208,11 @@ class Handoffs:
 
     def list_files(self, directory: StrPath | None = None) -> list[HandoffFile]:
         """The handoffs in a folder, newest first. Files that do not load are passed over."""
-        return files.stored(self._folder(directory))
+        tree, folder = self._tree(), self._folder(directory)
+        found = files.stored(files.inside(tree, folder) if tree else folder)
+        for file in found:
+            file.path = self._shown(Path(file.path))
+        return found
 
     def _write(
         self,
@@ -227,15 +257,39 @@ class Handoffs:
             budget=memory.budget,
             audit=context.audit("handoff_export", scope),
             notes=notes + memory.notes,
-            path=str(path),
+            path=self._shown(path),
             id=payload.id,
             sanitation=payload.sanitation,
             warnings=warnings,
             capsule=payload,
         )
 
+    def _tree(self) -> WorkTree | None:
+        """The working tree to which paths are confined, if they are."""
+        if self._confined_to is None:
+            return None
+        if self.context.authority.is_guest:
+            raise CapsaError(
+                Code.INVALID_DESTINATION,
+                "The shared server reads and writes no files. Hand work over with the actions "
+                "checkpoint, list and show, without directory or from_git.",
+            )
+        if tree := self.context.tree_of(self._confined_to):
+            return tree
+        raise CapsaError(
+            Code.INVALID_DESTINATION,
+            "Files stay inside the project, and this scope is not the project that the server runs "
+            "in. Use that project's scope.",
+        )
+
+    def _destination(self, path: Path) -> Path:
+        return files.confined(tree.root, path) if (tree := self._tree()) else path
+
+    def _shown(self, path: Path) -> str:
+        return path.relative_to(tree.root).as_posix() if (tree := self._tree()) else str(path)
+
     def _root(self) -> Path:
-        tree = self.context.worktree()
+        tree = self._tree() or self.context.worktree()
         return tree.root if tree else Path.cwd()
 
     def _folder(self, directory: StrPath | None) -> Path:

@@ -30,7 +30,7 @@ from capsa.records.checkpoints.model import (
     milliseconds,
     no_items,
 )
-from capsa.retrieval.ranking.budget import allocate
+from capsa.retrieval.ranking.budget import TokenCounter, allocate
 
 _TITLE_UNITS = 80
 _ELLIPSIS = "..."
@@ -253,29 +253,38 @@ def choose_memory(
     found = search(context, [scope], request)
     matches = _matching(found.results, found.match == "strong")
     wanted = [_entry(record) for record in matches]
-    allocation = allocate(
-        [str(entry) for entry in wanted[:room]],
-        max_bytes=options.max_bytes,
-        max_tokens=options.max_tokens,
-        count_tokens=context.count_tokens,
+    kept, budget = within_budget(
+        list(map(str, wanted)), options.max_bytes, options.max_tokens, context.count_tokens, room
     )
-    dropped = [entry for index, entry in enumerate(wanted) if index not in allocation.kept]
-    budget = Budget(
-        returned=len(allocation.kept),
-        serialized_bytes=allocation.bytes,
-        serialized_tokens=allocation.tokens,
-        truncated=bool(dropped),
-        dropped=len(dropped),
-        max_bytes=options.max_bytes,
-        max_tokens=options.max_tokens,
-    )
+    dropped = [entry for index, entry in enumerate(wanted) if index not in kept]
     notes = list(found.notes)
     if not wanted:
         notes.append("No current fact or active capsule matches the query, so none was added.")
     elif len(wanted) == MAX_RESULTS:
         notes.append(f"Only the best {MAX_RESULTS} matches were considered.")
-    kept = [wanted[index] for index in allocation.kept]
-    return ChosenMemory(kept, dropped, budget, found.degradation, notes)
+    return ChosenMemory([wanted[i] for i in kept], dropped, budget, found.degradation, notes)
+
+
+def within_budget(
+    texts: list[str],
+    max_bytes: int | None,
+    max_tokens: int | None,
+    count_tokens: TokenCounter,
+    limit: int | None = None,
+) -> tuple[Sequence[int], Budget]:
+    """The places of the texts that fit."""
+    room = allocate(
+        texts[:limit], max_bytes=max_bytes, max_tokens=max_tokens, count_tokens=count_tokens
+    )
+    return room.kept, Budget(
+        returned=len(room.kept),
+        serialized_bytes=room.bytes,
+        serialized_tokens=room.tokens,
+        truncated=len(room.kept) < len(texts),
+        dropped=len(texts) - len(room.kept),
+        max_bytes=max_bytes,
+        max_tokens=max_tokens,
+    )
 
 
 def _entry(record: Record) -> CoreEntry:

@@ -13,6 +13,7 @@ from typing import Any
 
 from pydantic import Field
 
+from capsa.core.envelope import Budget
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model
 from capsa.core.files import cause_of, read_start, write_new
@@ -45,6 +46,8 @@ class LoadedHandoff(Model):
     briefing: str
     capsule: HandoffPayload
     warnings: list[HandoffIssue] = Field(default_factory=list)
+    # Whether `briefing` was cut to a size that the caller set.
+    budget: Budget = Field(default_factory=Budget, exclude=True)
 
     def __repr__(self) -> str:
         return short_repr(self, self.capsule.id, text=self.path)
@@ -116,6 +119,17 @@ def confined(root: Path, reference: Path) -> Path:
         Code.INVALID_DESTINATION,
         f"An agent writes handoffs only in {DEFAULT_FOLDER.as_posix()}/ of the project, under no "
         "hidden name and through no link that leaves it. Name a path there, or none.",
+    )
+
+
+def inside(tree: WorkTree, reference: Path) -> Path:
+    """Where an agent may read `reference`: a place in the project, links resolved."""
+    with suppress(ValueError):
+        path = tree.locate(reference)
+        if path and ".git" not in map(str.lower, path.relative_to(tree.root).parts):
+            return path
+    raise CapsaError(
+        Code.INVALID_DESTINATION, "The path must stay inside the project, and outside .git."
     )
 
 

@@ -16,7 +16,7 @@ from capsa.core.time import to_micros
 from capsa.records.capsules import bundles, lifecycle, writer
 from capsa.records.capsules.bundles import CapsuleBundle, DumpedCapsule, DumpedEvent
 from capsa.records.capsules.model import Capsule, CapsuleLink, CaseCard, Spore, to_capsule
-from capsa.records.capsules.vocabulary import standing
+from capsa.records.capsules.vocabulary import status_label
 from capsa.retrieval.index.writer import drop_vectors
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, documents, idempotency
@@ -124,7 +124,7 @@ class CapsulePart(StoredRecord):
                     id=capsule.id,
                     kind="capsule",
                     scope=str(scope),
-                    state=standing(capsule.status, capsule.is_policy),
+                    state=status_label(capsule.status, capsule.is_policy),
                     text=collapse(" — ".join(lesson)),
                     type=capsule.knowledge_kind,
                     tags=capsule.tags,

@@ -211,3 +211,9 @@ def test_a_decision_that_cannot_be_a_fact_is_reported(handoffs, edit):
     assert [item.error_code or item.status for item in proposed.results] == [
         *("RAW_OR_SENSITIVE_CONTENT", "OK", "INVALID_ENVELOPE")
     ]
+
+
+def test_a_briefing_is_cut_to_a_budget_and_says_so(handoffs, written):
+    whole, cut = handoffs.load(written), handoffs.load(written, max_bytes=200)
+    assert (whole.budget.truncated, cut.budget.truncated) == (False, True)
+    assert len(cut.briefing) < len(whole.briefing) and cut.briefing.endswith("ends >>>")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from capsa.cli.output import plural, say, table
 from capsa.core.text import collapse
-from capsa.records.capsules.vocabulary import standing
+from capsa.records.capsules.vocabulary import status_label
 
 if TYPE_CHECKING:
     from capsa.recall.request import SearchResponse
@@ -35,7 +35,7 @@ def lines(texts: Iterable[str]) -> None:
 
 def describe_card(card: "CapsuleCard") -> None:
     capsule = card.capsule
-    say(f"{collapse(capsule.name)}  [{standing(capsule.status, capsule.is_policy)}]")
+    say(f"{collapse(capsule.name)}  [{status_label(capsule.status, capsule.is_policy)}]")
     say(f"{capsule.id}, {capsule.capsule_class} {capsule.knowledge_kind}, in {capsule.scope}")
     say()
     rule = {
@@ -75,7 +75,7 @@ def describe_card(card: "CapsuleCard") -> None:
 
 def describe_change(capsule: "Capsule") -> None:
     replay = " That was recorded before." if capsule.idempotent_replay else ""
-    say(f"{capsule.id} is {standing(capsule.status, capsule.is_policy)}.{replay}")
+    say(f"{capsule.id} is {status_label(capsule.status, capsule.is_policy)}.{replay}")
     say(", ".join(f"{word} {getattr(capsule, name):.2f}" for name, word in _METRIC_NAMES.items()))
 
 
@@ -88,7 +88,7 @@ def describe_hits(found: "SearchResponse[CapsuleHit]") -> None:
     say(f"{plural(len(found.results), 'capsule')} in {found.scope}; {found.match} match.")
     for hit in found.results:
         say()
-        say(f"{hit.id}  [{standing(hit.status, hit.is_policy)}]")
+        say(f"{hit.id}  [{status_label(hit.status, hit.is_policy)}]")
         details = [hit.summary, f"Fails when: {hit.failure_conditions}", *map(str, hit.clashes)]
         table(("", ""), (("", collapse(detail)) for detail in details))
 
@@ -97,7 +97,7 @@ def describe_list(capsules: Sequence["Capsule"], where: str) -> None:
     say(f"{plural(len(capsules), 'capsule')} in {where}.")
     table(
         ("Id", "Status", "Name"),
-        ((item.id, standing(item.status, item.is_policy), item.name) for item in capsules),
+        ((item.id, status_label(item.status, item.is_policy), item.name) for item in capsules),
     )
 
 

@@ -26,11 +26,7 @@ from capsa.records.capsules.requests import (
     no_lines,
 )
 from capsa.records.capsules.vocabulary import CapsuleClass, CapsuleStatus, KnowledgeKind
-from capsa.records.capsules.writer import (
-    document_text,
-    keyed,
-    writing,
-)
+from capsa.records.capsules.writer import document_text, keyed, writing
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules
 from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
@@ -38,13 +34,13 @@ from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
 _Count = Annotated[int, Field(ge=0, le=2**53)]
 
 
-class _Progress(CapsuleMetrics):
+class _StatusAndMetrics(CapsuleMetrics):
     status: CapsuleStatus = "candidate"
     success_count: _Count = 0
     failure_count: _Count = 0
 
 
-class Baseline(_Progress):
+class Baseline(_StatusAndMetrics):
     """Where a capsule stood before the first event that Capsa itself recorded."""
 
     is_policy: bool = False
@@ -52,7 +48,7 @@ class Baseline(_Progress):
     last_applied_at: _Count | None = None
 
 
-class DumpedCapsule(_Progress):
+class DumpedCapsule(_StatusAndMetrics):
     id: Id
     name: Line
     capsule_class: CapsuleClass

@@ -9,9 +9,7 @@ from capsa.core.text import digest
 from capsa.records.capsules import evidence, lifecycle, relations
 from capsa.records.capsules.model import Capsule, list_column
 from capsa.records.capsules.requests import Activation, Application, CapsuleDecision
-from capsa.records.capsules.writer import (
-    CapsuleWriter,
-)
+from capsa.records.capsules.writer import CapsuleWriter
 from capsa.store.tables import capsules, idempotency
 from capsa.store.tables.capsules import CapsuleRow
 
@@ -32,10 +30,10 @@ def record(
     idempotency.remember(writer.tx, row.scope_id, key, payload, row.document_id)
     texts = {name: getattr(request, name) for name in _OUTCOME_TEXTS}
     if not writer.authority.is_trusted and _may_be_active(writer, row):
-        return writer.present(
-            writer.append(row, f"reported_{request.outcome}", detail=detail, **texts)
-        )
-    return writer.present(_apply(writer, row, request.outcome, texts, detail))
+        row = writer.append(row, f"reported_{request.outcome}", detail=detail, **texts)
+    else:
+        row = _apply(writer, row, request.outcome, detail=detail, **texts)
+    return writer.present(row)
 
 
 def _may_be_active(writer: CapsuleWriter, row: CapsuleRow) -> bool:
@@ -45,14 +43,8 @@ def _may_be_active(writer: CapsuleWriter, row: CapsuleRow) -> bool:
     return bool(capsules.latest_events(writer.tx, row.scope_id, row.id, "activation", 1))
 
 
-def _apply(
-    writer: CapsuleWriter,
-    row: CapsuleRow,
-    outcome: str,
-    texts: Mapping[str, Any],
-    detail: Mapping[str, Any] | None,
-) -> CapsuleRow:
-    after = writer.append(row, evidence.OUTCOME_EVENTS[outcome], detail=detail, **texts)
+def _apply(writer: CapsuleWriter, row: CapsuleRow, outcome: str, **event: Any) -> CapsuleRow:
+    after = writer.append(row, evidence.OUTCOME_EVENTS[outcome], **event)
     if after.status != row.status:
         rose = lifecycle.LIVE.index(after.status) > lifecycle.LIVE.index(row.status)
         after = writer.append(
@@ -90,15 +82,9 @@ def activate(writer: CapsuleWriter, row: CapsuleRow, request: Activation) -> Cap
 
 
 def decide(
-    writer: CapsuleWriter,
-    row: CapsuleRow,
-    request: CapsuleDecision,
-    event_type: str,
-    detail: Mapping[str, Any] | None = None,
+    writer: CapsuleWriter, row: CapsuleRow, request: CapsuleDecision, event_type: str, **event: Any
 ) -> CapsuleRow:
-    return writer.append(
-        row, event_type, result=request.reason, source=request.source, detail=detail
-    )
+    return writer.append(row, event_type, result=request.reason, source=request.source, **event)
 
 
 def confirm(writer: CapsuleWriter, row: CapsuleRow, request: CapsuleDecision) -> CapsuleRow:
@@ -114,13 +100,12 @@ def acknowledge(writer: CapsuleWriter, row: CapsuleRow, request: CapsuleDecision
 
 def dismiss(writer: CapsuleWriter, row: CapsuleRow, request: CapsuleDecision) -> CapsuleRow:
     if row.status == "active" and row.unconfirmed_successes and not row.unseen_counterexamples:
-        return decide(writer, row, request, "dismissal", {"successes": True})
+        return decide(writer, row, request, "dismissal", detail={"successes": True})
     _require_unseen(row)
     row = decide(writer, row, request, "dismissal")
     restored = evidence.replay(row, capsules.events(writer.tx, row.scope_id, row.id))
-    if restored.status == "active" != row.status and (
-        conflicts := relations.blockers(writer.tx, row)
-    ):
+    is_revived = restored.status == "active" != row.status
+    if is_revived and (conflicts := relations.blockers(writer.tx, row)):
         _refuse(row, conflicts)
     return writer.save(row, restored)
 
@@ -137,7 +122,8 @@ def _accept(
     row = decide(writer, row, request, event_type)
     for report in reports:
         texts = {name: getattr(report, name) for name in _OUTCOME_TEXTS}
-        row = _apply(writer, row, evidence.REPORTS[report.event_type], texts, {"reported": True})
+        outcome = evidence.REPORTS[report.event_type]
+        row = _apply(writer, row, outcome, detail={"reported": True}, **texts)
     return row
 
 

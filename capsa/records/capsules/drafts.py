@@ -18,12 +18,7 @@ from capsa.records.capsules.requests import (
     LinkRequest,
     Narrowing,
 )
-from capsa.records.capsules.writer import (
-    document_text,
-    keyed,
-    new_id,
-    writing,
-)
+from capsa.records.capsules.writer import document_text, keyed, new_id, writing
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, idempotency
 from capsa.store.tables.capsules import CapsuleRow
@@ -58,10 +53,6 @@ def create(
                 **dict(writer.present(row)) | {"idempotent_replay": True}, similar=[]
             )
         _refuse_duplicate(tx, scope_id, row)
-        if not context.authority.is_trusted:
-            # The id and the name of any other are an agent's words, which nobody has reviewed.
-            others = ((item, capsules.find(tx, scope_id, item.id)) for item in similar)
-            similar = [item for item, other in others if other and lifecycle.is_current(other)]
         row = writer.append(
             writer.add(row, embedding),
             "capture",

@@ -14,9 +14,7 @@ from capsa.records.capsules.model import Capsule, CapsuleEvent, CapsuleLink, Cas
 from capsa.records.capsules.observations import CASES, SPORES
 from capsa.records.capsules.reader import CapsuleReader, id_of, reading
 from capsa.records.capsules.requests import CapsuleSelector
-from capsa.records.capsules.writer import (
-    label_groups,
-)
+from capsa.records.capsules.writer import label_groups
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, documents, observations, scopes
 from capsa.store.tables.capsules import CapsuleRow, EventRow

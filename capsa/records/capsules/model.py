@@ -20,7 +20,7 @@ from capsa.records.capsules.vocabulary import (
     KnowledgeKind,
     ObservationStatus,
     Relation,
-    standing,
+    status_label,
 )
 from capsa.records.display import short_repr
 from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
@@ -173,7 +173,7 @@ class CapsuleHit(Record):
     def brief(self) -> Brief:
         """The short form: the summary, with its status and boundary as a caution."""
         cautions = [
-            f"Capsule, {standing(self.status, self.is_policy)}.",
+            f"Capsule, {status_label(self.status, self.is_policy)}.",
             *(["Reports against it await review."] if self.unseen_counterexamples else []),
             *map(str, self.clashes),
             f"Fails when: {self.failure_conditions}",

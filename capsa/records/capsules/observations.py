@@ -10,11 +10,7 @@ from capsa.records.capsules import decisions
 from capsa.records.capsules.model import Capsule, CaseCard, Spore, decoded, stored
 from capsa.records.capsules.reader import NOUNS, not_found
 from capsa.records.capsules.requests import Application, CaseDraft, SporeDraft
-from capsa.records.capsules.writer import (
-    CapsuleWriter,
-    content_key,
-    new_id,
-)
+from capsa.records.capsules.writer import CapsuleWriter, content_key, new_id
 from capsa.store.backend import Transaction
 from capsa.store.tables import observations
 

@@ -3,10 +3,9 @@
 from capsa.context import Context
 from capsa.core.fields import Model
 from capsa.core.scope import Scope
-from capsa.records.capsules.reader import id_of
-from capsa.records.capsules.writer import (
-    document_text,
-)
+from capsa.records.capsules import lifecycle
+from capsa.records.capsules.reader import reading
+from capsa.records.capsules.writer import document_text
 from capsa.retrieval.query import Filter, Query
 from capsa.retrieval.text.analyzer import document_terms
 from capsa.store.tables import capsules
@@ -41,8 +40,8 @@ def overlap(first: frozenset[str], second: frozenset[str]) -> float:
 def similar(context: Context, scope: Scope, row: CapsuleRow) -> list[SimilarCapsule]:
     """Capsules that share most of their words with `row`, or that its summary finds strongly."""
     query = Query(f"{row.name}\n{row.summary}"[:_PROBE_CHARACTERS], "HYBRID")
-    with context.database.read() as tx:
-        if not capsules.count_by_status(tx, id_of(tx, scope)):
+    with reading(context, scope) as held:
+        if not capsules.count_by_status(held.tx, held.scope_id):
             return []
     with context.searcher.read(scope, query) as reader:
         if reader is None:
@@ -55,7 +54,9 @@ def similar(context: Context, scope: Scope, row: CapsuleRow) -> list[SimilarCaps
     for hit in ranked:
         other = rows[hit.document_id]
         share = round(overlap(own, words(other)), 2)
-        if hit.is_close or share >= _SIMILAR_OVERLAP:
+        # Unless it is current, its id and name are an agent's words, which nobody has reviewed.
+        may_see = context.authority.is_trusted or lifecycle.is_current(other)
+        if may_see and (hit.is_close or share >= _SIMILAR_OVERLAP):
             found.append(
                 SimilarCapsule(id=other.id, name=other.name, status=other.status, overlap=share)
             )

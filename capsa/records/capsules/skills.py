@@ -15,9 +15,7 @@ from capsa.core.text_file import TextFile, save_all
 from capsa.records.capsules import relations
 from capsa.records.capsules.reader import id_of
 from capsa.records.capsules.requests import CapsuleSelector
-from capsa.records.capsules.writer import (
-    label_groups,
-)
+from capsa.records.capsules.writer import label_groups
 from capsa.store.backend import Database, Transaction
 from capsa.store.tables import capsules
 from capsa.store.tables.capsules import CapsuleRow, LinkRow

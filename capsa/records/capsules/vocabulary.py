@@ -13,7 +13,7 @@ SporeKind = Literal["decision", "gotcha", "discovery", "tradeoff", "fix", "hypot
 ObservationStatus = Literal["pending", "consumed", "rejected"]
 
 
-def standing(status: str, is_policy: bool) -> str:
+def status_label(status: str, is_policy: bool) -> str:
     if not is_policy:
         return status
     return "active by policy" if status == "active" else f"{status}, once active by policy"
