@@ -1,5 +1,8 @@
 """The four commands, as a person uses them."""
 
+import subprocess
+import sys
+
 import pytest
 
 from tests.admin.support import sql
@@ -84,3 +87,17 @@ def test_back_up_forget_and_restore(cli, fact, db):
 def test_a_mistyped_store_is_not_backed_up_as_an_empty_one(cli, tmp_path):
     assert cli.json("--db", "typo.db", "backup", exit_code=1)["error_code"] == "NOT_FOUND"
     assert not (tmp_path / "typo.db").exists()
+
+
+def test_reading_facts_loads_no_other_kind(memory):
+    fact = memory.add("we use git").record.id
+    script = f"""
+import sys, capsa
+with capsa.open() as memory:
+    assert memory.brief().results and memory.list_facts().results and memory.show({fact!r}).results
+    assert "numpy" not in sys.modules
+    assert memory.search("git", mode="keyword").results
+assert not [name for name in sys.modules if "records.capsules" in name or "transfer" in name]
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr

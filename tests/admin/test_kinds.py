@@ -1,8 +1,5 @@
 """Export, forget, doctor and search cover every kind of record, and every table of a scope."""
 
-import re
-import subprocess
-import sys
 from collections import Counter
 from types import SimpleNamespace
 from typing import get_args
@@ -117,12 +114,6 @@ def test_every_kind_with_documents_is_searched_and_its_labels_repaired(memory, i
     assert {fault.message.split()[1] for fault in memory.doctor().faults} == searched
     assert memory.doctor(repair=True).faults == []
     assert sorted(sql(db, "SELECT * FROM labels")) == labels
-
-
-def test_the_registry_imports_no_kind_until_it_is_met():
-    script = "import sys, capsa.records.kind; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert [name for name in loaded if re.match(r"numpy|capsa.*(capsules|transfer)", name)] == []
 
 
 def test_forgetting_a_scope_covers_every_table(memory, ids, db):

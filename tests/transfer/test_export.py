@@ -292,3 +292,11 @@ def test_the_commands(filled, cli, tmp_path):
     assert "a.txt:2: text:" in result.stderr and "\x1b" not in result.stdout
     (tmp_path / "b.txt").write_text("token=abcd1234efgh5678\n")
     assert cli("import", "b.txt").exit_code == 1
+
+
+def test_a_restored_fact_that_is_no_candidate_contradicts_nothing(memory, second, tmp_path):
+    fact = memory.add("We use npm", scope=SHOP).record.id
+    exported = memory.export().content.replace('"VALIDATED_CURRENT"', '"QUARANTINED"')
+    (tmp_path / "all.jsonl").write_text(exported.replace('"NONE"', '"UNRESOLVED"'))
+    assert second.import_files("all.jsonl").stored == 1
+    assert second.find(fact).contradiction_state == "RESOLVED"

@@ -105,8 +105,7 @@ class Writer:
         ]
         facts.insert(self.tx, written)
         quota.charge(self._context.authority, self.tx, "facts", rows)
-        states = (CURRENT,) if are_compared else (CURRENT, CANDIDATE)
-        self._subjects.update(row.subject_key for row in rows if row.state in states)
+        self._subjects.update(r.subject_key for r in rows if r.state == CURRENT or not are_compared)
         return written
 
     def supersede(self, row: FactRow, replaced_by: str | None, at: int | None = None) -> None:
