@@ -114,7 +114,10 @@ def test_a_backup_is_read_only_until_it_is_found_to_hold_a_record(memory, rows_r
 
     monkeypatch.setattr(forget, "MAX_LIST", 5)
     memory.add_many([f"Service {n} is down" for n in range(50)], scope=SHOP)
+    with memory.context.database.read() as tx:
+        # A backup is first asked which tables it has.
+        schema = rows_read(tx.missing_tables)
     without_backup = rows_read(preview)
     path = memory.backup().path
     assert preview().backups == [path]
-    assert rows_read(preview) - without_backup < 10
+    assert rows_read(preview) - without_backup < schema + 10
