@@ -80,7 +80,6 @@ from .review.model import (
     SkippedFact,
     SourceGroup,
 )
-from .review.queue import QueueEntry
 from .review.session import ReviewSession, ReviewStep
 from .transfer.export import ExportReport
 from .transfer.report import ImportedFile, ImportReport, PreviewFact, RefusedItem
@@ -99,7 +98,7 @@ __all__ = [
     "IntegrationStep", "LoadedHandoff", "Memory", "MetricHistory", "NewToken", "NextStatus",
     "PayloadArtifacts", "PayloadOrigin", "PayloadPattern", "PendingCapsule", "PortableState",
     "PreviewFact", "ProjectReport", "Propagation", "ProposalResponse", "ProposedDecision",
-    "Provenance", "QueueEntry", "RecheckResponse", "Record", "Redaction", "RefusedItem",
+    "Provenance", "RecheckResponse", "Record", "Redaction", "RefusedItem",
     "ReindexReport", "RestoreReport", "ReviewSession", "ReviewStep", "Sanitation", "Schedule",
     "ScheduleReport", "ScheduledJob", "Scope", "ScopeStatus", "SearchRequest", "SearchResponse",
     "SessionEntries", "SimilarCapsule", "SimilarFact", "SkippedFact", "SourceGroup", "Spore",

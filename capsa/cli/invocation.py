@@ -5,6 +5,7 @@ import json
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
@@ -12,9 +13,11 @@ import typer
 
 from capsa.cli.output import ProgressBars, warn
 from capsa.core.errors import CapsaError, Code
+from capsa.core.text import printable
 
 if TYPE_CHECKING:
     from capsa.core.fields import Model
+    from capsa.core.locations import Location
     from capsa.core.scope import Scope
     from capsa.memory import Memory
 
@@ -55,19 +58,24 @@ _OPTION_OF_FIELD = {
 }
 
 
+@dataclass
 class Invocation:
     """One run of one command."""
 
-    def __init__(
-        self, db: str | None, as_json: bool, scope_options: dict[str, Any], creates: bool
-    ) -> None:
-        self.db = db
-        # Whether the command has a use for a new store.
-        self.creates = creates
-        self.as_json = as_json
-        self.progress = ProgressBars()
-        self.resources = ExitStack()
-        self._scope_options = scope_options
+    db: str | None
+    as_json: bool
+    # Whether the command has a use for a new store.
+    creates: bool
+    _scope_options: dict[str, Any]
+    _own_options: dict[str, Any]
+    progress: ProgressBars = field(default_factory=ProgressBars)
+    resources: ExitStack = field(default_factory=ExitStack)
+
+    @property
+    def location(self) -> "Location":
+        from capsa.core.locations import locate_store
+
+        return locate_store(self.db)
 
     @cached_property
     def memory(self) -> "Memory":
@@ -80,14 +88,14 @@ class Invocation:
         opened = open(self.db, authority=Authority(transport="cli"), progress=self.progress)
         return self.resources.enter_context(opened)
 
-    def require_store(self) -> None:
-        from capsa.core.locations import locate_store
+    def require_store(self, message: str | None = None) -> None:
         from capsa.store import store_exists
 
-        if not store_exists(store := locate_store(self.db)):
+        if not store_exists(store := self.location):
             raise CapsaError(
                 Code.NOT_FOUND,
-                f"There is no store at {store}. Check {'--db' if self.db else 'CAPSA_DB'}; "
+                message
+                or f"There is no store at {store}. Check {'--db' if self.db else 'CAPSA_DB'}; "
                 "`capsa add` or `capsa import` starts a new one.",
             )
 
@@ -111,6 +119,14 @@ class Invocation:
         else:
             return None
         return Scope.parse({"scope": kind, **ids})
+
+    def options(self, *omitted: str, **changed: Any) -> dict[str, Any]:
+        """The scope and the options that have a value, as keywords for a call to the library.
+
+        A command's parameters bear the library's names, so only the exceptions are spelt out.
+        """
+        given = {"scope": self.scope, **self._own_options, **changed}
+        return {name: v for name, v in given.items() if v is not None and name not in omitted}
 
     def fact_id(self, prefix: str) -> str:
         """The whole id of a fact in any scope, or only in the one that the options name."""
@@ -142,10 +158,18 @@ class Commands:
         self.app = typer.Typer(rich_markup_mode=None, **options)
 
     def add(
-        self, name: str | None = None, *, scoped: bool = True, creates: bool = False, **options: Any
+        self,
+        name: str | None = None,
+        *,
+        scoped: bool = True,
+        creates: bool = False,
+        shared: Handler = lambda: None,
+        **options: Any,
     ) -> Callable[[Handler], Handler]:
+        """The command also takes the parameters of `shared`, and finds them in `run.options`."""
+
         def register(handler: Handler) -> Handler:
-            command = _with_shared_options(handler, scoped, creates)
+            command = _command(handler, shared, scoped, creates)
             # Left to itself, the list of commands cuts a long sentence off instead of wrapping it.
             summary = (handler.__doc__ or "").partition("\n")[0].partition(". ")[0].rstrip(".")
             self.app.command(name or handler.__name__, short_help=f"{summary}.", **options)(command)
@@ -160,8 +184,6 @@ class Commands:
 
 
 def print_json(value: object) -> None:
-    from capsa.core.text import printable
-
     # JSON escapes only the first 32 control characters; a terminal obeys others too.
     print(printable(json.dumps(value, ensure_ascii=False, indent=2), keep="\n"))
 
@@ -179,21 +201,22 @@ def _option_for(field: str, context: typer.Context) -> str:
     return field
 
 
-def _with_shared_options(handler: Handler, scoped: bool, creates: bool) -> Handler:
+def _command(handler: Handler, shared: Handler, scoped: bool, creates: bool) -> Handler:
     scope_options = _SCOPE_OPTIONS if scoped else []
+    _, *own = inspect.signature(handler).parameters.values()
 
-    def command(context: typer.Context, as_json: bool, db: str | None, **arguments: Any) -> None:
+    def command(_context: typer.Context, as_json: bool, db: str | None, **arguments: Any) -> None:
         chosen = {option.name: arguments.pop(option.name) for option in scope_options}
-        run = Invocation(context.obj if db is None else db, as_json, chosen, creates)
+        run = Invocation(_context.obj if db is None else db, as_json, creates, chosen, arguments)
         if run.db == "":
             # As from an unset shell variable. The default store is not what was meant.
             raise typer.BadParameter("is empty; name a file, or leave it out.", param_hint="--db")
         with run.resources:
             run.resources.callback(run.progress.close)
             try:
-                handler(run, **arguments)
+                handler(run, *(arguments[parameter.name] for parameter in own))
             except CapsaError as error:
-                run.refuse(error, context)
+                run.refuse(error, _context)
                 raise typer.Exit(1) from None
             except BrokenPipeError:
                 raise
@@ -202,9 +225,9 @@ def _with_shared_options(handler: Handler, scoped: bool, creates: bool) -> Handl
                 print(f"The system refused: {error.strerror or error}.", file=sys.stderr)
                 raise typer.Exit(1) from None
 
-    first = inspect.Parameter("context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    own = list(inspect.signature(handler).parameters.values())[1:]
-    parameters = [first.replace(annotation=typer.Context), *own, *scope_options, *_COMMON_OPTIONS]
+    first = inspect.Parameter("_context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
+    parameters = [first.replace(annotation=typer.Context), *own]
+    parameters += [*inspect.signature(shared).parameters.values(), *scope_options, *_COMMON_OPTIONS]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     command.__doc__ = handler.__doc__

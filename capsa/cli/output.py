@@ -23,6 +23,10 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def places(scopes: Sequence[object]) -> str:
+    return str(scopes[0]) if len(scopes) == 1 else plural(len(scopes), "scope")
+
+
 def size(count: float) -> str:
     for unit in ("B", "KB", "MB"):
         if count < 1000:

@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self, TextIO, cast
 
+import anyio
+
 from capsa.clients.launch import Launch
 from capsa.clients.registry import WORKSPACE_VARIABLE, Client
 from capsa.core.errors import CapsaError, Code
@@ -24,8 +26,6 @@ class Handshake(Model):
 
 def shake_hands(launch: Launch, folder: Path) -> Handshake:
     """List the tools, and ask for the status, which opens the store."""
-    import anyio
-
     with tempfile.TemporaryFile("w+", encoding="utf-8", errors="replace") as log:
         try:
             outcome = anyio.run(_converse, launch, folder, cast(TextIO, log))
@@ -44,8 +44,7 @@ def shake_hands(launch: Launch, folder: Path) -> Handshake:
 
 
 async def _converse(launch: Launch, folder: Path, log: TextIO) -> Handshake | str:
-    import anyio
-    from mcp import Client
+    import mcp
     from mcp.client.stdio import StdioServerParameters, stdio_client
 
     arguments = [str(folder) if word == WORKSPACE_VARIABLE else word for word in launch.args]
@@ -54,7 +53,7 @@ async def _converse(launch: Launch, folder: Path, log: TextIO) -> Handshake | st
         command=launch.command, args=arguments, env=launch.env, cwd=folder
     )
     with anyio.fail_after(TIMEOUT_SECONDS):
-        async with Client(stdio_client(server, log), mode="legacy") as client:
+        async with mcp.Client(stdio_client(server, log), mode="legacy") as client:
             listing = await client.list_tools()
             result = await client.call_tool("memory_status", {"request": {"scope": "GLOBAL_USER"}})
     status = result.structured_content or {}
@@ -118,8 +117,6 @@ class Remote:
 
     def shake_hands(self) -> Handshake:
         """Ask what the token opens, then list the tools as the client will."""
-        import anyio
-
         try:
             outcome = anyio.run(self._converse)
         except Exception:
@@ -130,7 +127,6 @@ class Remote:
         raise _refusal(f"The server at {self.base} did not work: {outcome}.")
 
     async def _converse(self) -> Handshake | str:
-        import anyio
         import httpx2
         import mcp
         from mcp.client.streamable_http import streamable_http_client

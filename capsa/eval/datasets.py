@@ -16,9 +16,7 @@ from capsa.core.text import UNSTORABLE, collapse
 from capsa.core.time import parse_instant
 from capsa.memory import Memory
 from capsa.recall.request import MAX_QUERY_BYTES
-from capsa.records.facts.model import is_current
-from capsa.records.facts.watch_list import stale_documents
-from capsa.store.tables import facts, scopes
+from capsa.records.facts.model import CURRENT
 
 MAX_FILE_BYTES = 2**30
 
@@ -299,12 +297,5 @@ def read_own_questions(memory: Memory, scope: Scope, path: Path) -> LabelledSet:
 
 
 def _current_records(memory: Memory, scope: Scope) -> list[Document]:
-    with memory.context.database.read() as tx:
-        if (known := scopes.find(tx, scope)) is None:
-            return []
-        stale = stale_documents(memory.context, tx, scope, known)
-        return [
-            Document(row.memory_id, row.text)
-            for row in facts.in_scope(tx, known.id)
-            if is_current(row) and row.document_id not in stale
-        ]
+    newest_first = memory.list_facts(scope=scope, states=[CURRENT], limit=None).results
+    return [Document(fact.id, fact.text) for fact in reversed(newest_first)]

@@ -1,7 +1,5 @@
 """Capsules in the inbox. A decision on one joins its evidence, so it cannot be undone."""
 
-from collections.abc import Callable
-
 from capsa.capsules import Capsules
 from capsa.context import Context
 from capsa.records.capsules.lifecycle import HAS_USE
@@ -22,14 +20,6 @@ _ACTIONS: dict[str, dict[ReviewAction, str]] = {
     "activation": {"approve": "activate", "reject": "archive"},
 }
 _FOR_A_SKILL = "activate for a skill"
-_DONE = {
-    "acknowledge": "acknowledged",
-    "dismiss": "dismissed",
-    "confirm": "confirmed",
-    "archive": "archived",
-    "activate": "activated",
-    _FOR_A_SKILL: "activated",
-}
 
 
 def load(context: Context, entry: QueueEntry) -> InboxItem | None:
@@ -38,19 +28,12 @@ def load(context: Context, entry: QueueEntry) -> InboxItem | None:
 
 
 def decide(context: Context, item: InboxItem, action: ReviewAction, skill: str | None) -> str:
-    """Returns what was done, in a word."""
+    """Returns what was done, as the past tense of the action's verb."""
     capsules, verb = Capsules(context), item.actions[action]
-    acts: dict[str, Callable[..., object]] = {
-        "acknowledge": capsules.acknowledge,
-        "dismiss": capsules.dismiss,
-        "confirm": capsules.confirm,
-        "archive": capsules.reject,
-        "activate": capsules.activate,
-        _FOR_A_SKILL: capsules.activate,
-    }
     skills = {"target_skills": [skill]} if verb == _FOR_A_SKILL else {}
-    acts[verb](item.id, scope=item.scope, expected_revision=item.revision, **skills)
-    return _DONE[verb]
+    method = {"archive": "reject", _FOR_A_SKILL: "activate"}.get(verb, verb)
+    getattr(capsules, method)(item.id, scope=item.scope, expected_revision=item.revision, **skills)
+    return f"{verb.split()[0].removesuffix('e')}ed"
 
 
 def _item(pending: PendingCapsule) -> InboxItem:

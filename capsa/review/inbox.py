@@ -98,13 +98,10 @@ def load(context: Context, entry: QueueEntry) -> InboxItem | None:
         "reject": True,
     }
     item.actions = {action: action for action, applies in allowed.items() if applies}
-    remarks = {
-        f'A current fact says otherwise on the subject "{fact.subject}".': clashes,
-        "Its source has changed since, so it would be stale at once.": _is_outdated(
-            context, entry, row
-        ),
-    }
-    item.remarks = [remark for remark, applies in remarks.items() if applies]
+    if clashes:
+        item.remarks.append(f'A current fact says otherwise on the subject "{fact.subject}".')
+    if _is_outdated(context, entry, row):
+        item.remarks.append("Its source has changed since, so it would be stale at once.")
     return item
 
 

@@ -15,79 +15,125 @@ BulkAction = Literal["approve", "reject", "undo"]
 
 
 class SimilarFact(Model):
-    """A current fact that resembles an item."""
+    """A current fact that resembles an item of the inbox."""
 
     id: str
+    """The fact's id, which a decision takes as `replaces`."""
     text: str
+    """What the fact says."""
     source: str
+    """Where it came from."""
     date: datetime
-    # The cosine of the two vectors. None when it was found by its subject or its words.
+    """When its source said it, or else when it was stored."""
     similarity: float | None
+    """The cosine of the two vectors. None when it was found by its subject or its words."""
     is_close: bool
+    """Whether it seems to be about the same thing as the item."""
     contradicts: bool
+    """Whether it says otherwise on the item's subject."""
     is_stale: bool
+    """Whether it has expired, or its source has changed."""
 
 
 class InboxItem(Model):
+    """A fact or capsule that awaits the owner's decision."""
+
     kind: InboxKind
+    """Why it waits."""
     id: str
+    """The id of the fact or capsule."""
     revision: int
+    """The revision that is shown. A decision holds only while it is the latest."""
     scope: Scope
+    """Where it is stored."""
     text: str
+    """The fact, or the capsule's name and summary."""
     source: str
+    """Where it came from."""
     proposed_by: str
+    """Such as "owner", or "agent" and its host id."""
     date: datetime
-    # What the owner should know before deciding.
+    """When its source said it, or else when it was last written."""
     remarks: list[str] = Field(default_factory=list)
-    # For a capsule: its conditions, and the events to decide on.
+    """What the owner should know before deciding."""
     details: dict[str, str] = Field(default_factory=dict)
-    # For a stale fact: what its file says now, and the fact with that put in.
+    """For a capsule: its conditions, and the events to decide on."""
     new_passage: str | None = omitted_when_none()
+    """For a stale fact: what its file says now."""
     suggestion: str | None = omitted_when_none()
+    """For a stale fact: its text with the new passage put in."""
     similar: list[SimilarFact] = Field(default_factory=list)
-    # What may be done, each with what it means for this item.
+    """Up to three current facts: any that it contradicts, then the nearest."""
     actions: dict[ReviewAction, str]
+    """What may be done, each with what it means for this item."""
 
 
 class SourceGroup(Model):
     """Facts that one proposer brought from one source."""
 
     scope: Scope
+    """Where they are stored."""
     source: str
+    """The source without a line number, as the `source` filter takes it."""
     proposed_by: str
+    """The proposer, as the `by` filter takes it."""
     count: int
+    """How many facts there are."""
 
 
 class Backlog(Model):
+    """What waits in a scope that the inbox did not cover."""
+
     scope: Scope
+    """The scope."""
     count: int
+    """How many candidates and capsules wait there."""
 
 
 class Inbox(Model):
+    """A page of what awaits the owner, with counts of all of it."""
+
     status: str = "OK"
+    """Always "OK", since a refusal raises."""
     scopes: list[Scope]
+    """The scopes that it covers."""
     total: int
+    """How many items match, on all pages."""
     counts: dict[InboxKind, int]
-    # The candidates by source, largest group first.
+    """That total by kind."""
     sources: list[SourceGroup]
+    """The candidates by source, largest group first."""
     items: list[InboxItem]
-    # Candidates and capsules that wait in other scopes.
+    """The items of this page."""
     elsewhere: list[Backlog]
+    """What waits in other scopes."""
 
 
 class SkippedFact(Model):
     """A fact that a bulk decision passed over."""
 
     id: str
+    """The fact's id."""
     reason: str
+    """Why it was passed over, as a sentence."""
 
 
 class BulkReport(Model):
+    """What came of approving, rejecting or undoing many facts at once."""
+
     status: str = "OK"
+    """Always "OK", since a refusal raises."""
     action: BulkAction
+    """What was asked for."""
     dry_run: bool
+    """Whether this only tells what would happen."""
     scopes: list[Scope]
+    """The scopes that it covered."""
     sources: list[SourceGroup]
+    """The matching facts by source, largest group first."""
     decided: int
+    """How many facts were changed."""
     left: list[SkippedFact]
+    """The matching facts that were not."""
     notes: list[str] = Field(default_factory=list)
+    """Advice for a person, such as which sources there are when none matched."""

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.progress import Progress
 from capsa.records.facts.recheck import Explainer
 from capsa.review import bulk, capsules, decisions, inbox, queue
-from capsa.review.model import InboxItem, ReviewAction, SkippedFact
+from capsa.review.model import BulkAction, InboxItem, ReviewAction, SkippedFact, SourceGroup
 from capsa.review.queue import InboxFilter, QueueEntry
 from capsa.store.tables import facts
 
@@ -28,36 +28,46 @@ _DONE_IF_STALE: dict[ReviewAction, str] = {
 
 @dataclass
 class ReviewStep:
-    """One decision."""
+    """One decision of a review session."""
 
-    # What was done, such as "approved".
     done: str
+    """What was done, such as "approved"."""
+    written: list[str] = field(default_factory=list)
+    """The ids of the records that it wrote to."""
+    left: list[SkippedFact] = field(default_factory=list)
+    """The facts that a bulk decision, or its undoing, passed over."""
+
+
+class _Undo(NamedTuple):
+    step: ReviewStep
     position: int
     entry: QueueEntry
-    # The records that it wrote to, and the entries that it closed.
-    written: list[str] = field(default_factory=list)
-    closed: list[str] = field(default_factory=list)
-    left: list[SkippedFact] = field(default_factory=list)
+    # The entries that the step took out of the queue.
+    closed: set[str]
 
 
 class ReviewSession:
-    """Each decision is committed at once, so leaving at any moment loses nothing.
+    """A pass through the inbox, item by item. Each decision is committed at once.
 
     What arrives after the session began waits for the next one: no bulk decision covers it unseen.
     """
+
+    item: InboxItem | None
+    """The item in view, or None after the last."""
+    position: int
+    """Its place in the queue, counted from 0."""
 
     def __init__(self, context: Context, wanted: InboxFilter) -> None:
         self._context = context
         self._queue = queue.waiting(context, wanted)
         self._explain = Explainer(context)
         self._closed: set[str] = set()
-        self._steps: list[ReviewStep] = []
-        self._final: list[ReviewStep] = []
+        self._steps: list[_Undo] = []
+        self._tally: Counter[str] = Counter()
         # The revisions that this session wrote last. An undo never reverses another's decision.
         self._revisions: dict[str, int] = {}
         self.position = 0
-        self.item: InboxItem | None = None
-        self._settle()
+        self.refresh()
 
     def report_to(self, progress: Progress) -> None:
         """Tell `progress`, instead of the store's listener, how a bulk decision is going."""
@@ -65,23 +75,23 @@ class ReviewSession:
 
     @property
     def total(self) -> int:
+        """How many items waited when the session began."""
         return len(self._queue)
 
     @property
     def remaining(self) -> int:
+        """How many of them are still undecided."""
         return sum(entry.id not in self._closed for entry in self._queue)
 
     @property
     def tally(self) -> Counter[str]:
         """How many records each kind of decision has covered."""
-        tally: Counter[str] = Counter()
-        for step in [*self._final, *self._steps]:
-            tally[step.done] += len(step.written)
-        return +tally
+        return +self._tally
 
     def skip(self) -> None:
+        """Leave the item in view undecided, and go to the next."""
         self.position = min(self.position + 1, self.total)
-        self._settle()
+        self.refresh()
 
     def back(self) -> None:
         """Go to the nearest earlier item that is still open."""
@@ -89,11 +99,7 @@ class ReviewSession:
             if self._queue[position].id not in self._closed:
                 self.position = position
                 break
-        self._settle()
-
-    def refresh(self) -> None:
-        """Load the item in view again, or the next one if it has been decided elsewhere."""
-        self._settle()
+        self.refresh()
 
     def decide(
         self, action: ReviewAction, *, text: str | None = None, replaces: str | None = None
@@ -103,104 +109,68 @@ class ReviewSession:
         if action not in item.actions:
             choices = ", ".join(item.actions.values())
             raise CapsaError(Code.INVALID_OPERATION, f"For this item, choose from: {choices}.")
-        if entry.kind == "capsule":
-            return self._decide_capsule(item, entry, action, text)
-        step = ReviewStep(
-            (_DONE if entry.is_candidate else _DONE_IF_STALE)[action], self.position, entry
-        )
         try:
+            if entry.kind == "capsule":
+                # It stays in view if the decision leads to another.
+                step = ReviewStep(capsules.decide(self._context, item, action, text), [item.id])
+                return self._record(step, entry, set())
             row = decisions.decide_fact(self._context, entry, action, text, replaces)
-        except CapsaError:
-            self._settle()
-            raise
-        step.written = [row.memory_id]
-        self._revisions[row.memory_id] = row.revision
-        step.closed = [entry.id, *([row.supersedes] if row.supersedes else [])]
-        if action == "edit" and entry.is_candidate:
-            self._queue[self.position] = entry._replace(id=row.memory_id)
-        else:
-            step.closed.append(row.memory_id)
-        return self._took(step)
+            self._revisions[row.memory_id] = row.revision
+            closed = {entry.id, row.supersedes or entry.id}
+            if action == "edit" and entry.is_candidate:
+                self._queue[self.position] = entry._replace(id=row.memory_id)
+            else:
+                closed.add(row.memory_id)
+            done = (_DONE if entry.is_candidate else _DONE_IF_STALE)[action]
+            return self._record(ReviewStep(done, [row.memory_id]), entry, closed)
+        finally:
+            self.refresh()
 
-    def same_source(self) -> list[QueueEntry]:
-        """The open candidates that share the source and proposer of the one in view."""
-        _, entry = self._in_view()
-        if not entry.is_candidate:
-            raise CapsaError(Code.INVALID_OPERATION, "Only candidates are decided in bulk.")
-        alike = (t for t in self._queue if t.is_candidate and t.group == entry.group)
-        return [other for other in alike if other.id not in self._closed]
+    def same_source(self) -> SourceGroup:
+        """The undecided candidates that share the source and proposer of the one in view."""
+        return queue.groups(self._alike())[0]
 
     def decide_source(self, action: Literal["approve", "reject"]) -> ReviewStep:
-        step = ReviewStep(_DONE[action], self.position, self._in_view()[1])
+        """Decide on all of `same_source()` in one step."""
+        step, (_, entry) = ReviewStep(_DONE[action]), self._in_view()
         try:
-            for outcome in bulk.decide(self._context, action, self.same_source()):
-                if isinstance(outcome, SkippedFact):
-                    step.left.append(outcome)
-                else:
-                    step.written.append(outcome.memory_id)
-                    self._revisions[outcome.memory_id] = outcome.revision
+            self._decide_many(action, self._alike(), step)
         finally:
             # Batches that were committed before a failure can still be undone.
-            step.closed = step.written
             if step.written:
-                self._took(step)
+                self._record(step, entry, set(step.written))
+                self.refresh()
         return step
 
     def undo(self) -> ReviewStep:
         """Take back the latest decision of this session, and return to its item."""
         if not self._steps:
             raise CapsaError(Code.INVALID_OPERATION, "Nothing to undo in this session.")
-        step = self._steps[-1]
-        if step.entry.kind == "capsule":
-            self._final.append(self._steps.pop())
+        step, position, entry, closed = self._steps[-1]
+        if entry.kind == "capsule":
+            self._steps.pop()
             raise CapsaError(
                 Code.ILLEGAL_TRANSITION,
                 "A decision on a capsule stands. Undo again to reach the one before it.",
             )
-        written = [step.entry._replace(id=i, revision=self._revisions[i]) for i in step.written]
-        step.left = []
-        for outcome in bulk.decide(self._context, "undo", written):
-            if isinstance(outcome, SkippedFact):
-                step.left.append(outcome)
-            else:
-                self._revisions[outcome.memory_id] = outcome.revision
+        written = [entry._replace(id=i, revision=self._revisions[i]) for i in step.written]
+        undone = ReviewStep(step.done)
+        self._decide_many("undo", written, undone)
         self._steps.pop()
-        if len(step.left) == len(written):
-            raise CapsaError(Code.VERSION_CONFLICT, f"It cannot be undone. {step.left[0].reason}")
+        self._tally[step.done] -= len(step.written)
+        if not undone.written:
+            raise CapsaError(Code.VERSION_CONFLICT, f"It cannot be undone. {undone.left[0].reason}")
         with self._context.database.read() as tx:
-            for restored in set(step.closed) - set(step.written):
+            for restored in closed - set(step.written):
                 for row in facts.revisions(tx, restored, limit=1):
                     self._revisions[restored] = row.revision
-        self._closed -= set(step.closed)
-        self.position = step.position
-        self._queue[step.position] = step.entry
-        self._settle()
-        return step
+        self._closed -= closed
+        self.position, self._queue[position] = position, entry
+        self.refresh()
+        return replace(step, left=undone.left)
 
-    def _decide_capsule(
-        self, item: InboxItem, entry: QueueEntry, action: ReviewAction, text: str | None
-    ) -> ReviewStep:
-        """The capsule stays in view if the decision leads to another."""
-        try:
-            done = capsules.decide(self._context, item, action, text)
-        finally:
-            self._settle()
-        self._steps.append(ReviewStep(done, self.position, entry, [item.id]))
-        return self._steps[-1]
-
-    def _in_view(self) -> tuple[InboxItem, QueueEntry]:
-        if self.item is None:
-            raise CapsaError(Code.INVALID_OPERATION, "There is no item in view.")
-        return self.item, self._queue[self.position]._replace(revision=self.item.revision)
-
-    def _took(self, step: ReviewStep) -> ReviewStep:
-        self._steps.append(step)
-        self._closed.update(step.closed)
-        self._settle()
-        return step
-
-    def _settle(self) -> None:
-        """Load the first item from here on that still waits."""
+    def refresh(self) -> None:
+        """Load the item in view again, or the next one if it has been decided elsewhere."""
         self.item = None
         while self.position < self.total:
             entry = self._queue[self.position]
@@ -212,3 +182,31 @@ class ReviewSession:
                     return
                 self._closed.add(entry.id)
             self.position += 1
+
+    def _in_view(self) -> tuple[InboxItem, QueueEntry]:
+        if self.item is None:
+            raise CapsaError(Code.INVALID_OPERATION, "There is no item in view.")
+        return self.item, self._queue[self.position]._replace(revision=self.item.revision)
+
+    def _alike(self) -> list[QueueEntry]:
+        _, entry = self._in_view()
+        if not entry.is_candidate:
+            raise CapsaError(Code.INVALID_OPERATION, "Only candidates are decided in bulk.")
+        alike = (
+            other for other in self._queue if other.is_candidate and other.group == entry.group
+        )
+        return [other for other in alike if other.id not in self._closed]
+
+    def _decide_many(self, action: BulkAction, entries: list[QueueEntry], step: ReviewStep) -> None:
+        for outcome in bulk.decide(self._context, action, entries):
+            if isinstance(outcome, SkippedFact):
+                step.left.append(outcome)
+            else:
+                step.written.append(outcome.memory_id)
+                self._revisions[outcome.memory_id] = outcome.revision
+
+    def _record(self, step: ReviewStep, entry: QueueEntry, closed: set[str]) -> ReviewStep:
+        self._steps.append(_Undo(step, self.position, entry, closed))
+        self._tally[step.done] += len(step.written)
+        self._closed |= closed
+        return step

@@ -2,7 +2,7 @@
 
 import pytest
 
-from capsa.clients import check_registrations
+from capsa.clients.checks import check_registrations
 from capsa.clients.handshake import Handshake, Remote
 from tests.clients.test_setup import CONFIGS, JSON, TOML, servers, snapshot, write
 from tests.http.serving import serving

@@ -5,12 +5,15 @@ import sys
 import tomllib
 from pathlib import Path
 from types import SimpleNamespace
+from typing import get_args
 
 import pytest
 
 import capsa
-from capsa.cli.commands.setup import ClientName
-from capsa.clients import check_registrations, jsonc, launch, registry, set_up
+from capsa.cli.options import ClientName
+from capsa.clients import jsonc, launch, registry
+from capsa.clients.checks import check_registrations
+from capsa.clients.install import set_up
 from capsa.clients.plan import GUIDE
 from capsa.core.errors import Code
 from capsa.retrieval.encoder.embedder import Embedder
@@ -88,7 +91,7 @@ def pretend_platform(monkeypatch, platform):
 
 
 def test_the_command_offers_every_client():
-    assert list(ClientName) == list(registry.CLIENTS) == list(CONFIGS)
+    assert list(get_args(ClientName)) == list(registry.CLIENTS) == list(CONFIGS)
 
 
 @pytest.mark.parametrize("client", CONFIGS)

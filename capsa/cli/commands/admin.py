@@ -10,7 +10,7 @@ import typer
 
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation
-from capsa.cli.output import plural, say, size, table, warn
+from capsa.cli.output import places, plural, say, size, table, warn
 from capsa.core.errors import CapsaError, Code
 from capsa.core.text import collapse
 
@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from capsa.admin.backup import BackupList, BackupReport, RestoreReport
     from capsa.admin.doctor import DoctorReport
     from capsa.admin.forget import ForgetReport
-    from capsa.core.locations import Location
 
 commands = Commands()
 
@@ -37,8 +36,8 @@ def forget(
     source: Annotated[
         str | None, typer.Option(metavar="REF", help="What came from this file or source.")
     ] = None,
-    since: Annotated[str | None, typer.Option(metavar="DATE", help="A UTC day or a time.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="DATE", help="Inclusive.")] = None,
+    since: options.Since = None,
+    until: options.Until = None,
     everything: Annotated[
         bool, typer.Option("--all", help="The whole default scope. A named scope needs no --all.")
     ] = False,
@@ -62,15 +61,9 @@ def forget(
         report = run.memory.finish_forgetting()
         run.emit(report, _describe_finish)
         raise typer.Exit(report.status != "OK")
-    erase = partial(
-        run.memory.forget,
-        ids or None,
-        scope=run.scope or (run.memory.default_scope() if everything else None),
-        source=source,
-        since=since,
-        until=until,
-        with_replacements=with_replacements,
-    )
+    scope = run.scope or (run.memory.default_scope() if everything else None)
+    selection = run.options("everything", "delete_backups", "finish", "yes", "dry_run", scope=scope)
+    erase = partial(run.memory.forget, **selection)
     report = erase(dry_run=dry_run or not yes)
     if not dry_run and not yes and report.records:
         _confirm(run, report)
@@ -109,11 +102,11 @@ def backup(
 
     if listing:
         # A lost store's backups are listed, since they are the way back.
-        if not (found := list_backups(_store(run))).backups and run.db:
+        if not (found := list_backups(run.location)).backups and run.db:
             run.require_store()
         run.emit(found, describe_list)
     else:
-        file_to_copy(_store(run))
+        file_to_copy(run.location)
         # Even the default store: its backup would be of nothing.
         run.require_store()
         run.emit(run.memory.backup(path, overwrite=overwrite), describe)
@@ -131,7 +124,7 @@ def restore(
         if report.previous:
             say(f"The replaced store is kept as {report.previous}")
 
-    run.emit(restore_backup(_store(run), path), describe)
+    run.emit(restore_backup(run.location, path), describe)
 
 
 @commands.add(scoped=False)
@@ -143,14 +136,14 @@ def doctor(
 ) -> None:
     """Check the file, its indexes, the model and registered clients. Exits 1 on a fault."""
     from capsa.admin.doctor import Fault, report_damage
-    from capsa.clients import check_registrations
+    from capsa.clients.checks import check_registrations
 
     try:
         report = run.memory.doctor(repair=repair)
     except CapsaError as error:
         if error.code != Code.BACKEND_CORRUPT:
             raise
-        report = report_damage(_store(run), ["It is damaged, or is not a Capsa store."])
+        report = report_damage(run.location, ["It is damaged, or is not a Capsa store."])
     report.checked.append("clients")
     report.faults += [
         Fault(check="clients", message=f"{entry.file}: {entry.problem}", repairable=False)
@@ -159,12 +152,6 @@ def doctor(
     ]
     run.emit(report, _describe_health)
     raise typer.Exit(bool(report.faults))
-
-
-def _store(run: Invocation) -> "Location":
-    from capsa.core.locations import locate_store
-
-    return locate_store(run.db)
 
 
 def _confirm(run: Invocation, preview: "ForgetReport") -> None:
@@ -199,8 +186,7 @@ def _counted(counts: Mapping[str, int]) -> str:
 
 
 def _summary(report: "ForgetReport") -> str:
-    scopes = {str(record.scope) for record in report.records}
-    where = scopes.pop() if len(scopes) == 1 else plural(len(scopes), "scope")
+    where = places(list({record.scope for record in report.records}))
     return f"{_counted(Counter(record.kind for record in report.records))} in {where}"
 
 

@@ -1,19 +1,16 @@
 """What an agent should know at the start of work, and what has gone stale."""
 
 import os
-from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from capsa.cli import options
-from capsa.cli.commands.setup import ClientName
 from capsa.cli.invocation import Commands, Invocation, print_json
 from capsa.cli.output import plural, say, warn
 from capsa.core.errors import CapsaError
 
 if TYPE_CHECKING:
-    from capsa.recall.brief import BriefResponse
     from capsa.records.facts.recheck import RecheckResponse, Staleness
 
 commands = Commands()
@@ -27,22 +24,18 @@ def brief(
         int, typer.Option(metavar="N", help="The most that the whole text may take.")
     ] = 1500,
     hook: Annotated[
-        ClientName | None,
+        options.ClientName | None,
         typer.Option(metavar="CLIENT", help="Answer this client's start hook, and never fail."),
     ] = None,
 ) -> None:
     """Print what an agent should know at the start of work."""
-
-    def compose() -> "BriefResponse":
-        return run.memory.brief(scope=run.scope, with_user=with_user, max_tokens=max_tokens)
-
     if hook:
-        print_json(_hook_answer(hook.value, compose))
+        print_json(_hook_answer(run, hook))
     else:
-        run.emit(compose(), lambda response: print(response.text))
+        run.emit(run.memory.brief(**run.options()), lambda response: print(response.text))
 
 
-def _hook_answer(client: str, compose: Callable[[], "BriefResponse"]) -> dict[str, Any]:
+def _hook_answer(run: Invocation, client: str) -> dict[str, Any]:
     from capsa.clients.registry import find_client
 
     hook = find_client(client).hook
@@ -51,7 +44,7 @@ def _hook_answer(client: str, compose: Callable[[], "BriefResponse"]) -> dict[st
     try:
         if folder := hook.folder_variable and os.environ.get(hook.folder_variable):
             os.chdir(folder)
-        response = compose()
+        response = run.memory.brief(**run.options("hook"))
     except Exception as error:
         # Whatever is wrong with the memory, the user's work must still start.
         cause = error.message if isinstance(error, CapsaError) else type(error).__name__
@@ -69,11 +62,10 @@ def recheck(
     ] = False,
 ) -> None:
     """List stale facts, with what changed."""
-    response = run.memory.recheck(scope=run.scope, with_user=with_user, record=record)
-    run.emit(response, _describe_recheck)
+    run.emit(run.memory.recheck(**run.options()), _describe_recheck)
 
 
-def change_lines(change: "Staleness") -> list[str]:
+def _change_lines(change: "Staleness") -> list[str]:
     lines = [f"Stale: {change.summary}."]
     if change.old_passage:
         lines.append(f"  was: {change.old_passage}")
@@ -88,7 +80,7 @@ def _describe_recheck(response: "RecheckResponse") -> None:
     for fact in response.results:
         elsewhere = "" if fact.scope == response.scope else f"  ({fact.scope})"
         say(f"{fact.id[:8]}  {fact.text}{elsewhere}")
-        for line in change_lines(fact.change):
+        for line in _change_lines(fact.change):
             say(f"          {line}")
         say()
     where = str(response.scope)

@@ -10,6 +10,7 @@ import typer
 
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation, print_json
+from capsa.cli.options import repeated
 from capsa.cli.output import say, warn
 from capsa.cli.views import capsules as views
 from capsa.records.capsules.vocabulary import (
@@ -21,28 +22,6 @@ from capsa.records.capsules.vocabulary import (
     Relation,
     SporeKind,
 )
-
-Id = Annotated[str, typer.Option("--id", metavar="ID", help="The capsule's id.")]
-
-
-def wants_json(run: Invocation) -> bool:
-    """Scripts written for capsule-engine read JSON without asking for it."""
-    return run.as_json or not sys.stdout.isatty()
-
-
-def emit(run: Invocation, answer: object, describe: Callable[[], None]) -> None:
-    run.progress.close()
-    if wants_json(run):
-        print_json(answer)
-    else:
-        describe()
-
-
-def store_path(run: Invocation) -> str:
-    from capsa.core.locations import locate_store
-
-    return str(locate_store(run.db))
-
 
 if TYPE_CHECKING:
     from capsa.core.scope import Scope
@@ -65,10 +44,7 @@ def _text(help: str) -> Any:
     return typer.Option(metavar="TEXT", help=help)
 
 
-def _repeated(flag: str, help: str) -> Any:
-    return typer.Option(flag, metavar="TEXT", help=f"{help} May be repeated.")
-
-
+Id = Annotated[str, typer.Option("--id", metavar="ID", help="The capsule's id.")]
 NewId = Annotated[str | None, typer.Option("--id", metavar="ID", help="Default: a new one.")]
 AnId = Annotated[str, typer.Option(metavar="ID")]
 Reason = Annotated[str, _text("Why; it is kept in the history.")]
@@ -83,8 +59,8 @@ OWNER = "user-confirmed"
 def init(run: Invocation) -> None:
     """Create the store if it is missing. Any other command does so too."""
     run.memory.close()
-    path = store_path(run)
-    emit(run, {"ok": True, "db": path, "schema": 1}, lambda: say(f"Capsules are kept in {path}."))
+    path = str(run.location)
+    _emit(run, {"ok": True, "db": path, "schema": 1}, lambda: say(f"Capsules are kept in {path}."))
 
 
 @group.add(creates=True)
@@ -92,17 +68,14 @@ def spore(
     run: Invocation,
     kind: Annotated[SporeKind, typer.Option()],
     statement: Annotated[str, _text("What was observed.")],
-    spore_id: NewId = None,
-    setting: Annotated[str, typer.Option("--context", metavar="TEXT")] = "",
+    id: NewId = None,
+    context: Annotated[str, typer.Option(metavar="TEXT")] = "",
     source: Source = "",
     evidence_confidence: Metric = 0.5,
     tags: options.Tag = None,
 ) -> None:
     """Capture one observation, not yet trusted."""
-    fields: dict[str, Any] = {"id": spore_id, "context": setting, "source": source, "tags": tags}
-    captured = run.memory.capsules.spore(
-        kind, statement, scope=run.scope, evidence_confidence=evidence_confidence, **fields
-    )
+    captured = run.memory.capsules.spore(**run.options())
     _emit_observation(run, captured, "Spore", run.scope or run.memory.default_scope())
 
 
@@ -117,21 +90,10 @@ def case(
     context_key: ContextKey = "",
     source: Source = "",
     spore_id: Annotated[str | None, typer.Option(metavar="ID", help="The spore it tests.")] = None,
-    case_id: NewId = None,
+    id: NewId = None,
 ) -> None:
     """Capture one experiment as a case card."""
-    card = run.memory.capsules.case(
-        scope=run.scope,
-        id=case_id,
-        inputs=inputs,
-        output=output,
-        result=result,
-        change=change,
-        outcome=outcome,
-        context_key=context_key,
-        source=source,
-        spore_id=spore_id,
-    )
+    card = run.memory.capsules.case(**run.options())
     scope = run.scope if spore_id else run.scope or run.memory.default_scope()
     _emit_observation(run, card, "Case card", scope)
 
@@ -143,8 +105,8 @@ WhatWorked = Annotated[str, _text("The action.")]
 WhenToApply = Annotated[str, _text("The condition.")]
 WhyItWorks = Annotated[str, _text("The mechanism.")]
 FailureConditions = Annotated[str, _text("The boundary: where it does not hold.")]
-Scenarios = Annotated[list[str] | None, _repeated("--scenario", "Where it applies.")]
-SourceRefs = Annotated[list[str] | None, _repeated("--source-ref", "Where it came from.")]
+Scenarios = Annotated[list[str] | None, repeated("--scenario", "Where it applies.")]
+SourceRefs = Annotated[list[str] | None, repeated("--source-ref", "Where it came from.")]
 
 
 @group.add(creates=True)
@@ -169,14 +131,13 @@ def create(
     stability: Metric = 0.5,
 ) -> None:
     """Write a candidate capsule, and report similar ones."""
-    fields = _arguments(locals())
-    _emit_created(run, run.memory.capsules.create(scope=run.scope, **fields))
+    _emit_created(run, run.memory.capsules.create(**run.options()))
 
 
 @group.add()
 def synthesize(
     run: Invocation,
-    sources: Annotated[list[str], _repeated("--from-id", "A capsule that it derives from.")],
+    sources: Annotated[list[str], repeated("--from-id", "A capsule that it derives from.")],
     name: Name,
     knowledge_kind: Kind,
     summary: Summary,
@@ -191,8 +152,7 @@ def synthesize(
     source_refs: SourceRefs = None,
 ) -> None:
     """Write a candidate that derives from two or more capsules."""
-    fields = _arguments(locals())
-    _emit_created(run, run.memory.capsules.synthesize(scope=run.scope, **fields))
+    _emit_created(run, run.memory.capsules.synthesize(**run.options()))
 
 
 @group.add("consume-spore")
@@ -200,7 +160,7 @@ def consume_spore(run: Invocation, spore_id: AnId, capsule_id: AnId) -> None:
     """Make a pending spore part of a capsule's evidence."""
     run.memory.capsules.consume_spore(spore_id, capsule_id, scope=run.scope)
     answer = {"ok": True, "spore_id": spore_id, "capsule_id": capsule_id}
-    emit(run, answer, lambda: say(f"{capsule_id} consumed {spore_id}."))
+    _emit(run, answer, lambda: say(f"{capsule_id} consumed {spore_id}."))
 
 
 @group.add("consume-case")
@@ -208,22 +168,19 @@ def consume_case(run: Invocation, case_id: AnId, capsule_id: AnId) -> None:
     """Record a pending case card's outcome on a capsule."""
     capsule = run.memory.capsules.consume_case(case_id, capsule_id, scope=run.scope)
     answer = {"ok": True, "case_id": case_id, "capsule_id": capsule_id, "status": capsule.status}
-    emit(run, answer, lambda: views.describe_change(capsule))
+    _emit(run, answer, lambda: views.describe_change(capsule))
 
 
 @group.add("reject-spore")
 def reject_spore(run: Invocation, spore_id: AnId, reason: Reason = "") -> None:
     """Turn a pending spore down."""
-    _emit_observation(
-        run, run.memory.capsules.reject_spore(spore_id, reason, scope=run.scope), "Spore"
-    )
+    _emit_observation(run, run.memory.capsules.reject_spore(**run.options()), "Spore")
 
 
 @group.add("reject-case")
 def reject_case(run: Invocation, case_id: AnId, reason: Reason = "") -> None:
     """Turn a pending case card down."""
-    card = run.memory.capsules.reject_case(case_id, reason, scope=run.scope)
-    _emit_observation(run, card, "Case card")
+    _emit_observation(run, run.memory.capsules.reject_case(**run.options()), "Case card")
 
 
 @group.add()
@@ -233,29 +190,21 @@ def record(
     outcome: Annotated[Outcome, typer.Option()],
     result: Result,
     context_key: ContextKey = "",
-    setting: Annotated[str, typer.Option("--context", metavar="TEXT")] = "",
+    context: Annotated[str, typer.Option(metavar="TEXT")] = "",
     source: Source = "",
     idempotency_key: Annotated[str | None, _text("A retry with it records nothing.")] = None,
 ) -> None:
     """Record what came of applying a capsule."""
-    fields: dict[str, Any] = {"context_key": context_key, "context": setting}
-    capsule = run.memory.capsules.record(
-        capsule_id,
-        outcome,
-        result,
-        scope=run.scope,
-        source=source,
-        idempotency_key=idempotency_key,
-        **fields,
-    )
-    _emit_capsule(run, capsule)
+    _emit_capsule(run, run.memory.capsules.record(**run.options()))
 
 
 @group.add()
 def activate(
     run: Invocation,
     capsule_id: Id,
-    skills: Annotated[list[str] | None, _repeated("--target-skill", "A skill to use it.")] = None,
+    target_skills: Annotated[
+        list[str] | None, repeated("--target-skill", "A skill to use it.")
+    ] = None,
     policy_decision: Annotated[
         bool, typer.Option("--policy-decision", help="As your decision, not as proof.")
     ] = False,
@@ -263,15 +212,7 @@ def activate(
     source: Source = OWNER,
 ) -> None:
     """Put a validated capsule, or a policy, into force."""
-    capsule = run.memory.capsules.activate(
-        capsule_id,
-        reason,
-        target_skills=skills,
-        policy_decision=policy_decision,
-        scope=run.scope,
-        source=source,
-    )
-    _emit_capsule(run, capsule)
+    _emit_capsule(run, run.memory.capsules.activate(**run.options()))
 
 
 @group.add()
@@ -284,8 +225,7 @@ def narrow(
     source: Source = OWNER,
 ) -> None:
     """Add a condition or a boundary. The earlier text stays in the history."""
-    fields = _arguments(locals())
-    _emit_capsule(run, run.memory.capsules.narrow(scope=run.scope, **fields))
+    _emit_capsule(run, run.memory.capsules.narrow(**run.options()))
 
 
 @group.add()
@@ -299,19 +239,17 @@ def link(
     source: Source = "",
 ) -> None:
     """Relate two capsules. `supersedes` deprecates the second."""
-    fields = _arguments(locals())
-    run.memory.capsules.link(scope=run.scope, **fields)
+    run.memory.capsules.link(**run.options())
     answer = {"ok": True, "from": from_id, "to": to_id, "relation": relation}
-    emit(run, answer, lambda: say(f"Linked: {from_id} {relation} {to_id}."))
+    _emit(run, answer, lambda: say(f"Linked: {from_id} {relation} {to_id}."))
 
 
 def _add_retirement(name: str, help: str) -> None:
     @group.add(name, help=help)
     def retire(run: Invocation, capsule_id: Id, reason: Reason, source: Source = OWNER) -> None:
-        act = getattr(run.memory.capsules, name)
-        capsule = act(capsule_id, reason, scope=run.scope, source=source)
+        capsule = getattr(run.memory.capsules, name)(**run.options())
         answer = {"ok": True, "id": capsule.id, "status": capsule.status}
-        emit(run, answer, lambda: views.describe_change(capsule))
+        _emit(run, answer, lambda: views.describe_change(capsule))
 
 
 def _add_review(name: str, help: str) -> None:
@@ -327,76 +265,37 @@ _add_review("acknowledge", "Let the counterexamples and failures that others rec
 _add_review("dismiss", "Set aside what others recorded, and undo any effect of it.")
 
 
-def _arguments(parameters: dict[str, Any]) -> dict[str, Any]:
-    """A command's options, which bear the names of the library's fields."""
-    return {name: value for name, value in parameters.items() if name != "run"}
-
-
-def _emit_capsule(run: Invocation, capsule: "Capsule") -> None:
-    emit(run, capsule.to_json(), lambda: views.describe_change(capsule))
-
-
-def _emit_created(run: Invocation, created: "CreatedCapsule") -> None:
-    answer = created.model_dump(mode="json", include={"id", "status", "scope", "similar"})
-    emit(run, {"ok": True, **answer}, lambda: views.describe_created(created))
-
-
-def _emit_observation(
-    run: Invocation, item: "Spore | CaseCard", noun: str, scope: "Scope | None" = None
-) -> None:
-    answer: dict[str, object] = {"ok": True, "id": item.id, "status": item.status}
-    if scope:
-        answer["scope"] = scope.to_json()
-    where = f" in {scope}" if scope else ""
-    emit(run, answer, lambda: say(f"{noun} {item.id} is {item.status}{where}."))
-
-
 Limit = Annotated[int, typer.Option(metavar="N")]
 Status = Annotated[CapsuleStatus | None, typer.Option()]
 Pending = Annotated[ObservationStatus | None, typer.Option()]
-InScenarios = Annotated[
-    list[str] | None, typer.Option("--scenario", metavar="TEXT", help="May be repeated.")
-]
-Skills = Annotated[
-    list[str] | None, typer.Option("--target-skill", metavar="NAME", help="May be repeated.")
-]
+InScenarios = Annotated[list[str] | None, repeated("--scenario")]
+Skills = Annotated[list[str] | None, repeated("--target-skill", metavar="NAME")]
 
 
 @group.add()
 def show(run: Invocation, capsule_id: Id) -> None:
     """Show a capsule: its rule, metrics, evidence, and what its next status needs."""
     card = run.memory.capsules.show(capsule_id, scope=run.scope)
-    emit(run, card.to_json(), lambda: views.describe_card(card))
+    _emit(run, card.to_json(), lambda: views.describe_card(card))
 
 
 @group.add(context_settings={"ignore_unknown_options": True})
 def search(
     run: Invocation,
-    query: Annotated[str, typer.Argument(metavar="QUERY", help="Any text, in any language.")],
+    query: options.Query,
     limit: Limit = 10,
     status: Status = None,
     scenarios: InScenarios = None,
     tags: options.Tag = None,
     skills: Skills = None,
     current: Annotated[bool, typer.Option("--current", help="Only capsules in force.")] = False,
-    strict: Annotated[bool, typer.Option("--strict", help="Return nothing if weak.")] = False,
+    strict: options.Strict = False,
     with_user: options.WithUser = False,
 ) -> None:
     """Find capsules by their words and their meaning. Archived ones are left out."""
-    found = run.memory.capsules.search(
-        query,
-        scope=run.scope,
-        with_user=with_user,
-        limit=limit,
-        current=current,
-        strict=strict,
-        scenarios=scenarios,
-        tags=tags,
-        skills=skills,
-        status=status and [status],
-    )
+    found = run.memory.capsules.search(**run.options(status=status and [status]))
     hits = [hit.to_json() | {"match": found.match} for hit in found.results]
-    emit(run, hits, lambda: views.describe_hits(found))
+    _emit(run, hits, lambda: views.describe_hits(found))
     for note in found.notes:
         warn(note)
 
@@ -412,51 +311,45 @@ def list_capsules(
     with_user: options.WithUser = False,
 ) -> None:
     """List capsules, latest update first."""
-    found = run.memory.capsules.list_capsules(
-        scope=run.scope,
-        with_user=with_user,
-        limit=limit,
-        scenarios=scenarios,
-        tags=tags,
-        skills=skills,
-        status=status and [status],
-    )
-    emit(run, [item.to_json() for item in found], lambda: views.describe_list(found, _where(run)))
+    found = run.memory.capsules.list_capsules(**run.options(status=status and [status]))
+    _emit(run, [item.to_json() for item in found], lambda: views.describe_list(found, _where(run)))
 
 
 @group.add()
 def spores(run: Invocation, status: Pending = None, limit: Limit = 20) -> None:
     """List spores, newest first."""
     found = run.memory.capsules.spores(scope=run.scope, status=status, limit=limit)
-    emit(run, [item.to_json() for item in found], lambda: views.describe_spores(found, _where(run)))
+    _emit(
+        run, [item.to_json() for item in found], lambda: views.describe_spores(found, _where(run))
+    )
 
 
 @group.add()
 def cases(run: Invocation, status: Pending = None, limit: Limit = 20) -> None:
     """List case cards, newest first."""
     found = run.memory.capsules.cases(scope=run.scope, status=status, limit=limit)
-    emit(run, [item.to_json() for item in found], lambda: views.describe_cases(found, _where(run)))
+    _emit(run, [item.to_json() for item in found], lambda: views.describe_cases(found, _where(run)))
 
 
 @group.add()
 def stats(run: Invocation) -> None:
     """Count capsules, events, links and pending observations."""
     counts = run.memory.capsules.stats(scope=run.scope)
-    emit(run, {"db": store_path(run), **counts.to_json()}, lambda: views.describe_stats(counts))
+    _emit(run, {"db": str(run.location), **counts.to_json()}, lambda: views.describe_stats(counts))
 
 
 @group.add()
 def audit(run: Invocation) -> None:
     """List stale, conflicting, duplicated and unproven capsules. Changes nothing."""
     report = run.memory.capsules.audit(scope=run.scope)
-    emit(run, report.to_json(), lambda: views.describe_audit(report))
+    _emit(run, report.to_json(), lambda: views.describe_audit(report))
 
 
 @group.add()
 def validate(run: Invocation) -> None:
     """Recompute every capsule from its events, and check the rules."""
     report = run.memory.capsules.validate(scope=run.scope)
-    emit(run, report.to_json(), lambda: views.lines(report.errors or ["No errors."]))
+    _emit(run, report.to_json(), lambda: views.lines(report.errors or ["No errors."]))
     if not report.ok:
         raise typer.Exit(1)
 
@@ -482,10 +375,10 @@ def propagate(
         run.memory.capsules.propagate, file, skill=skill, scope=run.scope, with_user=with_user
     )
     plan = update(write=yes and not dry_run)
-    emit(run, plan.to_json(), lambda: views.describe_propagation(plan))
+    _emit(run, plan.to_json(), lambda: views.describe_propagation(plan))
     if not plan.diff or plan.written or dry_run:
         return
-    if wants_json(run) or not sys.stdin.isatty():
+    if _wants_json(run) or not sys.stdin.isatty():
         warn("Nothing was written; add --yes to apply this diff.")
     elif typer.confirm("Write it?"):
         update(write=True, expected_diff=plan.diff)
@@ -494,3 +387,35 @@ def propagate(
 
 def _where(run: Invocation) -> str:
     return str(run.scope or run.memory.default_scope())
+
+
+def _wants_json(run: Invocation) -> bool:
+    """Scripts written for capsule-engine read JSON without asking for it."""
+    return run.as_json or not sys.stdout.isatty()
+
+
+def _emit(run: Invocation, answer: object, describe: Callable[[], None]) -> None:
+    run.progress.close()
+    if _wants_json(run):
+        print_json(answer)
+    else:
+        describe()
+
+
+def _emit_capsule(run: Invocation, capsule: "Capsule") -> None:
+    _emit(run, capsule.to_json(), lambda: views.describe_change(capsule))
+
+
+def _emit_created(run: Invocation, created: "CreatedCapsule") -> None:
+    answer = created.model_dump(mode="json", include={"id", "status", "scope", "similar"})
+    _emit(run, {"ok": True, **answer}, lambda: views.describe_created(created))
+
+
+def _emit_observation(
+    run: Invocation, item: "Spore | CaseCard", noun: str, scope: "Scope | None" = None
+) -> None:
+    answer: dict[str, object] = {"ok": True, "id": item.id, "status": item.status}
+    if scope:
+        answer["scope"] = scope.to_json()
+    where = f" in {scope}" if scope else ""
+    _emit(run, answer, lambda: say(f"{noun} {item.id} is {item.status}{where}."))

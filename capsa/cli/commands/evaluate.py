@@ -57,25 +57,12 @@ def evaluate(
     if store and (queries or model or off_topic):
         raise typer.BadParameter("--queries, --model and --off-topic do not go with --store.")
     thresholds = outputs.parse_thresholds(fail_under or [])
-    chosen = [mode.value for mode in modes] if modes else runner.MODES
     if store:
-        report = runner.evaluate_store(
-            run.memory, path, scope=run.scope, modes=chosen, rerank=rerank, compare=compare
-        )
+        chosen = run.options("store", "split", "trust", "max_tokens", "out", "fail_under")
+        report = runner.evaluate_store(run.memory, **chosen)
     else:
-        report = runner.evaluate(
-            path,
-            modes=chosen,
-            queries=queries,
-            split=split,
-            model=model,
-            rerank=rerank,
-            trust=trust,
-            off_topic=off_topic,
-            max_tokens=max_tokens,
-            compare=compare,
-            progress=run.progress,
-        )
+        chosen = run.options("scope", "store", "out", "fail_under")
+        report = runner.evaluate(**chosen, progress=run.progress)
     run.emit(report, _describe)
     if out:
         outputs.save(report, out)

@@ -3,7 +3,7 @@
 import os.path
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -52,16 +52,7 @@ def add(
     ] = None,
 ) -> None:
     """Store a fact."""
-    response = run.memory.add(
-        text,
-        scope=run.scope,
-        candidate=candidate,
-        subject=subject,
-        confidence=confidence,
-        idempotency_key=idempotency_key,
-        **_details(memory_type, tags, source, quote, ttl, source_time),
-    )
-    _report(run, response, "Stored", source)
+    _report(run, run.memory.add(**run.options(source=_source(source))), "Stored", source)
 
 
 @commands.add()
@@ -80,15 +71,8 @@ def replace(
     expected_revision: options.ExpectedRevision = None,
 ) -> None:
     """Supersede a current fact with a new one."""
-    response = run.memory.replace(
-        run.fact_id(memory_id),
-        text,
-        reason=reason,
-        expected_revision=expected_revision,
-        subject=subject,
-        **_details(memory_type, tags, source, quote, ttl, source_time),
-    )
-    _report(run, response, "Replaced by", source)
+    changes = run.options("scope", memory_id=run.fact_id(memory_id), source=_source(source))
+    _report(run, run.memory.replace(**changes), "Replaced by", source)
 
 
 @commands.add()
@@ -102,11 +86,8 @@ def reverify(
     expected_revision: options.ExpectedRevision = None,
 ) -> None:
     """Confirm that a fact still holds."""
-    details = _details(None, tags, source, quote, ttl, None)
-    response = run.memory.reverify(
-        run.fact_id(memory_id), expected_revision=expected_revision, **details
-    )
-    _report(run, response, "Reverified", source)
+    changes = run.options("scope", memory_id=run.fact_id(memory_id), source=_source(source))
+    _report(run, run.memory.reverify(**changes), "Reverified", source)
 
 
 @commands.add()
@@ -117,29 +98,13 @@ def retire(
     expected_revision: options.ExpectedRevision = None,
 ) -> None:
     """Take a current fact out of use; it stays in the history."""
-    response = run.memory.retire(
-        run.fact_id(memory_id), reason=reason, expected_revision=expected_revision
-    )
-    _report(run, response, "Retired", None)
+    changes = run.options("scope", memory_id=run.fact_id(memory_id))
+    _report(run, run.memory.retire(**changes), "Retired", None)
 
 
-def _details(
-    memory_type: str | None,
-    tags: list[str] | None,
-    source: str | None,
-    quote: str | None,
-    ttl: str | None,
-    source_time: str | None,
-) -> dict[str, Any]:
-    return {
-        "memory_type": memory_type and memory_type.upper(),
-        "tags": tags,
-        # The library reads text as relative to the project's root, and a Path as typed here.
-        "source": Path(source) if source and _is_file(source) else source,
-        "quote": quote,
-        "ttl": ttl,
-        "source_time": source_time,
-    }
+def _source(source: str | None) -> str | Path | None:
+    """The library reads text as relative to the project's root, and a Path as typed here."""
+    return Path(source) if source and _is_file(source) else source
 
 
 def _is_file(source: str) -> bool:

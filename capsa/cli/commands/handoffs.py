@@ -1,6 +1,5 @@
 """Commands that save checkpoints and hand them over as .capsule.md files."""
 
-import inspect
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -8,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from capsa.cli.invocation import Commands, Handler, Invocation, print_json
+from capsa.cli.invocation import Commands, Invocation, print_json
+from capsa.cli.options import repeated
 from capsa.cli.views import handoffs as views
 from capsa.core.errors import CapsaError, Code
 
@@ -17,10 +17,6 @@ if TYPE_CHECKING:
 
 commands = Commands()
 handoff = commands.group("handoff", "Save checkpoints, and hand work over in .capsule.md files.")
-
-
-def _repeated(name: str, help: str, metavar: str = "TEXT") -> Any:
-    return typer.Option(name, metavar=metavar, help=f"{help} May be repeated.")
 
 
 Texts = list[str] | None
@@ -45,13 +41,15 @@ def _export_options(
     plan: Annotated[
         Path | None, typer.Option(metavar="FILE", help="An integration plan: a JSON list of steps.")
     ] = None,
-    steps: Annotated[Texts, _repeated("--step", "A manual step of the plan.")] = None,
+    steps: Annotated[Texts, repeated("--step", "A manual step of the plan.")] = None,
     attached: Annotated[
-        list[Path] | None, _repeated("--attach", "A text file to carry.", "FILE")
+        list[Path] | None, repeated("--attach", "A text file to carry.", "FILE")
     ] = None,
     title: Annotated[str | None, typer.Option(help="Default: the start of the objective.")] = None,
     sender: Annotated[str | None, typer.Option(help="Who hands the work over.")] = None,
-    receiver: Annotated[str | None, typer.Option(help="Who it is for.")] = None,
+    intended_receiver: Annotated[
+        str | None, typer.Option("--receiver", help="Who it is for.")
+    ] = None,
     category: Annotated[
         str | None,
         typer.Option(
@@ -62,36 +60,22 @@ def _export_options(
         str | None,
         typer.Option(help="handoff, perishable, seed, steroid, delta, trainer or dormant."),
     ] = None,
-) -> dict[str, Any]:
-    """The options that `create` and `export` share, as the library takes them."""
-    from capsa.handoff import files as inputs
+) -> None:
+    """The options that `create` and `export` share."""
 
-    if query is None and (max_tokens or max_bytes):
+
+def _export_keywords(run: Invocation) -> dict[str, Any]:
+    from capsa.handoff.files import attachment, read_json
+
+    given = run.options()
+    if "query" not in given and (given.get("max_tokens") or given.get("max_bytes")):
         raise typer.BadParameter("--max-tokens and --max-bytes limit what --query adds.")
-    planned = inputs.read_json(plan) if plan else []
+    planned = read_json(plan) if (plan := given.pop("plan", None)) else []
     if not isinstance(planned, list):
         raise CapsaError(Code.INVALID_FILE, f"{plan} must hold a JSON list of steps.")
-    return _given(
-        query=query,
-        max_tokens=max_tokens,
-        max_bytes=max_bytes,
-        tier=tier,
-        integration_plan=[*planned, *(steps or ())],
-        verbatim_payloads=[inputs.attachment(path) for path in attached or ()],
-        title=title,
-        sender=sender,
-        intended_receiver=receiver,
-        category=category,
-        archetype=archetype,
-    )
-
-
-def _exporting(handler: Handler) -> Handler:
-    """Show typer the parameters of `_export_options` in place of the handler's `**options`."""
-    *own, _ = inspect.signature(handler).parameters.values()
-    shared = inspect.signature(_export_options).parameters.values()
-    handler.__signature__ = inspect.Signature([*own, *shared])  # type: ignore[attr-defined]
-    return handler
+    given["integration_plan"] = [*planned, *given.pop("steps", ())]
+    given["verbatim_payloads"] = [attachment(path) for path in given.pop("attached", ())]
+    return given
 
 
 @handoff.add(creates=True)
@@ -102,21 +86,23 @@ def checkpoint(
         typer.Argument(metavar="[FILE]", help="A checkpoint as JSON; - reads standard input."),
     ] = None,
     goal: Annotated[str | None, typer.Option(help="What the work is for.")] = None,
-    decisions: Annotated[Texts, _repeated("--decision", "What was decided, and why.")] = None,
-    completed: Annotated[Texts, _repeated("--completed", "What is done.")] = None,
-    in_progress: Annotated[Texts, _repeated("--in-progress", "What is under way.")] = None,
-    pending: Annotated[Texts, _repeated("--pending", "What is not started.")] = None,
-    blockers: Annotated[Texts, _repeated("--blocker", "What is in the way.")] = None,
-    next_steps: Annotated[Texts, _repeated("--next", "What to do next.")] = None,
-    constraints: Annotated[Texts, _repeated("--constraint", "What must hold.")] = None,
-    read: Annotated[Texts, _repeated("--read", "A file that was read.", "PATH")] = None,
-    modified: Annotated[Texts, _repeated("--modified", "A file that changed.", "PATH")] = None,
-    git: Annotated[
+    decisions: Annotated[Texts, repeated("--decision", "What was decided, and why.")] = None,
+    completed: Annotated[Texts, repeated("--completed", "What is done.")] = None,
+    in_progress: Annotated[Texts, repeated("--in-progress", "What is under way.")] = None,
+    pending: Annotated[Texts, repeated("--pending", "What is not started.")] = None,
+    blockers: Annotated[Texts, repeated("--blocker", "What is in the way.")] = None,
+    next_steps: Annotated[Texts, repeated("--next", "What to do next.")] = None,
+    constraints: Annotated[Texts, repeated("--constraint", "What must hold.")] = None,
+    read_files: Annotated[Texts, repeated("--read", "A file that was read.", "PATH")] = None,
+    modified_files: Annotated[Texts, repeated("--modified", "A file that changed.", "PATH")] = None,
+    from_git: Annotated[
         bool, typer.Option("--git", "--from-git", help="Add the files that git sees changed.")
     ] = False,
-    verify: Annotated[Texts, _repeated("--verify", "It checks the work.", "COMMAND")] = None,
-    verified: Annotated[
-        str | None, typer.Option(metavar="RESULT", help="passed, failed or unknown.")
+    verification_commands: Annotated[
+        Texts, repeated("--verify", "It checks the work.", "COMMAND")
+    ] = None,
+    verification_status: Annotated[
+        str | None, typer.Option("--verified", metavar="RESULT", help="passed, failed or unknown.")
     ] = None,
     trigger: Annotated[
         str | None, typer.Option(help="Why now, such as milestone. Default: user_request.")
@@ -126,32 +112,18 @@ def checkpoint(
     ] = None,
 ) -> None:
     """Save where the work stands, from options, JSON or both."""
-    from capsa.handoff import files as inputs
+    from capsa.handoff.files import parse_json, read_json
     from capsa.handoff.payload import MAX_FILE_BYTES
 
     if file is None and goal is None:
         raise typer.BadParameter("Give --goal, or a JSON file.")
     if str(file) == "-":
-        data = inputs.parse_json(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "The input")
+        data = parse_json(sys.stdin.buffer.read(MAX_FILE_BYTES + 1), "The input")
     else:
-        data = inputs.read_json(file) if file else {}
-    fields = _given(
-        goal=goal,
-        decisions=decisions,
-        completed=completed,
-        in_progress=in_progress,
-        pending=pending,
-        blockers=blockers,
-        next_steps=next_steps,
-        constraints=constraints,
-        read_files=read,
-        modified_files=modified,
-        verification_commands=verify,
-        verification_status=verified,
-        trigger=trigger,
-        metrics={"effectiveTokensBefore": tokens_before} if tokens_before else None,
-    )
-    response = run.memory.handoffs.checkpoint(data, scope=run.scope, from_git=git, **fields)
+        data = read_json(file) if file else {}
+    metrics = {"effectiveTokensBefore": tokens_before} if tokens_before else None
+    fields = run.options("file", "tokens_before", metrics=metrics)
+    response = run.memory.handoffs.checkpoint(data, **fields)
     _emit_checkpoint(run, response, views.describe_saved)
 
 
@@ -183,37 +155,27 @@ def show(run: Invocation, checkpoint_id: Id) -> None:
     _emit_checkpoint(run, response, views.describe_checkpoint)
 
 
-@handoff.add()
-@_exporting
+@handoff.add(shared=_export_options)
 def create(
     run: Invocation,
     objective: Annotated[
         str, typer.Argument(metavar="OBJECTIVE", help="What the receiver should achieve.")
     ],
     directory: Directory = None,
-    **options: Any,
 ) -> None:
     """Write the latest checkpoint as a sanitised .capsule.md file."""
-    written = run.memory.handoffs.create(
-        objective, scope=run.scope, directory=directory, **_export_options(**options)
-    )
-    run.emit(written, views.describe_written)
+    run.emit(run.memory.handoffs.create(**_export_keywords(run)), views.describe_written)
 
 
-@handoff.add()
-@_exporting
+@handoff.add(shared=_export_options)
 def export(
     run: Invocation,
     checkpoint_id: Id,
     path: Annotated[Path, typer.Argument(metavar="PATH", help="A new file, named *.capsule.md.")],
     objective: Annotated[str | None, typer.Option(help="Default: the checkpoint's goal.")] = None,
-    **options: Any,
 ) -> None:
     """Write a checkpoint to a sanitised .capsule.md file of your naming."""
-    written = run.memory.handoffs.export(
-        checkpoint_id, path, scope=run.scope, objective=objective, **_export_options(**options)
-    )
-    run.emit(written, views.describe_written)
+    run.emit(run.memory.handoffs.export(**_export_keywords(run)), views.describe_written)
 
 
 @handoff.add(creates=True)
@@ -238,10 +200,6 @@ def load(
     views.warn_of(loaded.warnings)
     if proposed:
         views.describe_proposed(proposed)
-
-
-def _given(**values: Any) -> dict[str, Any]:
-    return {name: value for name, value in values.items() if value is not None}
 
 
 def _emit_checkpoint(

@@ -10,9 +10,9 @@ import typer
 
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation
-from capsa.cli.output import plural, say, table
+from capsa.cli.output import places, plural, say, table
 from capsa.cli.views.facts import describe_write
-from capsa.cli.views.inbox import describe_inbox, describe_session, describe_sources, places
+from capsa.cli.views.inbox import describe_inbox, describe_session, describe_sources
 from capsa.core.errors import CapsaError
 
 if TYPE_CHECKING:
@@ -37,7 +37,17 @@ AllScopes = Annotated[bool, typer.Option("--all-scopes", help="Cover every scope
 _LEFT_SHOWN = 10
 
 
-@commands.add()
+def _filters(
+    source: Source = None,
+    by: By = None,
+    everything: All = False,
+    all_scopes: AllScopes = False,
+    dry_run: options.DryRun = False,
+) -> None:
+    """The options that choose many facts at once."""
+
+
+@commands.add(shared=_filters)
 def approve(
     run: Invocation,
     ids: Ids = None,
@@ -47,55 +57,32 @@ def approve(
     replaces: Annotated[
         str | None, typer.Option(metavar="ID", help="Supersede this current fact.")
     ] = None,
-    source: Source = None,
-    by: By = None,
-    everything: All = False,
-    all_scopes: AllScopes = False,
-    dry_run: options.DryRun = False,
 ) -> None:
     """Make candidates current: by id, or all that a filter matches."""
-    _check_choice(ids, source is not None or by is not None or everything, dry_run)
+    _check_choice(run)
     if (replace and not ids) or (replaces and len(ids or ()) != 1):
         raise typer.BadParameter("--replace goes with ids, and --replaces with exactly one.")
     if ids:
         _decide(
             run, ids, "Approved", lambda id: run.memory.approve(id, replaces=replaces or replace)
         )
-        return
-    report = run.memory.approve_all(
-        scope=run.scope,
-        all_scopes=all_scopes,
-        source=source,
-        by=by,
-        any_proposer=everything,
-        dry_run=dry_run,
-    )
-    run.emit(report, _describe_bulk)
+    else:
+        filters = run.options("replace", "replaces")
+        report = run.memory.approve_all(any_proposer=filters.pop("everything"), **filters)
+        run.emit(report, _describe_bulk)
 
 
-@commands.add()
-def reject(
-    run: Invocation,
-    ids: Ids = None,
-    reason: options.Reason = None,
-    source: Source = None,
-    by: By = None,
-    everything: All = False,
-    all_scopes: AllScopes = False,
-    dry_run: options.DryRun = False,
-) -> None:
+@commands.add(shared=_filters)
+def reject(run: Invocation, ids: Ids = None, reason: options.Reason = None) -> None:
     """Turn candidates down; the same text proposed again is a duplicate."""
-    _check_choice(ids, source is not None or by is not None or everything, dry_run)
+    _check_choice(run)
     if ids:
         _decide(run, ids, "Rejected", lambda id: run.memory.reject(id, reason=reason))
-        return
-    report = run.memory.reject_all(
-        scope=run.scope, all_scopes=all_scopes, source=source, by=by, reason=reason, dry_run=dry_run
-    )
-    run.emit(report, _describe_bulk)
+    else:
+        run.emit(run.memory.reject_all(**run.options("everything")), _describe_bulk)
 
 
-@commands.add()
+@commands.add(shared=_filters)
 def undo(
     run: Invocation,
     ids: Ids = None,
@@ -103,33 +90,21 @@ def undo(
     last: Annotated[
         bool, typer.Option("--last", help="The latest decision, however many facts it covered.")
     ] = False,
-    source: Source = None,
-    by: By = None,
-    everything: All = False,
-    all_scopes: AllScopes = False,
-    dry_run: options.DryRun = False,
 ) -> None:
     """Reverse a fact's latest decision. A filter sends what was approved or rejected back."""
-    _check_choice(ids, source is not None or by is not None or everything or last, dry_run)
+    _check_choice(run)
     if ids:
         _decide(run, ids, "Undone:", lambda id: run.memory.undo(id, reason=reason))
-        return
-    report = run.memory.undo_all(
-        scope=run.scope,
-        all_scopes=all_scopes,
-        source=source,
-        by=by,
-        last=last,
-        reason=reason,
-        dry_run=dry_run,
-    )
-    run.emit(report, _describe_bulk)
+    else:
+        run.emit(run.memory.undo_all(**run.options("everything")), _describe_bulk)
 
 
-def _check_choice(ids: list[str] | None, has_filter: bool, dry_run: bool) -> None:
-    if bool(ids) == has_filter:
+def _check_choice(run: Invocation) -> None:
+    given = run.options()
+    has_filter = "source" in given or "by" in given or given["everything"] or given.get("last")
+    if bool(given.get("ids")) == bool(has_filter):
         raise typer.BadParameter("Give either ids, or a filter such as --source or --all.")
-    if ids and dry_run:
+    if given.get("ids") and given["dry_run"]:
         raise typer.BadParameter("--dry-run goes with a filter; `capsa show ID` shows one fact.")
 
 
@@ -170,10 +145,6 @@ def _decide(
     run.emit(merged.model_copy(update={"results": [r.record for r in responses]}), describe)
 
 
-if TYPE_CHECKING:
-    from capsa.memory.review import Filters
-
-
 @commands.add()
 def review(
     run: Invocation,
@@ -189,16 +160,15 @@ def review(
     offset: Annotated[int, typer.Option(min=0, metavar="N", help="Items to pass over.")] = 0,
 ) -> None:
     """Decide on candidates, contradictions, stale facts and capsules."""
-    filters: Filters = {"scope": run.scope, "all_scopes": all_scopes, "source": source, "by": by}
     if not as_list and not run.as_json and _has_terminal():
-        session = run.memory.review(kinds=kinds, **filters)
+        session = run.memory.review(**run.options("as_list", "limit", "offset"))
         if session.item:
             from capsa.cli.views.review_screen import ReviewScreen
 
             ReviewScreen(session).run()
             describe_session(session)
             return
-    inbox = run.memory.inbox(kinds=kinds, limit=limit, offset=offset, **filters)
+    inbox = run.memory.inbox(**run.options("as_list"))
     run.emit(inbox, partial(describe_inbox, offset=offset))
 
 

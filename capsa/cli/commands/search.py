@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -24,57 +23,30 @@ if TYPE_CHECKING:
 commands = Commands()
 
 
-class SearchKind(StrEnum):
-    FACT = "fact"
-    CAPSULE = "capsule"
-
-
 # A query such as "-rf" is text, not an option.
 @commands.add(context_settings={"ignore_unknown_options": True})
 def search(
     run: Invocation,
-    query: Annotated[str, typer.Argument(metavar="QUERY", help="Any text, in any language.")],
-    mode: Annotated[
-        options.SearchMode, typer.Option(case_sensitive=False)
-    ] = options.SearchMode.HYBRID,
+    query: options.Query,
+    mode: Annotated[options.SearchMode, typer.Option(case_sensitive=False)] = "hybrid",
     history: Annotated[bool, typer.Option("--history", help="Search every state.")] = False,
-    kind: Annotated[SearchKind | None, typer.Option(case_sensitive=False)] = None,
+    kind: Annotated[Literal["fact", "capsule"] | None, typer.Option(case_sensitive=False)] = None,
     limit: Annotated[int, typer.Option(metavar="N", help="Up to 100.")] = 10,
     max_bytes: Annotated[
         int | None, typer.Option(metavar="N", help="For the JSON results.")
     ] = None,
     max_tokens: Annotated[int | None, typer.Option(metavar="N", help="Likewise.")] = None,
-    strict: Annotated[bool, typer.Option("--strict", help="Return nothing if weak.")] = False,
+    strict: options.Strict = False,
     explain: Annotated[bool, typer.Option("--explain", help="Show what each arm gave.")] = False,
     rerank: options.Rerank = False,
     tags: options.Tag = None,
     memory_type: options.Type = None,
-    since: Annotated[str | None, typer.Option(metavar="DATE", help="A UTC day or a time.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="DATE", help="Inclusive.")] = None,
+    since: options.Since = None,
+    until: options.Until = None,
     with_user: options.WithUser = False,
 ) -> None:
     """Find memory by its words and its meaning."""
-    filters: dict[str, Any] = {
-        "kinds": [kind.value] if kind else None,
-        "memory_type": memory_type and memory_type.upper(),
-    }
-    response = run.memory.search(
-        query,
-        scope=run.scope,
-        mode=mode.value,
-        limit=limit,
-        history=history,
-        with_user=with_user,
-        tags=tags,
-        since=since,
-        until=until,
-        max_bytes=max_bytes,
-        max_tokens=max_tokens,
-        strict=strict,
-        explain=explain,
-        rerank=rerank,
-        **filters,
-    )
+    response = run.memory.search(**run.options("kind", kinds=kind and [kind]))
     run.emit(response, partial(_describe_search, with_user=with_user))
 
 
@@ -130,13 +102,8 @@ def list_facts(
         names = ", ".join(map(state_name, LIFECYCLE_STATES))
         raise CapsaError(Code.INVALID_ENUM, f"must be one of {names}.", field="state")
     default = LIFECYCLE_STATES if history else LIVE_STATES
-    response = run.memory.list_facts(
-        scope=run.scope,
-        with_user=with_user,
-        states=[state for state in LIFECYCLE_STATES if state in named] or default,
-        limit=limit,
-        offset=offset,
-    )
+    chosen = [stored_state(state) for state in states] if states else default
+    response = run.memory.list_facts(**run.options("history", states=chosen))
     run.emit(response, partial(_describe_list, with_user=with_user))
 
 

@@ -1,33 +1,34 @@
 """Start the MCP server, over stdio or HTTP."""
 
 import gc
+import logging
 import sys
-from enum import StrEnum
+from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NoReturn
+from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 
 import typer
 
 from capsa.cli.invocation import Commands, Invocation, print_json
+from capsa.cli.options import PROFILES, repeated
 from capsa.cli.output import say, warn
 from capsa.core.errors import CapsaError, Code
+from capsa.core.time import duration_of
 
 if TYPE_CHECKING:
-    from datetime import timedelta
-
     from capsa.server.backend import ServerSettings
 
 commands = Commands()
 
-PROFILES = "read-only, delegated-candidate, owner-current, repo-verifier or automated-verifier."
 _PORT = 8727
 # Above what one process can answer for a minute on end, since many agents may share a token.
 _CALLS_A_MINUTE = 60_000
-
-
-class Detail(StrEnum):
-    BRIEF = "brief"
-    FULL = "full"
+_HTTP_OPTIONS = ("port", "host", "allow_host", "rate_limit")
+# Those that set the field of `Authority` with the same name.
+_AUTHORITY_OPTIONS = (
+    *("host_id", "project_id", "workflow_id", "agent_id", "binding_source"),
+    *("context_binding_source", "project_id_source", "workflow_id_source", "agent_id_source"),
+)
 
 
 _Label = Annotated[str | None, typer.Option(metavar="LABEL", help="A label for the audit record.")]
@@ -56,8 +57,8 @@ def serve(
         typer.Option(metavar="DIR", help="The working tree. Default: the one it starts in."),
     ] = None,
     detail: Annotated[
-        Detail, typer.Option(help="The results of a search that does not choose.")
-    ] = Detail.FULL,
+        Literal["brief", "full"], typer.Option(help="The results of a search that does not choose.")
+    ] = "full",
     tokenizer_path: Annotated[
         Path | None,
         typer.Option(exists=True, dir_okay=False, help="Count tokens with this tokenizer.json."),
@@ -77,8 +78,7 @@ def serve(
         typer.Option(metavar="ADDRESS", help="With --http: where to listen. Default: loopback."),
     ] = None,
     allow_host: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="With --http: answer to this name too. May be repeated."),
+        list[str] | None, repeated("--allow-host", "With --http: answer to this name too.", "NAME")
     ] = None,
     rate_limit: Annotated[
         int | None,
@@ -103,8 +103,6 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the store over MCP: to one agent, or with --http to many. It takes --db PATH too."""
-    import logging
-
     from capsa.server.backend import ServerSettings
     from capsa.server.binding import Binding
 
@@ -113,30 +111,19 @@ def serve(
             _print_reference(run, help_tool)
             return
         logging.basicConfig(format="capsa: %(message)s")
-        fields = {
-            "profile": write_profile,
-            "host_id": host_id,
-            "project_id": project_id,
-            "workflow_id": workflow_id,
-            "agent_id": agent_id,
-            "binding_source": binding_source,
-            "context_binding_source": context_binding_source,
-            "project_id_source": project_id_source,
-            "workflow_id_source": workflow_id_source,
-            "agent_id_source": agent_id_source,
-        }
+        given = run.options(bind_git=bind_git or None)
         if http:
             _refuse_any(
-                {**fields, "root": root, "bind_git": bind_git or None},
+                given.keys() & {"write_profile", "root", "bind_git", *_AUTHORITY_OPTIONS},
                 "does not go with --http, where each token has its own profile and scopes. See "
                 "`capsa token create`.",
             )
         else:
-            web = {"port": port, "host": host, "allow_host": allow_host, "rate_limit": rate_limit}
-            _refuse_any(web, "needs --http.")
-            fields["profile"] = "read-only" if write_profile is None else write_profile
-            binding = Binding({**fields, "transport": "stdio"}, root=root, bind_git=bind_git)
-        settings = ServerSettings(run.db, tokenizer_path, detail.value, _interval(compact_every))
+            _refuse_any(given.keys() & _HTTP_OPTIONS, "needs --http.")
+            fields = {name: given.get(name) for name in _AUTHORITY_OPTIONS}
+            fields |= {"profile": given.get("write_profile", "read-only"), "transport": "stdio"}
+            binding = Binding(fields, root=root, bind_git=bind_git)
+        settings = ServerSettings(run.db, tokenizer_path, detail, _interval(compact_every))
     except CapsaError as error:
         # The one field whose name is not its flag's.
         message = error.message.replace("profile:", "--write-profile:", 1)
@@ -191,16 +178,12 @@ def _serve_http(
     backend.end_process()
 
 
-def _refuse_any(options: dict[str, Any], reason: str) -> None:
-    for key, value in options.items():
-        if value is not None:
-            flag = "write-profile" if key == "profile" else key.replace("_", "-")
-            raise typer.BadParameter(f"--{flag} {reason}")
+def _refuse_any(options: set[str], reason: str) -> None:
+    if options:
+        raise typer.BadParameter(f"--{min(options).replace('_', '-')} {reason}")
 
 
-def _interval(text: str | None) -> "timedelta | None":
-    from capsa.core.time import duration_of
-
+def _interval(text: str | None) -> timedelta | None:
     if text is None:
         return None
     if interval := duration_of("compact_every", text):

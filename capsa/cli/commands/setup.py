@@ -2,7 +2,6 @@
 
 import shlex
 import sys
-from enum import StrEnum
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
@@ -13,17 +12,9 @@ from capsa.cli.invocation import Commands, Invocation
 from capsa.cli.output import plural, say, table
 
 if TYPE_CHECKING:
-    from capsa.clients import SetupReport
+    from capsa.clients.install import SetupReport
 
 commands = Commands()
-
-
-class ClientName(StrEnum):
-    CLAUDE_CODE = "claude-code"
-    CLAUDE_DESKTOP = "claude-desktop"
-    CODEX = "codex"
-    CURSOR = "cursor"
-    GEMINI = "gemini"
 
 
 _PLANNED = {"added": "would add", "updated": "would update", "removed": "would remove"}
@@ -32,7 +23,7 @@ _PLANNED = {"added": "would add", "updated": "would update", "removed": "would r
 @commands.add(scoped=False)
 def setup(
     run: Invocation,
-    client: Annotated[ClientName, typer.Argument(help="The client to connect.")],
+    client: Annotated[options.ClientName, typer.Argument(help="The client to connect.")],
     hook: Annotated[
         bool | None,
         typer.Option(help="Give the agent `capsa brief` whenever it starts. Default: as it is."),
@@ -52,32 +43,29 @@ def setup(
     dry_run: options.DryRun = False,
 ) -> None:
     """Register the server with a client, install the agent's guide, and check that it works."""
-    from capsa import clients
+    from capsa.clients import install
     from capsa.clients.registry import find_client
 
     if remove and hook is not None:
         raise typer.BadParameter("--remove takes out everything; use --no-hook alone for the hook.")
     if url is not None and (remove or hook):
         raise typer.BadParameter("--url goes with neither --remove nor --hook.")
-    title = find_client(client.value).title
     if remove:
-        run.emit(clients.remove(client.value, dry_run=dry_run), partial(_describe, title=title))
-        return
-    if url is not None:
+        report = install.remove(client, dry_run=dry_run)
+    elif url is None:
+        report = install.set_up(
+            client,
+            store=run.db,
+            hook=hook,
+            fetch_model=model,
+            dry_run=dry_run,
+            progress=run.progress,
+        )
+    else:
         if token is None and sys.stdin.isatty():
             token = typer.prompt("Token", hide_input=True, err=True)
-        connected = clients.connect(client.value, url, token, dry_run=dry_run)
-        run.emit(connected, partial(_describe, title=title))
-        return
-    report = clients.set_up(
-        client.value,
-        store=run.db,
-        hook=hook,
-        fetch_model=model,
-        dry_run=dry_run,
-        progress=run.progress,
-    )
-    run.emit(report, partial(_describe, title=title))
+        report = install.connect(client, url, token, dry_run=dry_run)
+    run.emit(report, partial(_describe, title=find_client(client).title))
 
 
 def _describe(report: "SetupReport", title: str) -> None:

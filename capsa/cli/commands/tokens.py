@@ -1,11 +1,11 @@
 """Make, list and revoke the tokens of the shared server."""
 
-from typing import TYPE_CHECKING, Annotated, Any, cast
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from capsa.cli.commands.serve import PROFILES
 from capsa.cli.invocation import Commands, Invocation
+from capsa.cli.options import PROFILES, repeated
 from capsa.cli.output import say, table, warn
 
 if TYPE_CHECKING:
@@ -18,12 +18,9 @@ token = commands.group("token", "Decide who may call `capsa serve --http`, and w
 @token.add(scoped=False, creates=True)
 def create(
     run: Invocation,
-    project: Annotated[
-        list[str] | None, typer.Option(metavar="ID", help="Open this project. May be repeated.")
-    ] = None,
-    agent: Annotated[
-        list[str] | None,
-        typer.Option(metavar="ID", help="Open this agent's own scopes. May be repeated."),
+    projects: Annotated[list[str] | None, repeated("--project", "Open this project.", "ID")] = None,
+    agents: Annotated[
+        list[str] | None, repeated("--agent", "Open this agent's own scopes.", "ID")
     ] = None,
     user: Annotated[bool, typer.Option("--user", help="Open the user scope.")] = False,
     cross_project: Annotated[
@@ -41,17 +38,7 @@ def create(
     ] = None,
 ) -> None:
     """Print a new token, once. It opens the scopes that you name, and no others."""
-    created = run.memory.create_token(
-        projects=project or (),
-        agents=agent or (),
-        user=user,
-        cross_project=cross_project,
-        metrics=metrics,
-        write_profile=cast(Any, write_profile),
-        name=name,
-        expires_in=expires_in,
-    )
-    run.emit(created, _describe_new)
+    run.emit(run.memory.create_token(**run.options()), _describe_new)
 
 
 @token.add("list", scoped=False)

@@ -8,7 +8,7 @@ import typer
 
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation
-from capsa.cli.output import plural, say, table, warn
+from capsa.cli.output import places, plural, say, table, warn
 
 if TYPE_CHECKING:
     from capsa.transfer.export import ExportReport
@@ -39,14 +39,7 @@ def import_files(
     JSON Lines, mem0 exports, the MCP memory server's file and SOBA logs. The records of a Capsa
     export, a FactLane database or a capsule-engine database keep their ids and states.
     """
-    report = run.memory.import_files(
-        *files,
-        scope=run.scope,
-        approve=approve,
-        dry_run=dry_run,
-        column=column,
-        date_order=date_order,
-    )
+    report = run.memory.import_files(*files, **run.options("files"))
     if report.refused and not (report.stored or report.duplicates):
         report.status = "BLOCKED"
     run.emit(report, _describe_import)
@@ -67,7 +60,7 @@ def export(
     history: Annotated[
         bool, typer.Option("--history", help="In Markdown and CSV, add what is out of use.")
     ] = False,
-    force: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
+    overwrite: Annotated[bool, typer.Option("--force", help="Replace FILE if it exists.")] = False,
     all_scopes: Annotated[
         bool, typer.Option("--all-scopes", help="Write every scope, even where git would add it.")
     ] = False,
@@ -75,23 +68,13 @@ def export(
     """Write the store, or one scope, as JSON Lines (lossless), Markdown or CSV."""
     path = None if file == Path("-") else file
     target = path or (None if run.as_json else sys.stdout)
-    report = run.memory.export(
-        target,
-        scope=run.scope,
-        format=format,
-        history=history,
-        overwrite=force,
-        all_scopes=all_scopes,
-    )
-    run.emit(report, _describe_export)
+    run.emit(run.memory.export(target, **run.options("file")), _describe_export)
 
 
 def _describe_export(report: "ExportReport") -> None:
     if report.path:
-        scopes = (
-            report.scopes[0] if len(report.scopes) == 1 else plural(len(report.scopes), "scope")
-        )
-        say(f"Wrote {_by_kind(report.records) or 'no records'} from {scopes} to {report.path}.")
+        records = _by_kind(report.records) or "no records"
+        say(f"Wrote {records} from {places(report.scopes)} to {report.path}.")
 
 
 def _describe_import(report: "ImportReport") -> None:

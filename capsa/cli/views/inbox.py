@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from capsa.cli.output import plural, say, table
+from capsa.cli.output import places, plural, say, table
 
 if TYPE_CHECKING:
-    from capsa.core.scope import Scope
     from capsa.review.model import Inbox, InboxItem, SimilarFact, SourceGroup
     from capsa.review.session import ReviewSession
 
@@ -17,10 +16,6 @@ KIND_NAMES = {
     "candidate": "candidate",
 }
 _SOURCES_SHOWN = 10
-
-
-def places(scopes: Sequence["Scope"]) -> str:
-    return str(scopes[0]) if len(scopes) == 1 else plural(len(scopes), "scope")
 
 
 def likeness(similar: "SimilarFact") -> str:

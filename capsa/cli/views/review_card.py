@@ -5,7 +5,7 @@ import textwrap
 
 from rich.console import Console, Group, RenderableType
 from rich.panel import Panel
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from capsa.cli.views.inbox import KIND_NAMES, likeness
@@ -46,9 +46,7 @@ def _own_side(item: InboxItem) -> list[RenderableType]:
         parts += [Text("The file now says", "dim"), _text(item.new_passage, "green"), Text()]
     for name, detail in item.details.items():
         parts += [Text(name, "dim"), *map(_text, detail.splitlines()), Text()]
-    details = Table.grid(padding=(0, 1))
-    details.add_column(style="dim", no_wrap=True)
-    details.add_column(overflow="fold")
+    details = Table.grid(Column(style="dim", no_wrap=True), Column(overflow="fold"), padding=(0, 1))
     for name, value in {
         "from": item.source,
         "by": item.proposed_by,
@@ -63,9 +61,7 @@ def _own_side(item: InboxItem) -> list[RenderableType]:
 def _similar_side(item: InboxItem, chosen: int) -> list[RenderableType]:
     if not item.similar:
         return [Text("None.", "dim")]
-    listed = Table.grid(padding=(1, 1))
-    listed.add_column(no_wrap=True)
-    listed.add_column(overflow="fold")
+    listed = Table.grid(Column(no_wrap=True), Column(overflow="fold"), padding=(1, 1))
     for index, similar in enumerate(item.similar):
         is_marked = index == chosen and "replace" in item.actions
         number = Text(f"{'>' if is_marked else ' '}{index + 1}", "reverse" if is_marked else "dim")
@@ -86,9 +82,7 @@ def _similar(similar: SimilarFact, *, is_whole: bool) -> Text:
 
 
 def _columns(left: Panel, right: Panel) -> Table:
-    grid = Table.grid(expand=True)
-    grid.add_column(ratio=1)
-    grid.add_column(ratio=1)
+    grid = Table.grid(Column(ratio=1), Column(ratio=1), expand=True)
     grid.add_row(left, right)
     return grid
 

@@ -79,9 +79,12 @@ class ReviewScreen:
                 **{str(index + 1): partial(self._choose, index) for index in range(3)},
                 "pagedown space": partial(self._scroll, 1),
                 "pageup": partial(self._scroll, -1),
-                "q c-c c-d": self._app_exit,
+                "q c-c c-d": lambda: self._app.exit(),
             },
-            "edit": {"enter": self._save, "escape c-c": self._browse},
+            "edit": {
+                "enter": lambda: self._decide("edit", self._draft.text),
+                "escape c-c": self._browse,
+            },
             "confirm": {"y": self._confirm, "n q enter escape c-c": self._browse},
         }
         bindings = KeyBindings()
@@ -108,9 +111,6 @@ class ReviewScreen:
         except Exception as error:
             self._app.exit(exception=error)
 
-    def _app_exit(self) -> None:
-        self._app.exit()
-
     def _press(self, action: ReviewAction) -> None:
         item = self._session.item
         if item and item.kind == "capsule" and action in item.actions:
@@ -132,7 +132,7 @@ class ReviewScreen:
         step = self._session.decide(action, text=text, replaces=old.id if old else None)
         self._browse()
         assert item is not None
-        if action == "edit" and step.entry.is_candidate:
+        if action == "edit" and item.kind in ("candidate", "contradiction"):
             self._say("Edited. Now decide on it.", "ansigreen")
         else:
             self._say(f"{step.done.capitalize()}: {_excerpt(text or item.text)}", "ansigreen")
@@ -148,9 +148,6 @@ class ReviewScreen:
         item = self._session.item
         return "Target skill; this is final" if item and item.kind == "capsule" else "New wording"
 
-    def _save(self) -> None:
-        self._decide("edit", self._draft.text)
-
     def _ask(self, question: str, on_yes: Callable[[], None]) -> None:
         self._mode, self._on_yes = "confirm", on_yes
         self._say(question, "bold")
@@ -162,8 +159,8 @@ class ReviewScreen:
     def _ask_about_source(self, action: Literal["approve", "reject"]) -> None:
         alike = self._session.same_source()
         self._ask(
-            f"{action.capitalize()} {plural(len(alike), 'candidate')} from {alike[0].source}, "
-            f"proposed by {alike[0].proposed_by}?",
+            f"{action.capitalize()} {plural(alike.count, 'candidate')} from {alike.source}, "
+            f"proposed by {alike.proposed_by}?",
             partial(self._decide_source, action),
         )
 

@@ -5,9 +5,9 @@ to every port of a host, and with requests that other sites forge; it adds no he
 """
 
 import json
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, get_type_hints
 
 from pydantic_core import from_json
 from starlette.applications import Starlette
@@ -27,8 +27,6 @@ from capsa.server.ui.store_api import for_page
 from capsa.server.web import OriginCheck
 
 STATIC = Path(__file__).parent / "static"
-
-Asked = TypeVar("Asked", bound=Model)
 
 # Not from `mimetypes`: Windows' registry can call a script plain text, which browsers refuse.
 _MEDIA_TYPES = {
@@ -57,6 +55,8 @@ _HEADERS = {
 }
 _NEW_LINK = "Press Enter in the terminal where `capsa ui` runs, and open the link that it prints."
 
+_Handler = Callable[[Any], object]
+
 
 class _SignedOut(Exception):
     pass
@@ -70,7 +70,7 @@ def build_app(memory: Memory, access: Access, scope: Scope | None = None) -> ASG
     """`scope` is the one that the page opens on."""
     memory.context.authority.require_owner("open the page")
     store = store_api.StoreApi(memory, scope or memory.default_scope())
-    sessions = review_api.ReviewApi(memory)
+    reviews = review_api.ReviewApi(memory)
 
     def sign_in(request: _SignIn) -> object:
         if session := access.redeem(request.code):
@@ -81,22 +81,22 @@ def build_app(memory: Memory, access: Access, scope: Scope | None = None) -> ASG
         if not access.admits(request.headers.get("authorization", "").removeprefix("Bearer ")):
             raise _SignedOut(_NEW_LINK)
 
-    def call(name: str, kind: type[Asked], handler: Callable[[Asked], object]) -> Route:
-        return Route(f"/api/{name}", _endpoint(kind, handler, owner), methods=["POST"])
-
+    calls: dict[str, _Handler] = {
+        "overview": store.overview,
+        "search": store.search,
+        "facts": store.facts,
+        "fact": store.fact,
+        "fact/act": store.decide,
+        "capsules": store.capsules,
+        "capsule": store.capsule,
+        "inbox": reviews.inbox,
+        "review/open": reviews.open,
+        "review/look": reviews.look,
+        "review/act": reviews.act,
+    }
     routes = [
-        Route("/api/sign-in", _endpoint(_SignIn, sign_in, lambda _: None), methods=["POST"]),
-        call("overview", store_api.InScope, store.overview),
-        call("search", store_api.SearchForm, store.search),
-        call("facts", store_api.FactFilter, store.facts),
-        call("fact", store_api.OneRecord, store.fact),
-        call("fact/act", store_api.FactDecision, store.decide),
-        call("capsules", store_api.CapsuleFilter, store.capsules),
-        call("capsule", store_api.OneRecord, store.capsule),
-        call("inbox", review_api.InboxPart, sessions.inbox),
-        call("review/open", review_api.OpenReview, sessions.open),
-        call("review/look", review_api.InReview, sessions.look),
-        call("review/act", review_api.ReviewCommand, sessions.act),
+        _call("sign-in", sign_in, admit=lambda _: None),
+        *(_call(name, handler, admit=owner) for name, handler in calls.items()),
         *(_file(path) for path in STATIC.rglob("*") if path.suffix in _MEDIA_TYPES),
     ]
     return OriginCheck(Starlette(routes=routes))
@@ -113,9 +113,10 @@ def _file(path: Path) -> Route:
     return Route(f"/{name}", send)
 
 
-def _endpoint(
-    kind: type[Asked], handler: Callable[[Asked], object], admit: Callable[[Request], None]
-) -> Callable[[Request], Awaitable[Response]]:
+def _call(name: str, handler: _Handler, admit: Callable[[Request], None]) -> Route:
+    """The body is parsed as the type of the handler's `request`."""
+    kind: type[Model] = get_type_hints(handler)["request"]
+
     async def answer(request: Request) -> Response:
         try:
             admit(request)
@@ -126,7 +127,7 @@ def _endpoint(
         except CapsaError as error:
             return _json(error.envelope(), 503 if error.retryable else 400)
 
-    return answer
+    return Route(f"/api/{name}", answer, methods=["POST"])
 
 
 def _decoded(body: bytes) -> object:

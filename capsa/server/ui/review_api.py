@@ -3,13 +3,12 @@
 import threading
 import uuid
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model
 from capsa.memory import Memory
-from capsa.memory.review import Filters
-from capsa.review.model import InboxKind
+from capsa.review.model import InboxKind, ReviewAction
 from capsa.review.session import ReviewSession, ReviewStep
 from capsa.server.ui.store_api import InScope
 
@@ -24,7 +23,7 @@ class InboxPart(InScope):
     source: str | None = None
 
     @property
-    def filters(self) -> Filters:
+    def filters(self) -> dict[str, Any]:
         return {"scope": self.scope, "all_scopes": self.all_scopes, "source": self.source}
 
 
@@ -40,17 +39,7 @@ class InReview(Model):
 class ReviewCommand(InReview):
     # The turn that the owner saw. A key pressed twice must not decide on the next item.
     turn: int
-    command: Literal[
-        "approve",
-        "edit",
-        "replace",
-        "reject",
-        "approve-source",
-        "reject-source",
-        "skip",
-        "back",
-        "undo",
-    ]
+    command: ReviewAction | Literal["approve-source", "reject-source", "skip", "back", "undo"]
     text: str | None = None
     replaces: str | None = None
 
@@ -69,8 +58,8 @@ class ReviewApi:
         self._lock = threading.Lock()
         self._tabs: dict[str, _Tab] = {}
 
-    def inbox(self, part: InboxPart) -> object:
-        return self._memory.inbox(limit=0, **part.filters)
+    def inbox(self, request: InboxPart) -> object:
+        return self._memory.inbox(limit=0, **request.filters)
 
     def open(self, request: OpenReview) -> object:
         """Go on with the tab's last session if it has a place or decisions worth keeping."""
@@ -140,7 +129,7 @@ def _run(session: ReviewSession, request: ReviewCommand) -> ReviewStep | None:
 
 def _state(tab: _Tab) -> dict[str, object]:
     session, item = tab.session, tab.session.item
-    alike = session.same_source() if item and item.kind in ("candidate", "contradiction") else []
+    is_candidate = item and item.kind in ("candidate", "contradiction")
     return {
         "session": tab.id,
         "turn": tab.turn,
@@ -149,6 +138,5 @@ def _state(tab: _Tab) -> dict[str, object]:
         "total": session.total,
         "remaining": session.remaining,
         "tally": session.tally,
-        "same_source": len(alike),
-        "source": alike[0].source if alike else None,
+        "same_source": session.same_source() if is_candidate else None,
     }

@@ -13,7 +13,7 @@ import { itemCard } from "./review_card.js";
 
 const ACTION_KEYS = { approve: "a", replace: "r", edit: "e", reject: "x" };
 // The tab's last session goes on after a look at another page, or a reload.
-const LAST = "capsa-session";
+const LAST = "capsa-review";
 
 export async function openReviewSession(wanted, onDecision) {
   const resume = sessionStorage.getItem(LAST);
@@ -121,15 +121,15 @@ class ReviewSession {
   }
 
   askAboutSource(action) {
-    const { item, same_source: count } = this.state;
+    const count = this.state.same_source?.count;
     if (this.isBusy || !count) return;
     const verb = capital(action);
     const body = h(
       "p",
       "They come from ",
-      phrase(this.state.source),
+      phrase(this.state.same_source.source),
       ", proposed by ",
-      phrase(item.proposed_by),
+      phrase(this.state.same_source.proposed_by),
       ".",
     );
     confirm({ title: `${verb} ${plural(count, "candidate")}?`, body, verb }, async () => {
@@ -173,7 +173,7 @@ class ReviewSession {
   }
 
   bulk() {
-    const count = this.state.same_source;
+    const count = this.state.same_source?.count ?? 0;
     if (count < 2) return null;
     const offer = (action, key) =>
       button(`${capital(action)} all ${number(count)}`, () => this.askAboutSource(action), {
