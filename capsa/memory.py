@@ -21,6 +21,7 @@ from capsa.core.authority import Authority, WriteProfile
 from capsa.core.envelope import Record, RecordKind
 from capsa.core.errors import CapsaError, Code
 from capsa.core.files import expanded
+from capsa.core.locations import Location
 from capsa.core.progress import Progress, no_progress
 from capsa.core.scope import Scope
 from capsa.core.time import Clock, duration_of, system_clock
@@ -102,10 +103,36 @@ class Memory:
         """What this caller may do."""
         return self.context.authority
 
-    def acting_as(self, authority: Authority) -> Memory:
-        """The same open store and loaded model, for a caller with other rights."""
+    @property
+    def location(self) -> Location:
+        """The store's file, or its PostgreSQL address, which prints without its password."""
+        return self.context.database.location
+
+    @property
+    def model_state(self) -> Literal["ready", "loading", "unavailable"]:
+        """Whether searches can use the model now. It is "loading" until it is first loaded."""
+        embedder = self.context.embedder
+        return "unavailable" if embedder.failure else "ready" if embedder.is_loaded else "loading"
+
+    def load_model(self, *, backfill: bool = False) -> str:
+        """Load the model now and return its name. `backfill` then encodes what lacks vectors."""
+        from capsa.retrieval.index.writer import fill_vectors
+
+        name = self.context.embedder.await_encoder().name
+        if backfill:
+            fill_vectors(self.context.database, self.context.embedder)
+        return name
+
+    def acting_as(
+        self, authority: Authority, *, worktree: Callable[[], WorkTree | None] | None = None
+    ) -> Memory:
+        """The same open store and loaded model, for a caller with other rights.
+
+        `worktree` finds that caller's working tree, if it is not this one's.
+        """
         self.authority.require_owner("act as another caller")
-        return Memory(replace(self.context, authority=authority))
+        worktree = worktree or self.context.worktree
+        return Memory(replace(self.context, authority=authority, worktree=worktree))
 
     def call(
         self, tool: str, request: object, *, defaults: Mapping[str, object] | None = None
@@ -293,6 +320,11 @@ class Memory:
         """Every revision of a fact, newest first, whatever its state."""
         scope, row = lookup.locate(self.context, memory_id)
         return self.get(row.memory_id, scope=scope, history=row.revision)
+
+    def timeline(self, memory_id: str) -> list[Fact]:
+        """A fact's revisions among those of what it replaced or was replaced by, newest first."""
+        scope, row = lookup.locate(self.context, memory_id)
+        return lookup.timeline(self.context, scope, row.memory_id)
 
     def get(
         self,
@@ -527,7 +559,7 @@ class Memory:
     def schedule(self) -> capsa.Schedule:
         """The operating system's job that compacts this store: `install`, `show` and `remove`."""
         self.context.require_upkeep("compact", None)
-        return capsa.Schedule(self.context.database.location)
+        return capsa.Schedule(self.location)
 
     def reindex(
         self,
@@ -598,14 +630,14 @@ class Memory:
         from capsa.admin.backup import list_backups
 
         self.context.require_upkeep("list the backups of", None)
-        return list_backups(self.context.database.location)
+        return list_backups(self.location)
 
     def restore(self, path: StrPath) -> capsa.RestoreReport:
         """Put a backup in the store's place. The replaced store is kept as another backup."""
         from capsa.admin.backup import restore
 
         self.context.require_upkeep("restore", None)
-        return restore(self.context.database.location, Path(path))
+        return restore(self.location, Path(path))
 
     def doctor(self, *, repair: bool = False) -> capsa.DoctorReport:
         """Check the file, the indexes and the model. `repair` rebuilds and checks again."""
@@ -694,6 +726,7 @@ def open(
     model: str | capsa.Encoder | None = None,
     root: StrPath | None = None,
     count_tokens: TokenCounter = estimate_tokens,
+    load_timeout: float | None = None,
     progress: Progress = no_progress,
     clock: Clock = system_clock,
 ) -> Memory:
@@ -701,12 +734,15 @@ def open(
 
     `path` is a file, or a postgresql:// address. `authority` is the long form of `profile`, with a
     binding. `model` insists on one model, where the default follows the store's. `root` is the
-    working tree whose files facts depend on.
+    working tree whose files facts depend on. A call waits `load_timeout` seconds for the model to
+    load and then goes on without it; by default it waits for as long as that takes.
     """
     authority = authority or Authority.parse({"profile": profile})
     worktree = _worktree_finder(root, authority.project_id)
     database = open_database(path)
     searcher = Searcher(database, model, progress)
+    if load_timeout is not None:
+        searcher.embedder.load_timeout = load_timeout
     return Memory(Context(database, searcher, authority, clock, progress, count_tokens, worktree))
 
 

@@ -1,12 +1,13 @@
 """The command line, as its user meets it."""
 
+import ast
 import json
 import subprocess
 import sys
 
 import pytest
 
-from tests.support import run_capsa
+from tests.support import ROOT, run_capsa
 
 
 def test_the_main_job_in_real_processes():
@@ -88,3 +89,21 @@ def test_a_query_may_start_with_a_dash_and_be_explained(cli):
     cli("add", "never run rm -rf")
     output = cli("search", "-rf", "--explain").stdout
     assert "never run rm -rf" in output and "+keyword" in output
+
+
+def test_no_interface_reaches_behind_memory():
+    """The import contract cannot see an attribute, so this looks for `memory.context`."""
+    files = [
+        file
+        for part in ("cli", "clients", "server")
+        for file in (ROOT / "capsa" / part).rglob("*.py")
+    ]
+    reached = [
+        f"{file.name}:{node.lineno}"
+        for file in files
+        for node in ast.walk(ast.parse(file.read_text("utf-8")))
+        if isinstance(node, ast.Attribute) and node.attr == "context"
+        # A capsule's event has a text of that name.
+        if ast.unparse(node.value) != "event"
+    ]
+    assert files and reached == []

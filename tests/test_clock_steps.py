@@ -5,7 +5,6 @@ import os
 import pytest
 
 import capsa
-from capsa.server.ui.store_api import OneRecord, StoreApi
 from tests.support import SHOP, texts
 
 
@@ -34,7 +33,7 @@ def test_the_page_s_timeline_has_the_replacement_first(memory, clock):
     old = memory.add("We use npm", scope=SHOP).record.id
     clock.advance(seconds=-30)
     memory.replace(old, "We use pnpm")
-    timeline = StoreApi(memory, SHOP).fact(OneRecord(id=old))["revisions"]
+    timeline = memory.timeline(old)
     assert [revision.text for revision in timeline] == ["We use pnpm", "We use npm"]
 
 

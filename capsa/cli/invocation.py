@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 import typer
 
+import capsa
 from capsa.cli.output import ProgressBars, warn
 from capsa.core.errors import CapsaError, Code
 from capsa.core.text import printable
@@ -18,8 +19,6 @@ from capsa.core.text import printable
 if TYPE_CHECKING:
     from capsa.core.fields import Model
     from capsa.core.locations import Location
-    from capsa.core.scope import Scope
-    from capsa.memory import Memory
 
 Result = TypeVar("Result", bound="Model")
 Handler = Callable[..., None]
@@ -47,14 +46,10 @@ _COMMON_OPTIONS = [
 # Fields whose name is that of neither the command's parameter nor its option.
 _OPTION_OF_FIELD = {
     "project_id": "--project",
-    "projects": "--project",
     "workflow_id": "--workflow",
     "worktree_id": "--worktree",
     "agent_id": "--agent",
-    "agents": "--agent",
-    "source_time": "--date",
     "artifacts.verificationStatus": "--verified",
-    "intended_receiver": "--receiver",
 }
 
 
@@ -78,14 +73,12 @@ class Invocation:
         return locate_store(self.db)
 
     @cached_property
-    def memory(self) -> "Memory":
-        from capsa.core.authority import Authority
-        from capsa.memory import open
-
+    def memory(self) -> "capsa.Memory":
         # A mistyped --db would pass for an empty memory. The default store may just be new.
         if self.db and not self.creates:
             self.require_store()
-        opened = open(self.db, authority=Authority(transport="cli"), progress=self.progress)
+        authority = capsa.Authority(transport="cli")
+        opened = capsa.open(self.db, authority=authority, progress=self.progress)
         return self.resources.enter_context(opened)
 
     def require_store(self, message: str | None = None) -> None:
@@ -100,7 +93,7 @@ class Invocation:
             )
 
     @cached_property
-    def scope(self) -> "Scope | None":
+    def scope(self) -> "capsa.Scope | None":
         """The scope that the options name; None leaves the choice to the library."""
         from capsa.core.scope import IDENTIFIER_KEYS, Scope
 

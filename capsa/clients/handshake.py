@@ -8,6 +8,7 @@ from typing import Any, Self, TextIO, cast
 
 import anyio
 
+import capsa
 from capsa.clients.launch import Launch
 from capsa.clients.registry import WORKSPACE_VARIABLE, Client
 from capsa.core.errors import CapsaError, Code
@@ -131,8 +132,6 @@ class Remote:
         import mcp
         from mcp.client.streamable_http import streamable_http_client
 
-        from capsa.admin.tokens import Grants
-
         # A proxy named in the environment could read a token that is sent in plain HTTP.
         is_encrypted = self.base.startswith("https:")
         with anyio.fail_after(TIMEOUT_SECONDS):
@@ -146,11 +145,11 @@ class Remote:
                 transport = streamable_http_client(self.url, http_client=http)
                 async with mcp.Client(transport, mode="legacy") as client:
                     listing = await client.list_tools()
-        grants = Grants.model_validate(health.json()["caller"], extra="ignore")
+        token = capsa.Token.model_validate(health.json()["caller"], extra="ignore")
         return Handshake(
             tools=[tool.name for tool in listing.tools],
-            project_id=grants.projects[0] if len(grants.projects) == 1 else None,
-            opens=grants.opens,
+            project_id=token.projects[0] if len(token.projects) == 1 else None,
+            opens=token.opens,
         )
 
 

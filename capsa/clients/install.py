@@ -5,6 +5,7 @@ from typing import Any
 
 from pydantic import Field
 
+import capsa
 from capsa.clients.handshake import Handshake, Remote, shake_hands
 from capsa.clients.launch import Launch, base_command, hook_handler, server_launch
 from capsa.clients.plan import SetupPlan, SetupStep
@@ -114,11 +115,8 @@ def _plan(
 
 
 def _fetch_model(store: str | None, progress: Progress, report: SetupReport) -> None:
-    from capsa.memory import open
-
-    with open(store, progress=progress) as memory:
-        embedder = memory.context.embedder
+    with capsa.open(store, progress=progress) as memory:
         try:
-            report.model = embedder.encoder(embedder.space()).name
+            report.model = memory.load_model()
         except CapsaError as error:
             report.notes.append(f"{error.message} Until then, searches use keywords only.")

@@ -24,8 +24,7 @@ from capsa.eval.metrics import run_baseline
 from capsa.eval.report import BASELINE, Rankings, Report, RunResult, WorstQuery
 from capsa.eval.scratch import scratch_store
 from capsa.eval.trust import everyday_questions, measure_trust, spread
-from capsa.memory import Memory
-from capsa.memory.base import StrPath
+from capsa.memory import Memory, StrPath
 from capsa.recall.request import SearchResponse
 from capsa.retrieval.encoder.models import Encoder
 
@@ -99,7 +98,7 @@ def evaluate_store(
     compare: StrPath | None = None,
 ) -> Report:
     """Score a file of questions and expected ids against `memory`, which is only read."""
-    scope = memory.context.resolve(scope)
+    scope = scope or memory.default_scope()
     labelled = read_own_questions(memory, scope, Path(path))
     other = _other_run(labelled, compare)
 

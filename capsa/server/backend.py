@@ -3,21 +3,20 @@
 import logging
 import os
 import threading
-import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
+import capsa
 from capsa.core.errors import CapsaError, Code
 from capsa.server.binding import Caller
 
 if TYPE_CHECKING:
-    from capsa.context import Context
-    from capsa.memory import Memory
+    pass
 
 logger = logging.getLogger(__name__)
 
@@ -25,7 +24,6 @@ logger = logging.getLogger(__name__)
 LOAD_TIMEOUT_SECONDS = 6.0
 # Importing and loading hold the interpreter's lock, so they let the handshake go first.
 _HANDSHAKE_SECONDS = 1.0
-_LOADING_POLL_SECONDS = 0.25
 # Two threads that import the same packages in different orders can be handed half of one.
 _importing = threading.Lock()
 
@@ -46,7 +44,7 @@ class Backend:
         self._settings = settings
         self._lock = threading.Lock()
         self._resources = ExitStack()
-        self._memory: Memory | None = None
+        self._memory: capsa.Memory | None = None
         self._is_closed = False
         self._vectors_wanted = threading.Event()
         # Why the store could not be opened, while it cannot.
@@ -55,10 +53,10 @@ class Backend:
     @property
     def is_in_file(self) -> bool:
         """False while the store is not open, too."""
-        return bool(self._memory and isinstance(self._memory.context.database.location, Path))
+        return bool(self._memory and isinstance(self._memory.location, Path))
 
     def start(self) -> None:
-        threading.Thread(target=self._keep_vectors_whole, name="capsa-vectors", daemon=True).start()
+        threading.Thread(target=self._backfill_vectors, name="capsa-vectors", daemon=True).start()
 
     def tools(self, about_launch: str) -> list[dict[str, Any]]:
         with _importing:
@@ -72,14 +70,13 @@ class Backend:
             memory = self.open()
         except CapsaError as error:
             return blocked(error, caller.authority, arguments)
-        acting = memory.acting_as(caller.authority)
-        acting.context = replace(acting.context, worktree=lambda: caller.tree)
+        acting = memory.acting_as(caller.authority, worktree=lambda: caller.tree)
         answer = acting.call(tool, arguments, defaults={"detail": self._settings.detail})
         if "SEMANTIC_PARTIAL" in (answer.get("degradation"), *answer.get("degradations", ())):
             self._vectors_wanted.set()
         return answer
 
-    def open(self) -> "Memory":
+    def open(self) -> "capsa.Memory":
         """The store, with its owner's authority. After a failure, the next use tries again."""
         with self._lock:
             if self._memory is None:
@@ -105,50 +102,31 @@ class Backend:
         # An ordinary exit would wait for a download's threads, or unload the model under a loader.
         os._exit(1 if self.failure else 0)
 
-    def _open(self) -> "Memory":
+    def _open(self) -> "capsa.Memory":
         with _importing:
-            # The facade would import these at their first use, on whichever threads get there.
+            # `Memory` would import these at their first use, on whichever threads get there.
             import_module("capsa.contract.tools")
-            from capsa.memory import open
-            from capsa.retrieval.ranking.budget import estimate_tokens
+            from capsa import open
         path = self._settings.tokenizer_path
-        count_tokens = _token_counter(path) if path else estimate_tokens
-        memory = self._resources.enter_context(open(self._settings.db, count_tokens=count_tokens))
-        memory.context.embedder.load_timeout = LOAD_TIMEOUT_SECONDS
+        counter: dict[str, Any] = {"count_tokens": _token_counter(path)} if path else {}
+        memory = open(self._settings.db, load_timeout=LOAD_TIMEOUT_SECONDS, **counter)
+        self._resources.enter_context(memory)
         if self._settings.compact_every:
             self._resources.enter_context(memory.compacting_every(self._settings.compact_every))
         return memory
 
-    def _keep_vectors_whole(self) -> None:
+    def _backfill_vectors(self) -> None:
         """Load the model and encode what lacks vectors: once, then when a search finds a gap."""
         self._vectors_wanted.wait(_HANDSHAKE_SECONDS)
         reported = None
         while not self._is_closed:
             self._vectors_wanted.clear()
             try:
-                _load_and_fill(self.open().context)
+                self.open().load_model(backfill=True)
             except CapsaError as error:
                 if not (self._is_closed or self.failure or error.message == reported):
                     logger.warning(reported := error.message)
             self._vectors_wanted.wait()
-
-
-def _load_and_fill(context: "Context") -> None:
-    from capsa.retrieval.encoder.embedder import StillLoading
-    from capsa.retrieval.index.writer import fill_vectors
-
-    embedder = context.embedder
-    try:
-        while True:
-            try:
-                embedder.encoder(embedder.space())
-                break
-            except StillLoading:
-                embedder.load_timeout = 0.0
-                time.sleep(_LOADING_POLL_SECONDS)
-    finally:
-        embedder.load_timeout = LOAD_TIMEOUT_SECONDS
-    fill_vectors(context.database, embedder)
 
 
 def _token_counter(path: Path) -> Callable[[str], int]:

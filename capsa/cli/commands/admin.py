@@ -4,20 +4,16 @@ from collections import Counter
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import capsa
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation
 from capsa.cli.output import places, plural, say, size, table, warn
 from capsa.core.errors import CapsaError, Code
 from capsa.core.text import collapse
-
-if TYPE_CHECKING:
-    from capsa.admin.backup import BackupList, BackupReport, RestoreReport
-    from capsa.admin.doctor import DoctorReport
-    from capsa.admin.forget import ForgetReport
 
 commands = Commands()
 
@@ -90,11 +86,11 @@ def backup(
     """Write a verified copy of the store. Agents can go on writing meanwhile."""
     from capsa.admin.backup import file_to_copy, list_backups
 
-    def describe(report: "BackupReport") -> None:
+    def describe(report: "capsa.BackupReport") -> None:
         say(f"Backed up {_counted(report.records)} to {report.path}")
         say(f"The copy takes {size(report.bytes)} and passed its check.")
 
-    def describe_list(found: "BackupList") -> None:
+    def describe_list(found: "capsa.BackupList") -> None:
         rows = [(f"{b.written_at:%Y-%m-%d %H:%M}", size(b.bytes), b.path) for b in found.backups]
         table(("written (UTC)", "size", "path"), rows)
         if not rows:
@@ -119,7 +115,7 @@ def restore(
     """Put a backup in the store's place. The replaced store is kept."""
     from capsa.admin.backup import restore as restore_backup
 
-    def describe(report: "RestoreReport") -> None:
+    def describe(report: "capsa.RestoreReport") -> None:
         say(f"Restored {_counted(report.records)} into {report.store}")
         if report.previous:
             say(f"The replaced store is kept as {report.previous}")
@@ -154,7 +150,7 @@ def doctor(
     raise typer.Exit(bool(report.faults))
 
 
-def _confirm(run: Invocation, preview: "ForgetReport") -> None:
+def _confirm(run: Invocation, preview: "capsa.ForgetReport") -> None:
     if not run.as_json:
         _list_records(preview, _SHOWN)
         for note in preview.notes:
@@ -167,7 +163,7 @@ def _confirm(run: Invocation, preview: "ForgetReport") -> None:
     )
 
 
-def _offer(run: Invocation, report: "ForgetReport") -> bool:
+def _offer(run: Invocation, report: "capsa.ForgetReport") -> bool:
     run.progress.close()
     _list_backups("These backups still hold the text:", report.backups)
     return _ask("Delete them? Everything else in them goes too.")
@@ -185,12 +181,12 @@ def _counted(counts: Mapping[str, int]) -> str:
     return ", ".join(plural(n, kind) for kind, n in counts.items() if n) or "0 records"
 
 
-def _summary(report: "ForgetReport") -> str:
+def _summary(report: "capsa.ForgetReport") -> str:
     where = places(list({record.scope for record in report.records}))
     return f"{_counted(Counter(record.kind for record in report.records))} in {where}"
 
 
-def _list_records(report: "ForgetReport", limit: int | None) -> None:
+def _list_records(report: "capsa.ForgetReport", limit: int | None) -> None:
     shown = report.records[:limit]
     rows = [
         (
@@ -220,7 +216,7 @@ def _list_backups(heading: str, paths: list[Path]) -> None:
         say(f"  {path}")
 
 
-def _describe_erasure(report: "ForgetReport") -> None:
+def _describe_erasure(report: "capsa.ForgetReport") -> None:
     if not report.records:
         say(f"Nothing to forget: no record in {report.scope or 'the store'} matches.")
     elif report.dry_run:
@@ -234,12 +230,12 @@ def _describe_erasure(report: "ForgetReport") -> None:
         _list_backups("The text stays in these backups until you delete them:", report.backups)
 
 
-def _describe_finish(report: "ForgetReport") -> None:
+def _describe_finish(report: "capsa.ForgetReport") -> None:
     if report.status == "OK" and not report.notes:
         say("No byte of a forgotten record is left in the store.")
 
 
-def _describe_health(report: "DoctorReport") -> None:
+def _describe_health(report: "capsa.DoctorReport") -> None:
     say(f"{report.store}: {_counted(report.records)}" if report.records else report.store)
     counts = Counter(fault.check for fault in report.faults)
     rows = []

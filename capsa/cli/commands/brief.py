@@ -1,17 +1,15 @@
 """What an agent should know at the start of work, and what has gone stale."""
 
 import os
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+import capsa
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation, print_json
 from capsa.cli.output import plural, say, warn
 from capsa.core.errors import CapsaError
-
-if TYPE_CHECKING:
-    from capsa.records.facts.recheck import RecheckResponse, Staleness
 
 commands = Commands()
 
@@ -65,7 +63,7 @@ def recheck(
     run.emit(run.memory.recheck(**run.options()), _describe_recheck)
 
 
-def _change_lines(change: "Staleness") -> list[str]:
+def _change_lines(change: "capsa.Staleness") -> list[str]:
     lines = [f"Stale: {change.summary}."]
     if change.old_passage:
         lines.append(f"  was: {change.old_passage}")
@@ -76,7 +74,7 @@ def _change_lines(change: "Staleness") -> list[str]:
     return lines
 
 
-def _describe_recheck(response: "RecheckResponse") -> None:
+def _describe_recheck(response: "capsa.RecheckResponse") -> None:
     for fact in response.results:
         elsewhere = "" if fact.scope == response.scope else f"  ({fact.scope})"
         say(f"{fact.id[:8]}  {fact.text}{elsewhere}")

@@ -4,10 +4,11 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+import capsa
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation, print_json
 from capsa.cli.options import repeated
@@ -22,11 +23,6 @@ from capsa.records.capsules.vocabulary import (
     Relation,
     SporeKind,
 )
-
-if TYPE_CHECKING:
-    from capsa.core.scope import Scope
-    from capsa.records.capsules.drafts import CreatedCapsule
-    from capsa.records.capsules.model import Capsule, CaseCard, Spore
 
 commands = Commands()
 group = commands.group("capsule", "Lessons that earn their status from evidence.")
@@ -402,17 +398,20 @@ def _emit(run: Invocation, answer: object, describe: Callable[[], None]) -> None
         describe()
 
 
-def _emit_capsule(run: Invocation, capsule: "Capsule") -> None:
+def _emit_capsule(run: Invocation, capsule: "capsa.Capsule") -> None:
     _emit(run, capsule.to_json(), lambda: views.describe_change(capsule))
 
 
-def _emit_created(run: Invocation, created: "CreatedCapsule") -> None:
+def _emit_created(run: Invocation, created: "capsa.CreatedCapsule") -> None:
     answer = created.model_dump(mode="json", include={"id", "status", "scope", "similar"})
     _emit(run, {"ok": True, **answer}, lambda: views.describe_created(created))
 
 
 def _emit_observation(
-    run: Invocation, item: "Spore | CaseCard", noun: str, scope: "Scope | None" = None
+    run: Invocation,
+    item: "capsa.Spore | capsa.CaseCard",
+    noun: str,
+    scope: "capsa.Scope | None" = None,
 ) -> None:
     answer: dict[str, object] = {"ok": True, "id": item.id, "status": item.status}
     if scope:

@@ -1,17 +1,13 @@
 """Commands that keep the store in shape. They cover all of it unless a scope is named."""
 
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
+import capsa
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation, print_json
 from capsa.cli.output import plural, say, size
-
-if TYPE_CHECKING:
-    from capsa.compaction.job import CompactionReport
-    from capsa.compaction.reindex import ReindexReport
-    from capsa.compaction.schedule import ScheduleReport
 
 commands = Commands()
 
@@ -30,7 +26,7 @@ def compact(
 ) -> None:
     """Move records that are out of use to HISTORICAL, and drop their vectors."""
 
-    def describe(report: "CompactionReport") -> None:
+    def describe(report: "capsa.CompactionReport") -> None:
         say(
             f"{'Would compact' if dry_run else 'Compacted'} {plural(report.compacted, 'record')} "
             f"in {run.scope or 'the whole store'}, dropping "
@@ -87,7 +83,7 @@ def schedule(
         schedule = Schedule(run.location)
         report = schedule.show() if action == "show" else schedule.remove()
 
-    def describe(report: "ScheduleReport") -> None:
+    def describe(report: "capsa.ScheduleReport") -> None:
         if not report.jobs:
             say(f"No job compacts {report.store}. `capsa schedule install` adds one.")
         verbs = {"show": "Found", "install": "Installed", "remove": "Removed"}
@@ -120,7 +116,7 @@ def reindex(
 ) -> None:
     """Fill in missing vectors, or switch the model. Run it again to resume."""
 
-    def describe(report: "ReindexReport") -> None:
+    def describe(report: "capsa.ReindexReport") -> None:
         where = run.scope or "the whole store"
         say(f"Encoded {plural(report.encoded, 'record')} in {where} with {report.model}.")
 

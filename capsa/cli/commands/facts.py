@@ -3,16 +3,14 @@
 import os.path
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import capsa
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation
 from capsa.cli.views.facts import describe_write
-
-if TYPE_CHECKING:
-    from capsa.records.facts.model import FactResponse
 
 commands = Commands()
 
@@ -111,7 +109,7 @@ def _is_file(source: str) -> bool:
     return os.path.isfile(source)  # noqa: PTH113 - Path.is_file raises on an overlong name
 
 
-def _report(run: Invocation, response: "FactResponse", verb: str, source: str | None) -> None:
+def _report(run: Invocation, response: "capsa.FactResponse", verb: str, source: str | None) -> None:
     kind = response.record.freshness_policy.kind if response.status == "OK" else None
     if source and kind == "manual":
         response.notes.append(

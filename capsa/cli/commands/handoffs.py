@@ -3,17 +3,15 @@
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
+import capsa
 from capsa.cli.invocation import Commands, Invocation, print_json
 from capsa.cli.options import repeated
 from capsa.cli.views import handoffs as views
 from capsa.core.errors import CapsaError, Code
-
-if TYPE_CHECKING:
-    from capsa.handoff.api import CheckpointResponse
 
 commands = Commands()
 handoff = commands.group("handoff", "Save checkpoints, and hand work over in .capsule.md files.")
@@ -204,8 +202,8 @@ def load(
 
 def _emit_checkpoint(
     run: Invocation,
-    response: "CheckpointResponse",
-    describe: "Callable[[CheckpointResponse], None]",
+    response: "capsa.CheckpointResponse",
+    describe: "Callable[[capsa.CheckpointResponse], None]",
 ) -> None:
     if run.as_json:
         # At the top level, so that the output is itself input for `checkpoint`.

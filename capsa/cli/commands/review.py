@@ -4,20 +4,17 @@ import os
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import capsa
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation
 from capsa.cli.output import places, plural, say, table
 from capsa.cli.views.facts import describe_write
 from capsa.cli.views.inbox import describe_inbox, describe_session, describe_sources
 from capsa.core.errors import CapsaError
-
-if TYPE_CHECKING:
-    from capsa.records.facts.model import FactResponse
-    from capsa.review.model import BulkReport
 
 commands = Commands()
 
@@ -108,7 +105,7 @@ def _check_choice(run: Invocation) -> None:
         raise typer.BadParameter("--dry-run goes with a filter; `capsa show ID` shows one fact.")
 
 
-def _describe_bulk(report: "BulkReport") -> None:
+def _describe_bulk(report: "capsa.BulkReport") -> None:
     done, noun = {
         "approve": ("Approved", "candidate"),
         "reject": ("Rejected", "candidate"),
@@ -126,9 +123,9 @@ def _describe_bulk(report: "BulkReport") -> None:
 
 
 def _decide(
-    run: Invocation, ids: list[str], verb: str, decide: Callable[[str], "FactResponse"]
+    run: Invocation, ids: list[str], verb: str, decide: Callable[[str], "capsa.FactResponse"]
 ) -> None:
-    responses: list[FactResponse] = []
+    responses: list[capsa.FactResponse] = []
     # A mistyped id stops the command before it changes anything.
     for memory_id in dict.fromkeys([run.fact_id(prefix) for prefix in ids]):
         try:
@@ -137,7 +134,7 @@ def _decide(
             done = f" The {len(responses)} before it went through." if responses else ""
             raise CapsaError(error.code, f"{memory_id}: {error.message}{done}") from None
 
-    def describe(_: "FactResponse") -> None:
+    def describe(_: "capsa.FactResponse") -> None:
         for response in responses:
             describe_write(response, verb)
 

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
+import capsa
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation
 from capsa.cli.output import plural, say, table
@@ -14,11 +15,6 @@ from capsa.cli.views.capsules import describe_card
 from capsa.cli.views.facts import describe_history, standing, state_name, stored_state
 from capsa.core.errors import CapsaError, Code
 from capsa.core.text import collapse
-
-if TYPE_CHECKING:
-    from capsa.core.envelope import Explanation, Record
-    from capsa.recall.request import SearchResponse
-    from capsa.records.facts.model import FactResponse
 
 commands = Commands()
 
@@ -102,12 +98,11 @@ def list_facts(
         names = ", ".join(map(state_name, LIFECYCLE_STATES))
         raise CapsaError(Code.INVALID_ENUM, f"must be one of {names}.", field="state")
     default = LIFECYCLE_STATES if history else LIVE_STATES
-    chosen = [stored_state(state) for state in states] if states else default
-    response = run.memory.list_facts(**run.options("history", states=chosen))
+    response = run.memory.list_facts(**run.options("history", states=list(named) or default))
     run.emit(response, partial(_describe_list, with_user=with_user))
 
 
-def _describe_search(response: "SearchResponse[Record]", with_user: bool) -> None:
+def _describe_search(response: "capsa.SearchResponse[capsa.Record]", with_user: bool) -> None:
     hits, budget = response.results, response.budget
     where = f"{response.scope}{' and user' if with_user else ''}"
     say(f"{plural(len(hits), 'result')} in {where}; {response.match} match.")
@@ -139,7 +134,7 @@ def _describe_search(response: "SearchResponse[Record]", with_user: bool) -> Non
         say(f"Disputed: candidate {clash.memory_id[:8]} contradicts {clash.current_memory_id:.8}.")
 
 
-def _describe_arms(ids: list[object], explanations: list["Explanation"]) -> None:
+def _describe_arms(ids: list[object], explanations: list["capsa.Explanation"]) -> None:
     signals = list(dict.fromkeys(name for item in explanations for name in item.contributions))
     say()
     table(
@@ -161,7 +156,7 @@ def _number(value: float | None) -> str:
     return "-" if value is None else f"{value:.3f}"
 
 
-def _describe_list(response: "FactResponse", with_user: bool) -> None:
+def _describe_list(response: "capsa.FactResponse", with_user: bool) -> None:
     where = f"{response.scope}{' and user' if with_user else ''}"
     say(f"{len(response.results):,} of {plural(response.total or 0, 'fact')} in {where}.")
     table(

@@ -126,8 +126,8 @@ def serve(
         settings = ServerSettings(run.db, tokenizer_path, detail, _interval(compact_every))
     except CapsaError as error:
         # The one field whose name is not its flag's.
-        message = error.message.replace("profile:", "--write-profile:", 1)
-        raise typer.BadParameter(message) from None
+        error.field = "--write-profile" if error.field == "profile" else error.field
+        raise typer.BadParameter(error.message) from None
     if profile or ollama_url:
         warn("capsa: --profile and --ollama-url have no effect; the store's own encoder serves.")
     if http:

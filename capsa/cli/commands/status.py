@@ -1,17 +1,14 @@
 """What the store holds, and which project a repository is."""
 
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import capsa
 from capsa.cli.invocation import Commands, Invocation
 from capsa.cli.output import plural, say, size, table
 from capsa.cli.views.facts import state_name
-
-if TYPE_CHECKING:
-    from capsa.core.scope import Scope
-    from capsa.recall.status import CompactionRun, ScopeStatus, StatusResponse
 
 commands = Commands()
 
@@ -20,10 +17,10 @@ commands = Commands()
 def status(run: Invocation) -> None:
     """Show scopes, counts, vector coverage, disk use and compaction runs."""
     response = run.memory.status(scope=run.scope)
-    run.emit(response, partial(_describe_status, store=str(run.memory.context.database.location)))
+    run.emit(response, partial(_describe_status, store=str(run.memory.location)))
 
 
-def _describe_status(response: "StatusResponse", store: str) -> None:
+def _describe_status(response: "capsa.StatusResponse", store: str) -> None:
     capacity, provider = response.backend_status["capacity"], response.provider_status
     not_cached = " (not downloaded yet)" if provider.get("cached") is False else ""
     disk = [
@@ -52,7 +49,7 @@ def _describe_status(response: "StatusResponse", store: str) -> None:
     _suggest(summaries, response.scope)
 
 
-def _describe_scopes(summaries: list["ScopeStatus"]) -> None:
+def _describe_scopes(summaries: list["capsa.ScopeStatus"]) -> None:
     def listed(counts: dict[str, int]) -> str:
         return ", ".join(f"{n:,} {state_name(state)}" for state, n in counts.items() if n)
 
@@ -67,7 +64,7 @@ def _describe_scopes(summaries: list["ScopeStatus"]) -> None:
         table(("", ""), ((name, value) for name, value in details.items() if value))
 
 
-def _run_row(run: "CompactionRun") -> tuple[str, str, str]:
+def _run_row(run: "capsa.CompactionRun") -> tuple[str, str, str]:
     part = "" if run.is_whole_store else " in one scope"
     results = {
         "done": f"{plural(run.compacted, 'record')}{part}, {size(run.bytes_freed)} freed",
@@ -77,7 +74,7 @@ def _run_row(run: "CompactionRun") -> tuple[str, str, str]:
     return f"{run.started_at:%Y-%m-%d %H:%M}", run.started_by, results[run.outcome]
 
 
-def _suggest(summaries: list["ScopeStatus"], default: "Scope") -> None:
+def _suggest(summaries: list["capsa.ScopeStatus"], default: "capsa.Scope") -> None:
     is_elsewhere = any(summary.to_review and summary.scope != default for summary in summaries)
     review = "capsa review --all-scopes" if is_elsewhere else "capsa review"
     chores = [
@@ -88,10 +85,6 @@ def _suggest(summaries: list["ScopeStatus"], default: "Scope") -> None:
         say()
     for name, count, command in chores:
         say(f"{name}: {plural(count, 'record')}. Run `{command}`.")
-
-
-if TYPE_CHECKING:
-    from capsa.recall.projects import ProjectReport
 
 
 _ORIGINS = {
@@ -119,7 +112,7 @@ def project(
     run.emit(run.memory.projects(), _describe_projects)
 
 
-def _describe_projects(report: "ProjectReport") -> None:
+def _describe_projects(report: "capsa.ProjectReport") -> None:
     if report.project_id:
         say(f"This repository is project {report.project_id} ({_ORIGINS[str(report.id_source)]}).")
     else:

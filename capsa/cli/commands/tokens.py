@@ -1,15 +1,13 @@
 """Make, list and revoke the tokens of the shared server."""
 
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
+import capsa
 from capsa.cli.invocation import Commands, Invocation
 from capsa.cli.options import PROFILES, repeated
 from capsa.cli.output import say, table, warn
-
-if TYPE_CHECKING:
-    from capsa.admin.tokens import NewToken, TokenList
 
 commands = Commands()
 token = commands.group("token", "Decide who may call `capsa serve --http`, and what they reach.")
@@ -58,14 +56,14 @@ def revoke(
     run.emit(run.memory.revoke_token(which), _describe_revoked)
 
 
-def _describe_new(created: "NewToken") -> None:
+def _describe_new(created: "capsa.NewToken") -> None:
     # Alone on standard output, so that a script can capture it.
     say(created.token)
     warn(f"Token {created.id}, {created.write_profile}, opens: {created.opens}.")
     warn("Copy it now; it cannot be shown again.")
 
 
-def _describe_all(listing: "TokenList") -> None:
+def _describe_all(listing: "capsa.TokenList") -> None:
     if not listing.tokens:
         say("There are no tokens. `capsa token create --project ID` makes one.")
     table(
@@ -85,6 +83,6 @@ def _describe_all(listing: "TokenList") -> None:
     )
 
 
-def _describe_revoked(listing: "TokenList") -> None:
+def _describe_revoked(listing: "capsa.TokenList") -> None:
     for each in listing.tokens:
         say(f"Token {each.id} ({each.name}) is revoked.")

@@ -2,17 +2,14 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import Annotated, Literal
 
 import typer
 
+import capsa
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation
 from capsa.cli.output import places, plural, say, table, warn
-
-if TYPE_CHECKING:
-    from capsa.transfer.export import ExportReport
-    from capsa.transfer.report import ImportReport
 
 commands = Commands()
 _IDS_SHOWN = 10
@@ -71,13 +68,13 @@ def export(
     run.emit(run.memory.export(target, **run.options("file")), _describe_export)
 
 
-def _describe_export(report: "ExportReport") -> None:
+def _describe_export(report: "capsa.ExportReport") -> None:
     if report.path:
         records = _by_kind(report.records) or "no records"
         say(f"Wrote {records} from {places(report.scopes)} to {report.path}.")
 
 
-def _describe_import(report: "ImportReport") -> None:
+def _describe_import(report: "capsa.ImportReport") -> None:
     for file in report.files:
         say(f"{file.file}: {file.format}, {plural(file.items, 'item')}.")
     for refusal in report.refused:

@@ -2,19 +2,11 @@
 
 import heapq
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING
 
+import capsa
 from capsa.cli.output import plural, say, table
 from capsa.core.text import collapse
 from capsa.records.capsules.vocabulary import status_label
-
-if TYPE_CHECKING:
-    from capsa.recall.request import SearchResponse
-    from capsa.records.capsules.checks import CapsuleAudit
-    from capsa.records.capsules.drafts import CreatedCapsule
-    from capsa.records.capsules.lookup import CapsuleCard, CapsuleStats
-    from capsa.records.capsules.model import Capsule, CapsuleEvent, CapsuleHit, CaseCard, Spore
-    from capsa.records.capsules.skills import Propagation
 
 _METRIC_NAMES = {
     "evidence_confidence": "evidence",
@@ -33,7 +25,7 @@ def lines(texts: Iterable[str]) -> None:
         say(text)
 
 
-def describe_card(card: "CapsuleCard") -> None:
+def describe_card(card: "capsa.CapsuleCard") -> None:
     capsule = card.capsule
     say(f"{collapse(capsule.name)}  [{status_label(capsule.status, capsule.is_policy)}]")
     say(f"{capsule.id}, {capsule.capsule_class} {capsule.knowledge_kind}, in {capsule.scope}")
@@ -73,18 +65,18 @@ def describe_card(card: "CapsuleCard") -> None:
     lines(_next_steps(card))
 
 
-def describe_change(capsule: "Capsule") -> None:
+def describe_change(capsule: "capsa.Capsule") -> None:
     replay = " That was recorded before." if capsule.idempotent_replay else ""
     say(f"{capsule.id} is {status_label(capsule.status, capsule.is_policy)}.{replay}")
     say(", ".join(f"{word} {getattr(capsule, name):.2f}" for name, word in _METRIC_NAMES.items()))
 
 
-def describe_created(created: "CreatedCapsule") -> None:
+def describe_created(created: "capsa.CreatedCapsule") -> None:
     say(f"Created the candidate {created.id} in {created.scope}.")
     _section("Similar capsules", [(item.id, item.status, item.name) for item in created.similar])
 
 
-def describe_hits(found: "SearchResponse[CapsuleHit]") -> None:
+def describe_hits(found: "capsa.SearchResponse[capsa.CapsuleHit]") -> None:
     say(f"{plural(len(found.results), 'capsule')} in {found.scope}; {found.match} match.")
     for hit in found.results:
         say()
@@ -93,7 +85,7 @@ def describe_hits(found: "SearchResponse[CapsuleHit]") -> None:
         table(("", ""), (("", collapse(detail)) for detail in details))
 
 
-def describe_list(capsules: Sequence["Capsule"], where: str) -> None:
+def describe_list(capsules: Sequence["capsa.Capsule"], where: str) -> None:
     say(f"{plural(len(capsules), 'capsule')} in {where}.")
     table(
         ("Id", "Status", "Name"),
@@ -101,19 +93,19 @@ def describe_list(capsules: Sequence["Capsule"], where: str) -> None:
     )
 
 
-def describe_spores(spores: Sequence["Spore"], where: str) -> None:
+def describe_spores(spores: Sequence["capsa.Spore"], where: str) -> None:
     say(f"{plural(len(spores), 'spore')} in {where}.")
     rows = ((item.id, item.status, collapse(item.statement)) for item in spores)
     table(("Id", "Status", "Statement"), rows)
 
 
-def describe_cases(cases: Sequence["CaseCard"], where: str) -> None:
+def describe_cases(cases: Sequence["capsa.CaseCard"], where: str) -> None:
     say(f"{plural(len(cases), 'case card')} in {where}.")
     rows = ((item.id, item.status, collapse(f"{item.outcome}: {item.result}")) for item in cases)
     table(("Id", "Status", "Result"), rows)
 
 
-def describe_stats(stats: "CapsuleStats") -> None:
+def describe_stats(stats: "capsa.CapsuleStats") -> None:
     say(f"{plural(stats.capsules, 'capsule')} in {stats.scope}.")
     others = {
         "pending spores": stats.spores_pending,
@@ -124,13 +116,13 @@ def describe_stats(stats: "CapsuleStats") -> None:
     table(("", ""), (stats.by_status | others).items())
 
 
-def describe_audit(report: "CapsuleAudit") -> None:
+def describe_audit(report: "capsa.CapsuleAudit") -> None:
     found = plural(len(report.findings), "finding")
     say(f"{found} among {plural(report.audited, 'capsule')} in {report.scope}.")
     table(("Finding", "Capsule", "Why"), ((f.kind, f.id, f.message) for f in report.findings))
 
 
-def describe_propagation(plan: "Propagation") -> None:
+def describe_propagation(plan: "capsa.Propagation") -> None:
     lines(plan.diff.expandtabs().splitlines())
     controls = plural(len(plan.controls), "active capsule")
     state = f"Wrote {plan.file}." if plan.written else "" if plan.diff else "Nothing to change."
@@ -149,7 +141,7 @@ def _bar(value: float) -> str:
     return "█" * filled + "░" * (_BAR - filled)
 
 
-def _evidence(card: "CapsuleCard") -> list[tuple[str, str, str]]:
+def _evidence(card: "capsa.CapsuleCard") -> list[tuple[str, str, str]]:
     observed = [
         *((s.created_at, f"spore: {s.kind}", f"{s.statement} ({s.id})") for s in card.spores),
         *(
@@ -163,14 +155,14 @@ def _evidence(card: "CapsuleCard") -> list[tuple[str, str, str]]:
     return [(f"{time:%Y-%m-%d}", name, text) for time, name, text in story]
 
 
-def _event_name(event: "CapsuleEvent", card: "CapsuleCard") -> str:
+def _event_name(event: "capsa.CapsuleEvent", card: "capsa.CapsuleCard") -> str:
     name = event.event_type.removeprefix("application_").replace("_", " ")
     if event.id in card.dismissed:
         return f"{name} (dismissed)"
     return f"{name} (policy)" if (event.detail or {}).get("policy") else name
 
 
-def _event_text(event: "CapsuleEvent") -> str:
+def _event_text(event: "capsa.CapsuleEvent") -> str:
     match event.event_type:
         case "promotion" | "demotion":
             return event.result
@@ -186,7 +178,7 @@ def _event_text(event: "CapsuleEvent") -> str:
     return f"{text} ({origin})" if origin else text
 
 
-def _links(card: "CapsuleCard") -> Iterator[tuple[str, str]]:
+def _links(card: "capsa.CapsuleCard") -> Iterator[tuple[str, str]]:
     for link in card.links:
         is_outgoing = link.from_capsule == card.capsule.id
         other = f"to {link.to_capsule}" if is_outgoing else f"from {link.from_capsule}"
@@ -194,7 +186,7 @@ def _links(card: "CapsuleCard") -> Iterator[tuple[str, str]]:
         yield link.relation, "; ".join(filter(None, [other, *remarks]))
 
 
-def _next_steps(card: "CapsuleCard") -> Iterator[str]:
+def _next_steps(card: "capsa.CapsuleCard") -> Iterator[str]:
     capsule = card.capsule
     if card.next is None:
         in_force = "It is in force; a counterexample would take it back to validated."

@@ -1,11 +1,7 @@
 """Facts in words."""
 
-from typing import TYPE_CHECKING
-
+import capsa
 from capsa.cli.output import say, table
-
-if TYPE_CHECKING:
-    from capsa.records.facts.model import Fact, FactResponse
 
 _STATE_NAMES = {"VALIDATED_CURRENT": "current", "REVOKED": "retired"}
 
@@ -20,7 +16,7 @@ def stored_state(name: str) -> str:
     return states.get(name.lower(), name.upper())
 
 
-def standing(fact: "Fact") -> str:
+def standing(fact: "capsa.Fact") -> str:
     details = [
         *([f"was {state_name(fact.historical_reason)}"] if fact.historical_reason else []),
         *(["unchecked"] if fact.freshness == "unchecked" else []),
@@ -30,7 +26,7 @@ def standing(fact: "Fact") -> str:
     return state_name(fact.lifecycle_state) + (f" ({', '.join(details)})" if details else "")
 
 
-def describe_write(response: "FactResponse", verb: str) -> None:
+def describe_write(response: "capsa.FactResponse", verb: str) -> None:
     for fact in response.results:
         where = f"{fact.id} in {fact.scope}"
         if response.status == "CONTRADICTION":
@@ -46,7 +42,7 @@ def describe_write(response: "FactResponse", verb: str) -> None:
             say(f"{verb} {where} ({standing(fact)}, revision {fact.revision}).")
 
 
-def describe_history(response: "FactResponse") -> None:
+def describe_history(response: "capsa.FactResponse") -> None:
     fact = response.record
     policy, source = fact.freshness_policy, fact.source_provenance
     passage = "its passage in " if policy.anchor else ""

@@ -2,26 +2,20 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+import capsa
 from capsa.cli.output import plural, say, table, warn
-
-if TYPE_CHECKING:
-    from capsa.handoff.api import CheckpointResponse, ExportedHandoff, ProposalResponse
-    from capsa.handoff.files import HandoffFile
-    from capsa.handoff.validation import HandoffIssue
-    from capsa.records.checkpoints.model import Checkpoint
 
 # True of most good files, so they are only in the JSON.
 _QUIET_WARNINGS = ("no_sanitation_redactions", "empty_patterns", "empty_signals")
 
 
-def describe_saved(response: "CheckpointResponse") -> None:
+def describe_saved(response: "capsa.CheckpointResponse") -> None:
     verb = "Already saved as" if response.status == "DUPLICATE" else "Saved"
     say(f"{verb} {response.checkpoint.checkpoint_id} in {response.scope}.")
 
 
-def describe_list(response: "CheckpointResponse") -> None:
+def describe_list(response: "capsa.CheckpointResponse") -> None:
     table(
         ("ID", "SAVED (UTC)", "STRATEGY", "QUALITY", "TRIGGER", "TOKENS", "GOAL"),
         (
@@ -36,13 +30,13 @@ def describe_list(response: "CheckpointResponse") -> None:
     say(f"{_count(len(response.results), response.total or 0, 'checkpoint')} in {response.scope}.")
 
 
-def describe_files(shown: "list[HandoffFile]", total: int) -> None:
+def describe_files(shown: "list[capsa.HandoffFile]", total: int) -> None:
     rows = ((file.id, file.created_at, file.title, _nearby(file.path)) for file in shown)
     table(("ID", "CREATED", "TITLE", "PATH"), rows)
     say(_count(len(shown), total, "handoff file") + ".")
 
 
-def describe_checkpoint(response: "CheckpointResponse") -> None:
+def describe_checkpoint(response: "capsa.CheckpointResponse") -> None:
     from capsa.handoff.export import entries
 
     found = response.checkpoint
@@ -71,7 +65,7 @@ def describe_checkpoint(response: "CheckpointResponse") -> None:
     table(("", ""), rows)
 
 
-def describe_written(written: "ExportedHandoff") -> None:
+def describe_written(written: "capsa.ExportedHandoff") -> None:
     say(f"Wrote {_nearby(written.path)}")
     origin = written.capsule.provenance.checkpoint_id
     say(f"A {written.capsule.tier} capsule of {origin} in {written.scope}.")
@@ -82,7 +76,7 @@ def describe_written(written: "ExportedHandoff") -> None:
     warn_of(written.warnings)
 
 
-def describe_proposed(proposed: "ProposalResponse") -> None:
+def describe_proposed(proposed: "capsa.ProposalResponse") -> None:
     counts = Counter(proposal.status for proposal in proposed.results)
     for proposal in proposed.results:
         if proposal.message:
@@ -95,13 +89,13 @@ def describe_proposed(proposed: "ProposalResponse") -> None:
     )
 
 
-def warn_of(warnings: "list[HandoffIssue]") -> None:
+def warn_of(warnings: "list[capsa.HandoffIssue]") -> None:
     for issue in warnings:
         if issue.code not in _QUIET_WARNINGS:
             warn(f"Warning: {issue} [{issue.code}]")
 
 
-def _tokens(found: "Checkpoint") -> str:
+def _tokens(found: "capsa.Checkpoint") -> str:
     before, after = found.metrics.effective_tokens_before, found.metrics.estimated_tokens_after
     return f"{before:,.0f} to {after:,.0f}" if before else f"{after:,.0f}"
 

@@ -1,13 +1,9 @@
 """The inbox in plain words, for pipes and for after a session."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
+import capsa
 from capsa.cli.output import places, plural, say, table
-
-if TYPE_CHECKING:
-    from capsa.review.model import Inbox, InboxItem, SimilarFact, SourceGroup
-    from capsa.review.session import ReviewSession
 
 KIND_NAMES = {
     "contradiction": "contradiction",
@@ -18,12 +14,12 @@ KIND_NAMES = {
 _SOURCES_SHOWN = 10
 
 
-def likeness(similar: "SimilarFact") -> str:
+def likeness(similar: "capsa.SimilarFact") -> str:
     word = "contradicts" if similar.contradicts else "similar" if similar.is_close else "distant"
     return f"{word}, stale" if similar.is_stale else word
 
 
-def describe_inbox(inbox: "Inbox", offset: int) -> None:
+def describe_inbox(inbox: "capsa.Inbox", offset: int) -> None:
     counts = [plural(count, KIND_NAMES[kind]) for kind, count in inbox.counts.items() if count]
     say(f"Waiting in {places(inbox.scopes)}: {', '.join(counts) or 'nothing'}.")
     several = len(inbox.scopes) > 1
@@ -47,7 +43,7 @@ def describe_inbox(inbox: "Inbox", offset: int) -> None:
         say(f"Also waiting: {backlogs}. Add --all-scopes to see them.")
 
 
-def describe_sources(groups: Sequence["SourceGroup"], *, with_scope: bool) -> None:
+def describe_sources(groups: Sequence["capsa.SourceGroup"], *, with_scope: bool) -> None:
     columns = 4 if with_scope else 3
     rows = [(g.source, g.proposed_by, f"{g.count:,}", g.scope)[:columns] for g in groups]
     table(("Source", "Proposed by", "Facts", "Scope")[:columns], rows[:_SOURCES_SHOWN], wraps=0)
@@ -55,12 +51,12 @@ def describe_sources(groups: Sequence["SourceGroup"], *, with_scope: bool) -> No
         say(f"and {len(rows) - _SOURCES_SHOWN:,} more; --json lists them all.")
 
 
-def describe_session(session: "ReviewSession") -> None:
+def describe_session(session: "capsa.ReviewSession") -> None:
     done = ", ".join(f"{count:,} {what}" for what, count in session.tally.items())
     say(f"{done or 'Nothing decided'}; {session.remaining:,} still waiting.")
 
 
-def _describe_item(item: "InboxItem", *, with_scope: bool) -> None:
+def _describe_item(item: "capsa.InboxItem", *, with_scope: bool) -> None:
     name = item.id if item.kind == "capsule" else item.id[:8]
     where = f" in {item.scope}" if with_scope else ""
     say(f"{name}  {KIND_NAMES[item.kind]}{where}, from {item.source}, by {item.proposed_by}")

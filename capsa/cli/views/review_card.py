@@ -8,9 +8,9 @@ from rich.panel import Panel
 from rich.table import Column, Table
 from rich.text import Text
 
+from capsa import InboxItem, SimilarFact
 from capsa.cli.views.inbox import KIND_NAMES, likeness
 from capsa.core.text import printable
-from capsa.review.model import InboxItem, SimilarFact
 
 _COLOURS = {"contradiction": "red", "stale": "yellow", "capsule": "magenta", "candidate": "cyan"}
 # Narrower than this, two columns are harder to read than one.

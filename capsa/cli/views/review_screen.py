@@ -21,12 +21,12 @@ from prompt_toolkit.layout import (
 )
 from prompt_toolkit.widgets import Frame
 
+from capsa import ReviewSession, ReviewStep, SimilarFact
 from capsa.cli.output import plural
 from capsa.cli.views.review_card import card_lines
 from capsa.core.errors import CapsaError
 from capsa.core.text import printable
-from capsa.review.model import ReviewAction, SimilarFact
-from capsa.review.session import ReviewSession, ReviewStep
+from capsa.review.model import ReviewAction
 
 _KEYS: dict[ReviewAction, str] = {"approve": "a", "edit": "e", "replace": "r", "reject": "x"}
 

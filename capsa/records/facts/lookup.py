@@ -33,6 +33,8 @@ from capsa.store.tables.facts import FactRow
 
 MAX_CONTRADICTIONS = 16
 MAX_GROUP_MEMBERS = 32
+# How many facts of a chain of replacements one timeline holds.
+_CHAIN_LIMIT = 25
 MIN_ID_PREFIX = 4
 
 
@@ -68,6 +70,19 @@ def locate(context: Context, identifier: str) -> tuple[Scope, FactRow]:
         if len(found) > 1:
             raise CapsaError(Code.INVALID_ENVELOPE, "Several ids start that way; give more of it.")
         return found[0][0], facts.revisions(tx, found[0][1], limit=1)[0]
+
+
+def timeline(context: Context, scope: Scope, memory_id: str) -> list[Fact]:
+    chain, rows = [memory_id], []
+    with context.database.read() as tx:
+        for link in chain:
+            for row in facts.revisions(tx, link):
+                rows.append(row)
+                for other in filter(None, [row.supersedes, row.replaced_by]):
+                    if other not in chain and len(chain) < _CHAIN_LIMIT:
+                        chain.append(other)
+    # In the store's order, since clocks step back.
+    return present(context, scope, sorted(rows, key=lambda row: row.document_id, reverse=True))
 
 
 def get(

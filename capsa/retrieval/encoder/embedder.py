@@ -26,6 +26,7 @@ T = TypeVar("T")
 
 # After a failed load, calls go without the model for this long instead of each trying again.
 RETRY_SECONDS = 30.0
+_POLL_SECONDS = 0.25
 
 
 class Embedding(NamedTuple):
@@ -148,6 +149,20 @@ class Embedder(forks.Aware):
                 "`capsa reindex --model NAME`. Keyword search still works.",
             )
         return encoder
+
+    def await_encoder(self) -> Encoder:
+        """The store's model, however long it takes to load."""
+        timeout = self.load_timeout
+        try:
+            while True:
+                try:
+                    return self.encoder(self.space())
+                except StillLoading:
+                    # A load that outlasts the timeout is a download, which no other call waits for.
+                    self.load_timeout = 0.0
+                    time.sleep(_POLL_SECONDS)
+        finally:
+            self.load_timeout = timeout
 
     def load(self, model: str | Encoder, revision: str | None = None) -> Encoder:
         if isinstance(model, Encoder):

@@ -19,7 +19,7 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
-from capsa.admin.tokens import Token
+from capsa import Token
 from capsa.contract.tools import TOOLS
 from capsa.core.errors import CapsaError, Code
 from capsa.server.backend import Backend
@@ -52,8 +52,7 @@ def build_app(backend: Backend, *, calls_a_minute: int, hosts: Iterable[str] = (
 
     async def health(request: Request) -> Response:
         """The store has answered already, when the token was looked up."""
-        embedder = backend.open().context.embedder
-        model = "unavailable" if embedder.failure else "ready" if embedder.is_loaded else "loading"
+        model = backend.open().model_state
         status = "OK" if model == "ready" else "DEGRADED"
         caller = request.auth.token.to_json()
         return respond({"status": status, "version": _VERSION, "model": model, "caller": caller})

@@ -11,7 +11,7 @@ from starlette.datastructures import Headers
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from capsa.admin.tokens import Token
+from capsa import Token
 from capsa.core.errors import CapsaError, Code
 from capsa.server.backend import Backend
 from capsa.server.http.metrics import ServerMetrics

@@ -4,7 +4,7 @@ from functools import cache
 from importlib.metadata import version
 from typing import Any
 
-from capsa.admin.tokens import Token
+from capsa import Token
 from capsa.contract.admission import RequestAddress, nested_model
 from capsa.contract.tools import TOOLS
 from capsa.core.envelope import Envelope

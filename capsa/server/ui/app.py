@@ -17,10 +17,10 @@ from starlette.responses import Response
 from starlette.routing import Route
 from starlette.types import ASGIApp
 
+from capsa import Memory
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model
 from capsa.core.scope import Scope
-from capsa.memory import Memory
 from capsa.server.ui import review_api, store_api
 from capsa.server.ui.access import Access
 from capsa.server.ui.store_api import for_page
@@ -68,7 +68,7 @@ class _SignIn(Model):
 
 def build_app(memory: Memory, access: Access, scope: Scope | None = None) -> ASGIApp:
     """`scope` is the one that the page opens on."""
-    memory.context.authority.require_owner("open the page")
+    memory.authority.require_owner("open the page")
     store = store_api.StoreApi(memory, scope or memory.default_scope())
     reviews = review_api.ReviewApi(memory)
 
@@ -125,7 +125,8 @@ def _call(name: str, handler: _Handler, admit: Callable[[Request], None]) -> Rou
         except _SignedOut as reason:
             return _json({"message": str(reason)}, 401)
         except CapsaError as error:
-            return _json(error.envelope(), 503 if error.retryable else 400)
+            refusal = error.envelope() | {"field": error.field, "problem": error.problem}
+            return _json(refusal, 503 if error.retryable else 400)
 
     return Route(f"/api/{name}", answer, methods=["POST"])
 

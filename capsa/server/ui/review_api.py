@@ -5,11 +5,10 @@ import uuid
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from capsa import Memory, ReviewSession, ReviewStep
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model
-from capsa.memory import Memory
 from capsa.review.model import InboxKind, ReviewAction
-from capsa.review.session import ReviewSession, ReviewStep
 from capsa.server.ui.store_api import InScope
 
 _SESSIONS_KEPT = 16

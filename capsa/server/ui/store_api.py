@@ -6,13 +6,12 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, BeforeValidator
 
+from capsa import FactResponse, Memory
 from capsa.core.envelope import RecordKind
 from capsa.core.fields import Model
 from capsa.core.scope import IDENTIFIER_KEYS, Scope
-from capsa.memory import Memory
 from capsa.records.capsules.vocabulary import CapsuleStatus
-from capsa.records.facts.model import LIFECYCLE_STATES, LIVE_STATES, Fact, FactResponse
-from capsa.store.tables import facts
+from capsa.records.facts.model import LIFECYCLE_STATES, LIVE_STATES
 
 
 def _scope(key: object) -> Scope:
@@ -41,8 +40,6 @@ def for_page(value: object) -> object:
 
 
 _CAPSULES_LISTED = 200
-# How many facts of a chain of replacements one timeline shows. Each links to its own.
-_CHAIN_SHOWN = 25
 
 
 class InScope(Model):
@@ -95,7 +92,7 @@ class StoreApi:
         for scope in (self._home, request.scope):
             if scope and all(summary.scope != scope for summary in summaries):
                 summaries = [*(memory.status(scope=scope).scopes or []), *summaries]
-        store = str(memory.context.database.location)
+        store = str(memory.location)
         return {**dict(status), "scope": self._home, "scopes": summaries, "store": store}
 
     def search(self, request: SearchForm) -> object:
@@ -112,23 +109,10 @@ class StoreApi:
         )
 
     def fact(self, request: OneRecord) -> object:
-        """A fact, and its revisions among those of what it replaced or was replaced by."""
-        fact = self._memory.find(request.id)
-        chain = [fact.id]
-        revisions: list[Fact] = []
-        for memory_id in chain:
-            for revision in self._memory.show(memory_id).results:
-                revisions.append(revision)
-                for other in filter(None, [*revision.supersedes, revision.replaced_by]):
-                    if other not in chain and len(chain) < _CHAIN_SHOWN:
-                        chain.append(other)
-        # In the store's order, since clocks step back.
-        with self._memory.context.database.read() as tx:
-            place = {
-                row.record_id: row.document_id for m in chain for row in facts.revisions(tx, m)
-            }
-        revisions.sort(key=lambda revision: place.get(revision.record_id, 0), reverse=True)
-        return {"fact": fact, "revisions": revisions}
+        return {
+            "fact": self._memory.find(request.id),
+            "revisions": self._memory.timeline(request.id),
+        }
 
     def decide(self, request: FactDecision) -> object:
         act: Callable[..., FactResponse] = getattr(self._memory, request.action)

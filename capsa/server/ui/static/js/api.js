@@ -7,9 +7,9 @@ const KEY = "capsa-session";
 let pending = 0;
 
 export class Refusal extends Error {
-  constructor(status, { message, error_code: code }) {
+  constructor(status, { message, error_code: code, field, problem }) {
     super(message);
-    this.code = code;
+    Object.assign(this, { code, field, problem });
     this.isSignedOut = status === 401;
   }
 }

@@ -16,6 +16,7 @@ const KINDS = [
   ["capsule", "Capsules"],
 ];
 const LIMITS = ["10", "25", "100"].map((limit) => [limit, `Top ${limit}`]);
+const LABELS = { query: "Query", limit: "Limit", max_tokens: "Tokens" };
 const TYPING_PAUSE_MS = 150;
 
 export async function search(params) {
@@ -28,7 +29,8 @@ export async function search(params) {
     const searchNumber = ++latestSearch;
     const found = await find(params).catch((error) => {
       if (!(error instanceof Refusal)) throw error;
-      return banner("bad", null, error.message);
+      const label = LABELS[error.field];
+      return banner("bad", null, label ? `${label}: ${error.problem}` : error.message);
     });
     if (searchNumber === latestSearch) fill(results, found);
   }
