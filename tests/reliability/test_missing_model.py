@@ -177,8 +177,7 @@ def test_a_write_that_does_not_wait_for_the_model_says_so(monkeypatch):
         return WordEncoder(name)
 
     monkeypatch.setattr("capsa.retrieval.encoder.embedder.load_encoder", load)
-    with capsa.open() as memory:
-        memory.context.embedder.load_timeout = 0
+    with capsa.open(load_timeout=0) as memory:
         notes = memory.add("kept", scope=SHOP).notes
         arrived.set()
     assert "still loading" in notes[0]
