@@ -35,7 +35,7 @@ OWNER = ("--write-profile", "owner-current")
         (["--root", "missing"], "not a folder"),
         (["--tokenizer-path", "missing.json"], "does not exist"),
         (["--detail", "long"], "brief"),
-        (["--compact-every", "daily"], "duration"),
+        (["--compact-every", "daily"], "--compact-every: must be a whole number"),
         (["--compact-every", "0h"], "zero"),
         (["--help-tool", "memory_delete"], "memory_search"),
     ],

@@ -186,7 +186,7 @@ def _refuse_any(options: set[str], reason: str) -> None:
 def _interval(text: str | None) -> timedelta | None:
     if text is None:
         return None
-    if interval := duration_of("compact_every", text):
+    if interval := duration_of("--compact-every", text):
         return interval
     raise CapsaError(Code.INVALID_ENVELOPE, "--compact-every must be longer than zero.")
 

@@ -29,7 +29,7 @@ def for_page(value: object) -> object:
         case Scope():
             return {"key": value.key, "name": str(value)}
         case BaseModel():
-            return {name: for_page(field) for name, field in value}
+            return {name: for_page(field) for name, field in vars(value).items()}
         case dict():
             return {name: for_page(field) for name, field in value.items()}
         case list():
