@@ -182,12 +182,6 @@ def test_search_shows_the_librarys_answer(page, memory, shop, mode, query, arm):
     expect(page.get_by_label("Query")).to_have_value(query)
 
 
-def test_a_refusal_names_the_box_on_the_page(page, shop):
-    visit(page, "search", shop, q="Node")
-    page.get_by_label("Tokens").fill("0")
-    expect(page.locator(".banner")).to_contain_text("Tokens: ")
-
-
 def test_banners_say_what_is_missing_each_on_its_own(page, shop):
     visit(page, "search", shop, q="built with Node")
     titles = page.locator(".banner strong", has_not_text="Left out").filter(has_not_text="Disputed")
@@ -200,7 +194,7 @@ def test_banners_say_what_is_missing_each_on_its_own(page, shop):
     page.get_by_label("History").uncheck()
     expect(titles).to_have_text(["Truncated"])
     page.get_by_label("Tokens").fill("0")
-    expect(page.locator(".banner")).to_contain_text("max_tokens")
+    expect(page.locator(".banner")).to_contain_text("Tokens: ")
 
 
 def test_an_empty_search_lists_every_fact_in_pages(page, memory, scope):
