@@ -26,7 +26,7 @@ from pgvector.psycopg import register_vector
 import capsa
 from capsa.core.locations import cache_directory
 from capsa.core.progress import no_progress
-from capsa.eval.datasets import Document, read_beir
+from capsa.eval.datasets import CorpusDocument, read_beir
 from capsa.eval.scratch import CachedEncoder, Scratch, scope_named, scratch_store
 from capsa.retrieval.encoder.models import GRANITE, load_encoder
 
@@ -73,7 +73,9 @@ def prepare(address: str, sentences: Path, facts: int, hnsw: bool) -> None:
         connection.execute(f"DROP SCHEMA IF EXISTS {STORE}, {RECIPE} CASCADE")
         with capsa.open(in_schema(address, STORE), model=encoder) as memory:
             start = time.perf_counter()
-            passages = [Document(id=str(n), text=text, scope=SCOPE) for n, text in enumerate(texts)]
+            passages = [
+                CorpusDocument(id=str(n), text=text, scope=SCOPE) for n, text in enumerate(texts)
+            ]
             Scratch(memory, encoder).load(passages)
             rate = len(texts) / (time.perf_counter() - start)
             memory.context.database.release_free_pages()

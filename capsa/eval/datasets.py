@@ -24,7 +24,7 @@ MAX_FILE_BYTES = 2**30
 Judgements = dict[str, dict[str, int]]
 
 
-class Document(NamedTuple):
+class CorpusDocument(NamedTuple):
     id: str
     text: str
     scope: str = ""
@@ -43,7 +43,7 @@ class Question(NamedTuple):
 @dataclass
 class LabelledSet:
     name: str
-    passages: list[Document]
+    passages: list[CorpusDocument]
     questions: list[Question]
     judgements: Judgements
 
@@ -139,8 +139,8 @@ def read_questions(path: Path, scopes: Collection[str] | None = None) -> list[Qu
     return list(questions.values())
 
 
-def _read_corpus(path: Path) -> list[Document]:
-    passages: dict[str, Document] = {}
+def _read_corpus(path: Path) -> list[CorpusDocument]:
+    passages: dict[str, CorpusDocument] = {}
     for line, fields in objects_of(path):
         metadata = _metadata(line, fields)
         title = text_field(line, fields, "title", required=False)
@@ -149,7 +149,7 @@ def _read_corpus(path: Path) -> list[Document]:
             instant = parse_instant(timestamp) if timestamp else None
         except CapsaError as error:
             raise line.error(f"metadata.timestamp {error.message}.") from None
-        passage = Document(
+        passage = CorpusDocument(
             _new_id(line, fields, passages),
             f"{title} {text_field(line, fields, 'text')}".strip(),
             text_field(line, metadata, "scope", required=False),
@@ -255,7 +255,7 @@ def _add_sample(labelled: LabelledSet, sample: dict[str, Any]) -> None:
             labelled.judgements[identifier] = dict.fromkeys(sorted(evidence), 1)
 
 
-def _turns(scope: str, conversation: dict[str, Any]) -> Iterator[Document]:
+def _turns(scope: str, conversation: dict[str, Any]) -> Iterator[CorpusDocument]:
     sessions = (re.fullmatch(r"session_(\d+)", key) for key in conversation)
     for session in sorted((match[1] for match in sessions if match), key=int):
         # The file gives no zone.
@@ -265,7 +265,7 @@ def _turns(scope: str, conversation: dict[str, Any]) -> Iterator[Document]:
         for turn in conversation[f"session_{session}"]:
             image = f" [image: {turn['blip_caption']}]" if turn.get("blip_caption") else ""
             text = clean(f"{turn['speaker']}: {turn['text']}{image}")
-            yield Document(f"{scope}:{turn['dia_id']}", text, scope, when, session)
+            yield CorpusDocument(f"{scope}:{turn['dia_id']}", text, scope, when, session)
 
 
 _EXPECTED_KEYS = ("expected", "expected_ids", "ids", "relevant")
@@ -296,6 +296,6 @@ def read_own_questions(memory: Memory, scope: Scope, path: Path) -> LabelledSet:
     return labelled
 
 
-def _current_records(memory: Memory, scope: Scope) -> list[Document]:
+def _current_records(memory: Memory, scope: Scope) -> list[CorpusDocument]:
     newest_first = memory.list_facts(scope=scope, states=[CURRENT], limit=None).results
-    return [Document(fact.id, fact.text) for fact in reversed(newest_first)]
+    return [CorpusDocument(fact.id, fact.text) for fact in reversed(newest_first)]

@@ -12,7 +12,7 @@ from capsa.core.progress import Progress, no_progress
 from capsa.core.scope import Scope
 from capsa.eval import metrics, outputs
 from capsa.eval.datasets import (
-    Document,
+    CorpusDocument,
     LabelledSet,
     Question,
     read_beir,
@@ -175,7 +175,7 @@ def _report(
 
 
 def _worst(labelled: LabelledSet, run: RunResult) -> list[WorstQuery]:
-    passages: dict[str, Document] = {passage.id: passage for passage in labelled.passages}
+    passages: dict[str, CorpusDocument] = {passage.id: passage for passage in labelled.passages}
 
     def described(ids: Sequence[str]) -> list[str]:
         return [f"{i}: {passages[i].text[:200]}" if i in passages else i for i in ids[:3]]

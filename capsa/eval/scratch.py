@@ -17,7 +17,7 @@ from capsa.core.locations import cache_directory
 from capsa.core.progress import Progress, batched
 from capsa.core.scope import Scope
 from capsa.core.text import sha256
-from capsa.eval.datasets import Document, Question
+from capsa.eval.datasets import CorpusDocument, Question
 from capsa.memory import Memory
 from capsa.recall.request import SearchResponse
 from capsa.records.facts import revisions
@@ -95,7 +95,7 @@ class Scratch:
         self._passage_ids: dict[str, str] = {}
         self.memory_ids: dict[str, str] = {}
 
-    def load(self, passages: Sequence[Document], *, candidate: bool = False) -> None:
+    def load(self, passages: Sequence[CorpusDocument], *, candidate: bool = False) -> None:
         """Store `passages` as `add` would, but whatever their size, secrets or repeats."""
         context = self.memory.context
         by_scope = defaultdict(list)
@@ -150,7 +150,7 @@ def scope_named(name: str) -> Scope:
     return Scope.project(f"set-{sha256(name)[:16]}")
 
 
-def _draft(passage: Document) -> Draft:
+def _draft(passage: CorpusDocument) -> Draft:
     # The id stands in for the text until the rules have been applied.
     return Draft(
         text=sha256(passage.id),

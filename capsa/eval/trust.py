@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from capsa.eval.datasets import Document, LabelledSet, Question
+from capsa.eval.datasets import CorpusDocument, LabelledSet, Question
 from capsa.eval.metrics import mean, score
 from capsa.eval.report import Trust
 from capsa.eval.scratch import Scratch
@@ -54,8 +54,8 @@ def measure_trust(
     before = recall(history=True, limit=20)
     scratch.memory.compact(older_than="0d")
     after = recall(history=True, limit=20)
-    scratch.load([Document(f"decoy {q.id}", q.text, f"{q.scope} decoy") for q in sample])
-    scratch.load([Document(f"draft {q.id}", q.text, q.scope) for q in sample], candidate=True)
+    scratch.load([CorpusDocument(f"decoy {q.id}", q.text, f"{q.scope} decoy") for q in sample])
+    scratch.load([CorpusDocument(f"draft {q.id}", q.text, q.scope) for q in sample], candidate=True)
     wrong_scope = wrong_state = 0
     scope_of = {passage.id: passage.scope for passage in labelled.passages}
     for question in sample:
