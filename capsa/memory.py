@@ -21,7 +21,6 @@ from capsa.core.authority import Authority, WriteProfile
 from capsa.core.envelope import Record, RecordKind
 from capsa.core.errors import CapsaError, Code
 from capsa.core.files import expanded
-from capsa.core.locations import Location
 from capsa.core.progress import Progress, no_progress
 from capsa.core.scope import Scope
 from capsa.core.time import Clock, duration_of, system_clock
@@ -104,9 +103,10 @@ class Memory:
         return self.context.authority
 
     @property
-    def location(self) -> Location:
-        """The store's file, or its PostgreSQL address, which prints without its password."""
-        return self.context.database.location
+    def location(self) -> Path | str:
+        """The store's file, or its PostgreSQL address without the password."""
+        location = self.context.database.location
+        return location if isinstance(location, Path) else str(location)
 
     @property
     def model_state(self) -> Literal["ready", "loading", "unavailable"]:
@@ -559,7 +559,7 @@ class Memory:
     def schedule(self) -> capsa.Schedule:
         """The operating system's job that compacts this store: `install`, `show` and `remove`."""
         self.context.require_upkeep("compact", None)
-        return capsa.Schedule(self.location)
+        return capsa.Schedule(self.context.database.location)
 
     def reindex(
         self,
@@ -630,14 +630,14 @@ class Memory:
         from capsa.admin.backup import list_backups
 
         self.context.require_upkeep("list the backups of", None)
-        return list_backups(self.location)
+        return list_backups(self.context.database.location)
 
     def restore(self, path: StrPath) -> capsa.RestoreReport:
         """Put a backup in the store's place. The replaced store is kept as another backup."""
         from capsa.admin.backup import restore
 
         self.context.require_upkeep("restore", None)
-        return restore(self.location, Path(path))
+        return restore(self.context.database.location, Path(path))
 
     def doctor(self, *, repair: bool = False) -> capsa.DoctorReport:
         """Check the file, the indexes and the model. `repair` rebuilds and checks again."""

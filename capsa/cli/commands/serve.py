@@ -1,7 +1,6 @@
 """Start the MCP server, over stdio or HTTP."""
 
 import gc
-import logging
 import sys
 from datetime import timedelta
 from pathlib import Path
@@ -13,7 +12,6 @@ from capsa.cli.invocation import Commands, Invocation, print_json
 from capsa.cli.options import PROFILES, repeated
 from capsa.cli.output import say, warn
 from capsa.core.errors import CapsaError, Code
-from capsa.core.time import duration_of
 
 if TYPE_CHECKING:
     from capsa.server.backend import ServerSettings
@@ -103,6 +101,8 @@ def serve(
     ] = None,
 ) -> None:
     """Serve the store over MCP: to one agent, or with --http to many. It takes --db PATH too."""
+    import logging
+
     from capsa.server.backend import ServerSettings
     from capsa.server.binding import Binding
 
@@ -184,6 +184,8 @@ def _refuse_any(options: set[str], reason: str) -> None:
 
 
 def _interval(text: str | None) -> timedelta | None:
+    from capsa.core.time import duration_of
+
     if text is None:
         return None
     if interval := duration_of("--compact-every", text):
