@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+import textwrap
 import unicodedata
 from typing import Literal
 
@@ -15,10 +16,20 @@ _UNPRINTABLE = re.compile(
 )
 # Combining marks are no word characters, though two halfwidth signs that become them are.
 _MARK_RUN = re.compile(r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f]){200}")
+# It starts as no command does, and has no indent, option or punctuation that only code has.
+_WRAPPED_SENTENCE = re.compile(r"[^\W\da-z_](?:(?!\n[ \t]|\s-)[\w\s,.'’!?，。、-])*+")
 
 
 def collapse(text: str) -> str:
     return " ".join(text.split())
+
+
+def tidy(text: str) -> str:
+    """A sentence has its spacing collapsed. What may be code keeps its lines and indents."""
+    lines = [line.rstrip() for line in text.splitlines()]
+    if sum(map(bool, lines)) < 2 or _WRAPPED_SENTENCE.fullmatch(text.strip()):
+        return collapse(text)
+    return textwrap.dedent("\n".join(lines)).strip("\n")
 
 
 def normalised(form: Literal["NFC", "NFKC"], text: str) -> str:

@@ -46,6 +46,7 @@ _REGISTERED = (
                 "parent_record_id = CASE WHEN revision > 1 THEN parent_record_id END "
                 "WHERE scope_id = ? AND supersedes {in_list}",
                 "UPDATE facts SET replaced_by = NULL WHERE scope_id = ? AND replaced_by {in_list}",
+                "UPDATE facts SET replaces = NULL WHERE scope_id = ? AND replaces {in_list}",
             ),
         ),
         exported_as="capsa.transfer.facts:FactRecord",

@@ -20,6 +20,7 @@ from capsa.records.facts import revisions, rules
 from capsa.records.facts.additions import demoted, embed
 from capsa.records.facts.drafts import (
     FactText,
+    Globs,
     Reason,
     Revision,
     Subject,
@@ -29,11 +30,14 @@ from capsa.records.facts.model import (
     CANDIDATE,
     CURRENT,
     LIVE_STATES,
+    MAX_FACT_BYTES,
     Decision,
     FreshnessPolicy,
     MemoryType,
+    NotePlace,
     Provenance,
     is_current,
+    paths_of,
     provenance_of,
     tags_of,
 )
@@ -49,12 +53,13 @@ _TIMES = ("created_at", "superseded_at", "source_timestamp", "last_verified_at")
 _PLAIN = (
     *("memory_id", "revision", "record_id", "parent_record_id", "supersedes", "replaced_by"),
     *("state", "contradiction_state", "memory_type", "subject", "verified_by", "confidence"),
-    *("text", "origin"),
+    *("text", "origin", "replaces"),
 )
 
 
 class _Policy(FreshnessInput):
     anchor_ends_line: bool | None = None
+    anchor_context: Identifier | None = None
 
 
 class _Contributor(Contributor):
@@ -81,6 +86,10 @@ class FactRecord(StoredRecord):
     parent_record_id: Uuid | None = None
     supersedes: Uuid | None = None
     replaced_by: Uuid | None = None
+    replaces: Uuid | None = None
+    context_length: Annotated[int, Field(ge=0, le=MAX_FACT_BYTES)] = 0
+    paths: Globs = Field(default_factory=list)
+    note: NotePlace | None = None
     contradiction_state: Literal["NONE", "UNRESOLVED", "RESOLVED", "QUARANTINED"] = "NONE"
     memory_type: MemoryType
     subject: Subject | None = None
@@ -123,7 +132,10 @@ class FactRecord(StoredRecord):
             **{name: getattr(self, name) for name in _PLAIN},
             **source.columns() | {"recorded_stale": int(self.recorded_stale)},
             **times,
-            tags=revisions.tags_column(self.tags),
+            tags=revisions.list_column(self.tags),
+            paths=revisions.list_column(self.paths),
+            context_length=self.context_length,
+            note=self.note and self.note.model_dump_json(),
             decision=self.decision and self.decision.model_dump_json(),
             is_historical=int(self.is_historical),
         )
@@ -144,6 +156,9 @@ class FactRecord(StoredRecord):
                 "is_historical": bool(row.is_historical) or None,
                 "recorded_stale": bool(row.recorded_stale) or None,
                 "tags": tags_of(row) or None,
+                "paths": paths_of(row) or None,
+                "context_length": row.context_length or None,
+                "note": json.loads(row.note or "null"),
                 "provenance": {name: part for name, part in provenance_of(row).items() if part},
                 "freshness": json.loads(row.freshness),
                 "contributor": {name: getattr(row, name) for name in Contributor.model_fields},

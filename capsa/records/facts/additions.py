@@ -76,7 +76,7 @@ def submit(context: Context, scope: Scope, draft: Draft, *, candidate: bool = Fa
         last_verified_at=verified_at if state == CURRENT else None,
         verified_by=verified_by,
         confidence=0.5 if draft.confidence is None else draft.confidence,
-        tags=revisions.tags_column(draft.tags or []),
+        tags=revisions.list_column(draft.tags or []),
         **source.columns(),
     )
     if draft.idempotency_key is None:

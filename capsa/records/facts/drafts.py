@@ -12,7 +12,7 @@ from capsa.core.authority import VerifiedBy
 from capsa.core.errors import CapsaError, Code, FieldError, naming
 from capsa.core.fields import Fraction, Identifier, Model, NotBoolean, Since, Tags, stored_text
 from capsa.core.scope import Scope
-from capsa.core.text import sha256
+from capsa.core.text import sha256, tidy
 from capsa.core.time import parse_duration
 from capsa.records.facts.model import (
     CANDIDATE,
@@ -40,9 +40,10 @@ from capsa.store.tables.facts import FactRow
 # The extraction methods of imported facts. Those from notes follow later edits of their file.
 ImportMethod = Literal["import", "import-notes"]
 
-FactText = Annotated[str, stored_text(MAX_FACT_BYTES)]
+FactText = Annotated[str, stored_text(MAX_FACT_BYTES, normalise=tidy)]
 Subject = Annotated[str, stored_text(96, secret_code=Code.INVALID_ENVELOPE)]
 Reason = Annotated[str, stored_text(1000)]
+Globs = Annotated[list[Annotated[str, stored_text(256)]], Field(max_length=256)]
 Revision = Annotated[int, Field(ge=1, le=2**53), NotBoolean]
 
 _MANUAL = FreshnessPolicy(kind="manual")

@@ -83,6 +83,27 @@ class FreshnessPolicy(Model):
     anchor: str | None = omitted_when_none()
     # The passage ended its line, so text added to that line changes it.
     anchor_ends_line: bool | None = omitted_when_none()
+    # A hash of what governs the passage, such as its headings or a comment's mark.
+    anchor_context: str | None = omitted_when_none()
+
+
+class NotePlace(Model):
+    """The item of a note that a fact was read from."""
+
+    model_config = ConfigDict(frozen=True)
+
+    # Of the statement and all that governs it. The fact is fresh while the note has such an item.
+    fingerprint: str
+    section: str
+    line: int
+    # The item's place among the file's, since several can start on one line.
+    position: int
+    # The hash of the file at the last sync; empty if it was gone by then.
+    synced: str
+    # The globs that the file took over from one that includes it.
+    inherited: tuple[str, ...] = ()
+    # The file or folder that was named to have it followed; None for one that sync finds itself.
+    given: str | None = None
 
 
 class Decision(Model):
@@ -93,6 +114,8 @@ class Decision(Model):
     reason: str | None = None
     # For UNDO: the fact is back because its replacement was undone, not a decision of its own.
     reinstated: bool | None = omitted_when_none()
+    # It only follows the fact's note, and so does not keep the text out if that comes back.
+    by_sync: bool | None = omitted_when_none()
 
 
 class Fact(Record):
@@ -125,6 +148,22 @@ class Fact(Record):
     historical_reason: str | None = omitted_when_none()
     replaced_by: str | None = omitted_when_none()
     decision: Decision | None = omitted_when_none()
+    # For a candidate: the current fact that approving it supersedes.
+    replaces: str | None = omitted_when_none()
+    # The globs of the files that it applies to. None when it holds for the whole scope.
+    paths: list[str] | None = omitted_when_none()
+    # How much of the text is the context that governs the statement, such as a note's headings.
+    context_length: int = Field(default=0, exclude=True)
+
+    @property
+    def context(self) -> str:
+        """The opening of the text that governs the statement. Empty for a fact stated by itself."""
+        return self.fact[: self.context_length]
+
+    @property
+    def statement(self) -> str:
+        """The text without its context."""
+        return self.fact[self.context_length :]
 
     @property
     def id(self) -> str:
@@ -237,9 +276,22 @@ def tags_of(row: FactRow) -> list[str]:
     return [] if row.tags == "[]" else list(json.loads(row.tags))
 
 
+def paths_of(row: FactRow) -> list[str]:
+    return [] if row.paths == "[]" else list(json.loads(row.paths))
+
+
+def context_kept(old: FactRow, text: str) -> int:
+    """The context length of a new wording of `old`."""
+    return old.context_length if text.startswith(old.text[: old.context_length]) else 0
+
+
 @lru_cache(maxsize=1024)
 def parse_policy(stored: str) -> FreshnessPolicy:
     return FreshnessPolicy.model_validate_json(stored)
+
+
+def place_of(note: str | None) -> NotePlace | None:
+    return NotePlace.model_validate_json(note) if note else None
 
 
 def provenance_of(row: FactRow) -> dict[str, str | None]:
@@ -279,6 +331,9 @@ def to_fact(row: FactRow, scope: Scope, freshness: Freshness | None) -> Fact:
             "freshness": freshness,
             "historical_reason": state if row.is_historical else None,
             "replaced_by": row.replaced_by,
+            "replaces": row.replaces if row.state == CANDIDATE else None,
+            "paths": paths_of(row) or None,
+            "context_length": row.context_length,
             "decision": json.loads(row.decision) if row.decision else None,
         }
     )

@@ -33,7 +33,7 @@ from capsa.store.tables.facts import FactRow
 from capsa.store.tables.scopes import ScopeRow
 
 _BLANK = FactRow._make([None] * len(FactRow._fields))._replace(
-    document_id=0, scope_id=0, revision=1, contradiction_state="NONE"
+    document_id=0, scope_id=0, revision=1, contradiction_state="NONE", context_length=0, paths="[]"
 )
 
 
@@ -67,8 +67,8 @@ def next_revision(parent: FactRow, now: int, **columns: Any) -> FactRow:
     return row._replace(subject_key=lookup_key(f"{row.memory_type} {subject}"), expires_at=expires)
 
 
-def tags_column(tags: list[str]) -> str:
-    return json.dumps(tags, ensure_ascii=False)
+def list_column(items: Sequence[str]) -> str:
+    return json.dumps(list(items), ensure_ascii=False)
 
 
 def clashes(row: FactRow, other: FactRow) -> bool:

@@ -21,6 +21,7 @@ from capsa.records.facts.model import (
     Decision,
     Outcome,
     UpdateMode,
+    context_kept,
     is_current,
     subject_of,
     tags_of,
@@ -106,6 +107,8 @@ class Planner:
         _require_state(
             target, "reverified or approved; undo that decision first", CURRENT, CANDIDATE
         )
+        if target.state == CANDIDATE and self._proposed_to_go(target):
+            return self._accept(target)
         row = self._verified(target)
         return self._obstacle(row, target) or _succession(target, row)
 
@@ -127,6 +130,8 @@ class Planner:
                 base._replace(subject=None) if draft.declared else base, source
             ),
             text=draft.required_text(),
+            context_length=context_kept(target, draft.required_text()),
+            paths=target.paths,
             parent_record_id=target.record_id,
             supersedes=target.memory_id,
             contradiction_state="RESOLVED",
@@ -156,6 +161,7 @@ class Planner:
             memory_id=str(uuid.uuid4()),
             revision=1,
             text=text,
+            context_length=context_kept(target, text),
             supersedes=target.memory_id,
             decision=self._decision("REPLACE", reason="Reworded."),
         )
@@ -170,7 +176,7 @@ class Planner:
         if self.change.replaces:
             old: FactRow | None = self._latest(self.change.replaces)
         else:
-            old = next(iter(self._current_on_subject(target)), None)
+            old = self._proposed_to_go(target) or next(iter(self._current_on_subject(target)), None)
         if old is None or not is_current(old):
             raise CapsaError(
                 Code.INVALID_ENVELOPE,
@@ -183,6 +189,11 @@ class Planner:
         plan = _succession(target, row)
         plan.superseded.append((old, row.memory_id))
         return self._obstacle(row, target, old) or plan
+
+    def _proposed_to_go(self, candidate: FactRow) -> FactRow | None:
+        """The fact that a candidate says it replaces, while that is current."""
+        rows = facts.revisions(self.tx, candidate.replaces, limit=1) if candidate.replaces else []
+        return next((r for r in rows if is_current(r) and r.scope_id == self.scope_id), None)
 
     def _undo(self, target: FactRow) -> Plan:
         """Bring back what stood before the latest standing decision, as new revisions."""
@@ -239,7 +250,7 @@ class Planner:
             "memory_type": draft.memory_type or base.memory_type,
             "subject": draft.subject or base.subject,
             "confidence": base.confidence if draft.confidence is None else draft.confidence,
-            "tags": base.tags if draft.tags is None else revisions.tags_column(draft.tags),
+            "tags": base.tags if draft.tags is None else revisions.list_column(draft.tags),
             "decision": self._decision(),
             **(source.columns() if source else {}),
         }

@@ -43,10 +43,20 @@ class FactRow(NamedTuple):
     decision: str | None
     # The file that it was imported from.
     origin: str | None
+    # For a fact that was read from a note: a `NotePlace`, as JSON.
+    note: str | None
+    context_length: int
+    paths: str
+    # For a candidate: the current fact that approving it supersedes.
+    replaces: str | None
     # The last three live in the fact's document.
     text: str
     expires_at: int | None
     is_historical: int
+
+    @property
+    def statement(self) -> str:
+        return self.text[self.context_length :]
 
 
 class Watch(NamedTuple):
@@ -54,6 +64,7 @@ class Watch(NamedTuple):
     path: str
     freshness: str
     recorded_stale: int
+    note: str | None
 
 
 _OWN_COLUMNS = FactRow._fields[:-3]
@@ -165,7 +176,7 @@ def clashing_with(tx: Transaction, scope_id: int, document_ids: Iterable[int]) -
 def watches_changed_since(tx: Transaction, scope_id: int, sequence: int) -> dict[Watch, bool]:
     """Facts with a file that changed after `sequence`, and whether each is current."""
     rows = tx.rows(
-        "SELECT d.is_current, d.id, f.watched_path, f.freshness, f.recorded_stale "
+        "SELECT d.is_current, d.id, f.watched_path, f.freshness, f.recorded_stale, f.note "
         "FROM documents d CROSS JOIN facts f WHERE f.document_id = d.id AND d.scope_id = ? "
         "AND d.sequence > ? AND f.watched_path IS NOT NULL ORDER BY d.id + 0",
         (scope_id, sequence),
@@ -176,8 +187,9 @@ def watches_changed_since(tx: Transaction, scope_id: int, sequence: int) -> dict
 def watched(tx: Transaction, scope_id: int) -> list[Watch]:
     """Current facts that depend on a file."""
     rows = tx.rows(
-        "SELECT document_id, watched_path, freshness, recorded_stale FROM facts WHERE scope_id = ? "
-        "AND watched_path IS NOT NULL AND superseded_at IS NULL AND state = 'VALIDATED_CURRENT'",
+        "SELECT document_id, watched_path, freshness, recorded_stale, note FROM facts "
+        "WHERE scope_id = ? AND watched_path IS NOT NULL AND superseded_at IS NULL "
+        "AND state = 'VALIDATED_CURRENT'",
         (scope_id,),
     )
     return [Watch(*row) for row in sorted(rows)]
