@@ -1,0 +1,1 @@
+"""The notes in a repository: which files they are, and what they say."""

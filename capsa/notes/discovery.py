@@ -1,0 +1,187 @@
+"""Find the notes that `capsa sync` follows."""
+
+import os
+import re
+from collections import deque
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from capsa.core.errors import CapsaError, Code
+from capsa.core.files import read_text
+from capsa.core.worktree import WorkTree, _git
+from capsa.notes.reader import Note, read_note
+from capsa.notes.settings import DECISION_FILE, MARKDOWN, RULE_FILE, folder_globs
+
+MAX_NOTE_BYTES = 16 << 20
+
+_NAMED = re.compile(
+    r"(?:.*/)?(?:AGENTS|CLAUDE|GEMINI)\.md|(?:\.github/|docs/)?(?i:contributing\.md)"
+)
+_OTHERS_CODE = re.compile(r"(?<![^/])(?:node_modules|vendor|third_party)/")
+_TEXT = (*MARKDOWN, ".txt", "")
+
+
+@dataclass(frozen=True)
+class NoteFile:
+    # From the repository's root, with symbolic links resolved.
+    path: str
+    note: Note
+    # What `read_note` must be given to read the file in the same way again.
+    inherited: tuple[str, ...]
+
+
+@dataclass
+class Found:
+    files: list[NoteFile] = field(default_factory=list)
+    # Paths that are not followed, each with the reason.
+    skipped: list[tuple[str, str]] = field(default_factory=list)
+    # Paths that are followed but could not be read, so that nothing is known of their items.
+    unreadable: list[tuple[str, str]] = field(default_factory=list)
+
+
+def find_notes(root: Path, given: Sequence[str] = (), *, is_default: bool) -> Found:
+    """The `given` files and folders, the usual notes if `is_default`, and the notes they name.
+
+    A given path is absolute or from `root`.
+    """
+    search = _Search(root.resolve())
+    for name in given:
+        search.add_given(name)
+    if is_default:
+        for name in filter(_is_usual, search.listed):
+            search.add_usual(name)
+    return search.follow()
+
+
+def _is_usual(name: str) -> bool:
+    suffix = name[name.rfind(".") :].lower()
+    if suffix in MARKDOWN:
+        is_note = (
+            _NAMED.fullmatch(name) or RULE_FILE.fullmatch(name) or DECISION_FILE.fullmatch(name)
+        )
+    else:
+        is_note = RULE_FILE.fullmatch(name) if "rules" in name and _is_text(name) else None
+    return bool(is_note) and not _OTHERS_CODE.search(name)
+
+
+def _is_text(name: str) -> bool:
+    return PurePosixPath(name).suffix.lower() in _TEXT
+
+
+class _Search:
+    def __init__(self, root: Path) -> None:
+        self.tree = WorkTree(root, "")
+        listing = _git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        self.listed = set(filter(None, listing.split("\0")))
+        self.found = Found()
+        # The notes that nothing has to name, with the globs that each way to them gives.
+        self.starts: dict[str, list[tuple[str, ...]]] = {}
+        self.contents: dict[str, str] = {}
+        self.notes: dict[tuple[str, tuple[str, ...]], Note | None] = {}
+
+    def resolve(self, name: str) -> str | None:
+        path = None if "\0" in name else self.tree.locate(name)
+        return path.relative_to(self.tree.root).as_posix() if path else None
+
+    def inside(self, folder: str) -> Iterator[str]:
+        opening = "" if folder == "." else f"{folder}/"
+        for name in self.listed:
+            if name.startswith(opening) and (name.lower().endswith(MARKDOWN) or _is_usual(name)):
+                yield name
+
+    def add_given(self, name: str) -> None:
+        path = self.resolve(name)
+        if path is None or path.split("/")[0] == ".git":
+            raise CapsaError(
+                Code.INVALID_FILE,
+                f"{name} is outside the working tree. Move it there, or use `capsa import`.",
+            )
+        if os.path.isdir(self.tree.root / path):  # noqa: PTH112
+            inner = list(self.inside(path))
+            for file in inner:
+                self.add_usual(file)
+            if not inner:
+                self.found.skipped.append((name, "holds no notes, or git ignores them"))
+        elif not os.path.isfile(self.tree.root / path):  # noqa: PTH113
+            self.found.skipped.append((name, "does not exist"))
+        elif not _is_text(path):
+            self.found.skipped.append((name, "is not Markdown or text; use `capsa import`"))
+        else:
+            self.starts.setdefault(path, []).append(())
+
+    def add_usual(self, name: str) -> None:
+        path = self.resolve(name)
+        if path is None:
+            self.found.skipped.append((name, "leads out of the repository"))
+        elif path in self.listed:
+            # git still lists a file that was deleted, until that is staged.
+            if (self.tree.root / path).is_file():
+                self.starts.setdefault(path, []).append(folder_globs(name))
+        elif (self.tree.root / path).is_dir():
+            for file in self.inside(path):
+                if self.resolve(file) == file and (self.tree.root / file).is_file():
+                    self.starts.setdefault(file, []).append(folder_globs(name))
+        else:
+            self.found.skipped.append((name, "leads to a file that is missing or ignored"))
+
+    def read(self, path: str, inherited: tuple[str, ...]) -> Note | None:
+        if (path, inherited) not in self.notes:
+            note = None
+            try:
+                if path not in self.contents:
+                    self.contents[path] = read_text(self.tree.root / path, MAX_NOTE_BYTES)
+                note = read_note(path, self.contents[path], inherited=inherited)
+            except CapsaError as error:
+                self.found.unreadable.append((path, error.message))
+            self.notes[path, inherited] = note
+        return self.notes[path, inherited]
+
+    def named(self, source: str, name: str, *, is_include: bool) -> str | None:
+        path = self.resolve(name)
+        is_note = _is_text(name) if is_include else name.lower().endswith(MARKDOWN)
+        if path and is_note and path in self.listed and (self.tree.root / path).is_file():
+            return path
+        if is_include:
+            reason = "is no note that git would track" if path else "leads out of the repository"
+            self.found.skipped.append((name, f"{reason} (included by {source})"))
+        return None
+
+    def follow(self) -> Found:
+        globs = {path: _union(*ways) for path, ways in self.starts.items()}
+        # The files whose links are followed: not those that were only linked to.
+        leading = set(globs)
+        waiting = deque(sorted(globs))
+        while waiting:
+            source = waiting.popleft()
+            note = self.read(source, globs[source])
+            if note is None or note.is_retired:
+                continue
+            links = note.links if source in leading else []
+            for is_include, names in ((True, note.includes), (False, links)):
+                for name in names:
+                    path = self.named(source, name, is_include=is_include)
+                    if path is None or path in self.starts:
+                        continue
+                    before = globs.get(path), path in leading
+                    globs[path] = _union(globs.get(path, note.applies_to), note.applies_to)
+                    if is_include and source in leading:
+                        leading.add(path)
+                    if (globs[path], path in leading) != before:
+                        waiting.append(path)
+        originals: dict[tuple[str, ...], str] = {}
+        for path in sorted(globs):
+            if note := self.read(path, globs[path]):
+                original = originals.setdefault(tuple(i.fingerprint for i in note.items), path)
+                if note.items and original != path:
+                    self.found.skipped.append((path, f"says the same as {original}"))
+                else:
+                    self.found.files.append(NoteFile(path, note, globs[path]))
+        self.found.skipped = sorted(set(self.found.skipped))
+        self.found.unreadable = sorted(set(self.found.unreadable))
+        return self.found
+
+
+def _union(*globs: tuple[str, ...]) -> tuple[str, ...]:
+    """No globs at all means the whole project, which takes in every other."""
+    return tuple(sorted(set().union(*globs))) if all(globs) else ()

@@ -1,0 +1,49 @@
+"""Words that hint at a sentence's role.
+
+Structure decides what governs an item. These words only keep more context, and choose a kind.
+"""
+
+import re
+
+
+def _words(spaced: str, unspaced: str = "(?!)") -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{spaced})\b|{unspaced}", re.I)
+
+
+_BANS = (
+    r"never|not|no|\w+n['’]t|cannot|avoid|forbidden|prohibited|banned|bad|wrong|deprecated"
+    r"|nie|niemals|nicht|kein\w*|verboten|jamais|pas|interdit\w*|nunca|não|prohibid\w+|proibid\w+"
+    r"|non|mai|vietato|niet|nooit|не|никогда|нельзя|запрещ\w+"
+)
+_UNSPACED_BANS = "禁|不要|不得|不可|不能|切勿|避免|ない|금지|❌|🚫"
+_EXCEPTIONS = "except|unless|only|außer|nur|sauf|excepto|salvo|exceto|кроме|только"
+
+BAN = _words(_BANS, _UNSPACED_BANS)
+EXCEPTION = _words(_EXCEPTIONS, "除非|除了|例外|ただし")
+BAN_OR_CONDITION = _words(
+    rf"{_BANS}|{_EXCEPTIONS}|if|when\w*|while|until|before|after|without|must"
+    r"|wenn|falls|si|quand|cuando|quando|если|когда",
+    f"{_UNSPACED_BANS}|如果|除|仅|只|場合|경우",
+)
+POINTS_AHEAD = _words(
+    r"the following|as follows|(?<!see )below|folgende\w*|suivant\w*|siguientes?|seguintes?"
+    r"|следующ\w+",
+    "以下|下列|如下|下記|次の|다음",
+)
+POINTS_BACK = _words(r"above|these|them|do (?:this|that)", "以上|上述|上記")
+# Matched at the start of a paragraph that cannot be understood without the one before.
+CONTINUES = re.compile(
+    r"(?:This(?! (?:repo|project|file|doc|guide|package|directory|folder|record|ADR|is an? ))"
+    r"|These|Those|That|They|It(?! is \w+ (?:to|that))|However|Otherwise|Instead|Then|Therefore"
+    r"|But|Or|So|Alternatively|For example|For instance|[Ee]\.?g|In (?:this|that) case|Both)\b"
+    r"|(?:\S+ ){1,3}this (?:would|will|is|means|can|could)\b|The (?:\S+ ){1,3}would\b"
+    r"|(?:\S+ ){1,3}(?:the )?above\b"
+)
+OBLIGES = re.compile(
+    r"\b(?:must|shall|should|always|never|do not|don['’]t|avoid|prefer|required|forbidden)\b"
+    r"|禁止|必须|不要|(?:^|[:.*] )(?:use|run|keep|add|write|follow|ensure|make|check|update)\b",
+    re.I,
+)
+DESCRIBES = re.compile(
+    r"\W*`|(?:\*\*[^*]+\*\*:? )?(?:The|This|An?|It)\b|(?:\S+ ){1,4}(?:is|are|has) "
+)
