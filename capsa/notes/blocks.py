@@ -35,9 +35,10 @@ _LAYOUT_TAG = re.compile(
 _OPENS_BRACKET = re.compile(r"(?:[{\[]|[a-z].*[=:)] ?[{\[]) *")
 _SOURCE_LINE = re.compile(
     r"(?:async )?(?:def|function|func) \w+\(|class \w+[(:]|from [\w.]+ import \w|import [\w.]+$"
-    r"|try:$|(?:(?:const|let|var) )?[a-z_][\w.]*+ ++= [^`]|@[\w.]++\(|[├└]─"
+    r"|try:$|(?:(?:const|let|var) )?[A-Za-z_][\w.]*+ ++= [^`]|@[\w.]++\(|[├└]─"
 )
 _ENDS_SOURCE = re.compile(r"##|[-*+] |\d+\. |<|\s*(?:```|~~~)|[A-Z*].*[:*]$")
+_COMMENTED_TITLE = re.compile(r"// ([A-Z].{0,60}[^.!?:])")
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
 _CJK_BREAK = re.compile("(?<=[\u3000-\u9fff\uff00-\uffef])\n(?=[\u3000-\u9fff\uff00-\uffef])")
 _WRAPPED_WIDTH = 40
@@ -188,9 +189,9 @@ class _Source:
         is_tree = (
             end + 1 < len(lines) and lines[end].endswith("/") and lines[end + 1][:1] in ("├", "└")
         )
-        if not (is_tree or _SOURCE_LINE.match(lines[end])):
+        if not (is_tree or end > start + 1 or _SOURCE_LINE.match(lines[end])):
             return 0
-        end += 1
+        end = max(end, start + 1)
         while end < len(lines) and not _ENDS_SOURCE.match(lines[end]):
             goes_on = end + 1 < len(lines) and lines[end + 1].startswith(("  ", "\t"))
             if not (lines[end].strip() or goes_on):
@@ -217,6 +218,11 @@ class _Source:
         # Pasted lists often have a no-break space after the bullet, or as their indent.
         if not line.isascii():
             line = _OTHER_BULLET.sub(r"\1- ", line.replace("\xa0", " "))
+        if self._layout != "markdown" and (title := _COMMENTED_TITLE.fullmatch(line.rstrip())):
+            # Rule files that are written like source have comments for headings.
+            beside = self._file[max(start - 1, 0) : start] + self._file[start + 1 : start + 2]
+            if not any(other.startswith("//") for other in beside):
+                line = f"## {title[1]}"
         self._in_subsection |= line.startswith("## ")
         if bullet := _BULLET.match(line):
             self._in_list, self._item_indent = True, bullet.end()

@@ -47,6 +47,7 @@ _NOT_A_STATEMENT = {
     "only pictures": re.compile(r"(?:\[?!\[[^\]]*+\]\([^)]*+\)(?:\]\([^)]*+\))?\s*+)++"),
     "a link within the page": re.compile(r"\[[^\]]*+\]\(#[^)]*+\)"),
     "the definition of a link": re.compile(r"""(?:\[[^\]^]++\]: \S*[/.#]\S*+(?: "[^"]*+")? ?)++"""),
+    "struck out": re.compile(r"~~[^~]++~~\.?"),
     "only markup": re.compile(r"(?:</[^<>]*+>|<[^<>]*/>|[\W_])*+"),
 }
 
@@ -228,7 +229,13 @@ class _Reader:
             return []
         text = body[-1].text
         is_brief = level > 1 and len(body) == 1 and size(text) <= _INTRODUCTION_BYTES // 2
-        is_lead = is_brief or ending(text) in COLONS or wording.POINTS_AHEAD.search(text)
+        is_guard = size(text) <= _INTRODUCTION_BYTES and (
+            wording.CONDITION.match(text)
+            or (wording.BAN.search(text) and wording.POINTS_BACK.search(text))
+        )
+        is_lead = (
+            is_brief or is_guard or ending(text) in COLONS or wording.POINTS_AHEAD.search(text)
+        )
         return [Part(text)] if is_lead else []
 
     def run(self, blocks: Sequence[Block], base: _Context, number: str | None = None) -> None:
@@ -271,7 +278,8 @@ class _Reader:
                 own = context = outer.under(*_antecedent(previous, led, outer))
             elif prose and not style and labels and labels[-1].style == "colon":
                 # The label may have meant the first paragraph alone, so that one is shown too.
-                own = context = outer if block.is_adjacent else outer.under(prose[0])
+                is_shown = not block.is_adjacent and len(prose[0].text) <= LONG_PART_BYTES
+                own = context = outer.under(prose[0]) if is_shown else outer
             leads = following is not None and following.type in _GOVERNED
             if leads and context is outer:
                 context = outer.under(*_earlier(prose, part))
@@ -330,7 +338,17 @@ class _Reader:
     def statements(self, blocks: Sequence[Block]) -> list[Block]:
         kept: list[Block] = []
         for block, following in zip_longest(blocks, blocks[1:]):
-            if self.says_something(block):
+            leads = following is not None and following.type in ("list", "table", "code")
+            if leads and block.type == "hr" and kept and kept[-1].type == "paragraph":
+                continue
+            if (
+                leads
+                and block.type == "blockquote"
+                and {b.type for b in block.children} == {"paragraph"}
+            ):
+                # A quoted warning leads what follows it, as a paragraph does.
+                kept += filter(self.says_something, block.children)
+            elif self.says_something(block):
                 kept.append(block)
             elif (
                 kept
@@ -338,7 +356,7 @@ class _Reader:
                 and following
                 and following.type == "paragraph"
             ):
-                # The label was for this include or picture, and must not pass to the next paragraph.
+                # The label was for this include or picture, not for the next paragraph.
                 kept.append(Block("gap", block.line))
         return kept
 
@@ -373,12 +391,13 @@ class _Reader:
 
     def refer(self, paths: list[str], block: Block, found: re.Match[str], target: str) -> None:
         before = found.string[max(found.start() - 120, 0) : found.start()]
-        if wording.BAN.search(re.split(r"[.;,—] |。", before)[-1]):
+        is_link = paths is self.note.links
+        may_be_note = not is_link or target.lower().endswith(MARKDOWN)
+        if may_be_note and wording.BAN.search(re.split(r"[.;,—] |。", before)[-1]):
             self.note.skipped.append(
                 (block.line, f"{target} is named in a ban, so is not followed")
             )
             return
-        is_link = paths is self.note.links
         folder = "" if is_link and target.startswith("/") else posixpath.dirname(self.path)
         path = posixpath.normpath(posixpath.join(folder, target.lstrip("/") if is_link else target))
         if path.split("/")[0] not in ("..", "") and not target.startswith("~"):
@@ -458,7 +477,11 @@ def _label_style(block: Block, following: Block | None) -> str | None:
         return "bold"
     if end in COLONS:
         return "colon"
-    if end not in SENTENCE_ENDS and len(text.split()) <= _TITLE_WORDS and len(text) <= 60:
+    if (
+        end not in SENTENCE_ENDS
+        and len(text) <= 60
+        and len(text.replace(" - ", " ").split()) <= _TITLE_WORDS
+    ):
         # Among lines that are all unpunctuated, this one is a rule like the others.
         stands_out = (
             following.type != "paragraph" or ending(following.text) in SENTENCE_ENDS + COLONS
@@ -518,7 +541,7 @@ def _stands_alone(
         if opens_item:
             return ending(block.text) not in COLONS and not BOLD.fullmatch(block.text)
         return style is None or (style == "title" and not _is_name(block.text))
-    return style is None and not opens_item
+    return False
 
 
 def _is_content(block: Block) -> bool:

@@ -17,13 +17,17 @@ _BANS = (
 )
 _UNSPACED_BANS = "禁|不要|不得|不可|不能|切勿|避免|ない|금지|❌|🚫"
 _EXCEPTIONS = "except|unless|only|außer|nur|sauf|excepto|salvo|exceto|кроме|только"
+_CONDITIONS = (
+    rf"{_EXCEPTIONS}|if|when\w*|while|until|before|after"
+    "|wenn|falls|si|quand|cuando|quando|если|когда"
+)
+_UNSPACED_CONDITIONS = "如果|除|仅|只|場合|경우"
 
 BAN = _words(_BANS, _UNSPACED_BANS)
 EXCEPTION = _words(_EXCEPTIONS, "除非|除了|例外|ただし")
+CONDITION = _words(_CONDITIONS, _UNSPACED_CONDITIONS)
 BAN_OR_CONDITION = _words(
-    rf"{_BANS}|{_EXCEPTIONS}|if|when\w*|while|until|before|after|without|must"
-    r"|wenn|falls|si|quand|cuando|quando|если|когда",
-    f"{_UNSPACED_BANS}|如果|除|仅|只|場合|경우",
+    f"{_BANS}|{_CONDITIONS}|must|without", f"{_UNSPACED_BANS}|{_UNSPACED_CONDITIONS}"
 )
 POINTS_AHEAD = _words(
     r"the following|as follows|(?<!see )below|folgende\w*|suivant\w*|siguientes?|seguintes?"

@@ -52,6 +52,8 @@ def prints(content, path="AGENTS.md"):
         ("Älä koskaan.", "{ban}\n\n| Command |\n|---|\n| {it} |"),
         ("Älä koskaan.", "{ban}\n\n> {it}"),
         ("Älä koskaan", "<details><summary>{ban}</summary>\n\n- {it}\n</details>"),
+        ("Älä koskaan.", "> {ban}\n\n- {it}"),
+        ("Älä koskaan.", "{ban}\n\n---\n\n- {it}"),
         ("Never run any of the above.", "- {it}\n\n{ban}"),
         ("Never run these", "{ban} commands. " + FILLER * 80 + "They are:\n- {it}"),
         ("Never run them.", FILLER * 40 + "{ban} " + FILLER * 40 + "\n- {it}"),
@@ -410,3 +412,20 @@ def test_time_is_linear(unit):
         return time.process_time() - start
 
     assert seconds(8000) < 24 * min(seconds(1000), seconds(1000)) + 0.1
+
+
+def test_a_condition_governs_the_sections_and_sentences_that_depend_on_it():
+    assert texts("When asked to ship, do so.\n# Steps\n- Tag")[-1] == (
+        "When asked to ship, do so. Steps: Tag"
+    )
+    assert texts("- If HEAD moves\n- The branch would be lost")[-1] == (
+        "If HEAD moves: The branch would be lost"
+    )
+    assert texts("Never push unless\n- asked to by the owner") == [
+        "Never push unless: asked to by the owner"
+    ]
+
+
+def test_a_struck_out_rule_is_no_item():
+    note = read_note("AGENTS.md", "- ~~Use npm~~\n- Use pnpm")
+    assert ([item.text for item in note.items], note.skipped) == (["Use pnpm"], [(1, "struck out")])
