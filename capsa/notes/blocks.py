@@ -122,6 +122,11 @@ def _nested(blocks: list[Block]) -> list[Block]:
             if is_announced or is_detail or (block.type == "code" and last.type != "list"):
                 item.children.append(block)
                 continue
+            is_alone = item.info and len(kept[-1].children) == len(item.children) == 1
+            is_title = last.type == "paragraph" and ending(last.text) not in SENTENCE_ENDS
+            if is_alone and is_title and block.type == "paragraph":
+                # A lone numbered line above prose is the heading of that prose.
+                kept[-1] = Block("heading", last.line, last.text, level=7)
         kept.append(block)
     return kept
 
@@ -193,7 +198,8 @@ class _Source:
             return 0
         end = max(end, start + 1)
         while end < len(lines) and not _ENDS_SOURCE.match(lines[end]):
-            goes_on = end + 1 < len(lines) and lines[end + 1].startswith(("  ", "\t"))
+            after = "".join(lines[end + 1 : end + 2])
+            goes_on = after.startswith(("  ", "\t")) or _SOURCE_LINE.match(after)
             if not (lines[end].strip() or goes_on):
                 break
             end += 1

@@ -11,7 +11,8 @@ def _words(spaced: str, unspaced: str = "(?!)") -> re.Pattern[str]:
 
 
 _BANS = (
-    r"never|not|no|\w+n['’]t|cannot|avoid|forbidden|prohibited|banned|bad|wrong|deprecated"
+    r"never|not|no|\w+n['’]t|cannot|avoid|forbidden|prohibited|banned|bad|wrong|violates?"
+    r"|deprecated"
     r"|nie|niemals|nicht|kein\w*|verboten|jamais|pas|interdit\w*|nunca|não|prohibid\w+|proibid\w+"
     r"|non|mai|vietato|niet|nooit|не|никогда|нельзя|запрещ\w+"
 )
@@ -37,10 +38,11 @@ POINTS_AHEAD = _words(
 POINTS_BACK = _words(r"above|these|them|do (?:this|that)", "以上|上述|上記")
 # Matched at the start of a paragraph that cannot be understood without the one before.
 CONTINUES = re.compile(
-    r"(?:This(?! (?:repo|project|file|doc|guide|package|directory|folder|record|ADR|is an? ))"
-    r"|These|Those|That|They|It(?! is \w+ (?:to|that))|However|Otherwise|Instead|Then|Therefore"
+    r"(?:This(?! (?:repo|project|file|doc|guide|package|directory|folder|record|ADR))"
+    r"|These|Those(?! (?:to|who|that|which) )|That|Where(?=:)|They|It(?! is \w+ (?:to|that))|However|Otherwise|Instead|Then|Therefore"
     r"|But|Or|So|Alternatively|For example|For instance|[Ee]\.?g|In (?:this|that) case|Both)\b"
     r"|(?:\S+ ){1,3}this (?:would|will|is|means|can|could)\b|The (?:\S+ ){1,3}would\b"
+    r"|(?:\S+ ){1,6}(?:these\b|this(?: (?:in|to|for|with|by|as)\b|[.,]))"
     r"|(?:\S+ ){1,3}(?:the )?above\b"
 )
 OBLIGES = re.compile(

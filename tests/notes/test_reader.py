@@ -429,3 +429,10 @@ def test_a_condition_governs_the_sections_and_sentences_that_depend_on_it():
 def test_a_struck_out_rule_is_no_item():
     note = read_note("AGENTS.md", "- ~~Use npm~~\n- Use pnpm")
     assert ([item.text for item in note.items], note.skipped) == (["Use pnpm"], [(1, "struck out")])
+
+
+def test_a_lone_numbered_line_heads_its_prose_and_code_keeps_its_verdict():
+    note = "1. Repeat nothing\n\nBefore:\n\na = 1\n\nb = 1\n\nThe above violates it."
+    assert (
+        texts(note)[0] == "Repeat nothing: The above violates it. Before:\n```\na = 1\n\nb = 1\n```"
+    )
