@@ -39,7 +39,8 @@ POINTS_BACK = _words(r"above|these|them|do (?:this|that)", "以上|上述|上記
 # Matched at the start of a paragraph that cannot be understood without the one before.
 CONTINUES = re.compile(
     r"(?:This(?! (?:repo|project|file|doc|guide|package|directory|folder|record|ADR))"
-    r"|These|Those(?! (?:to|who|that|which) )|That|Where(?=:)|They|It(?! is \w+ (?:to|that))|However|Otherwise|Instead|Then|Therefore"
+    r"|These|Those(?! (?:to|who|that|which) )|That|Where(?=:)|They"
+    r"|It(?! is \w+ (?:to|that))|However|Otherwise|Instead|Then|Therefore"
     r"|But|Or|So|Alternatively|For example|For instance|[Ee]\.?g|In (?:this|that) case|Both)\b"
     r"|(?:\S+ ){1,3}this (?:would|will|is|means|can|could)\b|The (?:\S+ ){1,3}would\b"
     r"|(?:\S+ ){1,6}(?:these\b|this(?: (?:in|to|for|with|by|as)\b|[.,]))"
