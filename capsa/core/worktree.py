@@ -47,12 +47,12 @@ class WorkTree:
 
     def ignores(self, path: Path) -> bool:
         try:
-            return bool(_git(self.root, "check-ignore", "--", str(path)))
+            return bool(run_git(self.root, "check-ignore", "--", str(path)))
         except CapsaError:
             return False
 
     def unignored_files(self) -> list[Path]:
-        listing = _git(self.root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        listing = run_git(self.root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
         return [self.root / name for name in listing.split("\0") if name]
 
     @property
@@ -76,7 +76,7 @@ class WorkTree:
         elif self.id_source == "origin" and latest.id_source != "config":
             # The origin gives the same id again, so a read-only config need not stop the write.
             with suppress(CapsaError):
-                _git(self.root, "config", "--local", _CONFIG_KEY, self.project_id)
+                run_git(self.root, "config", "--local", _CONFIG_KEY, self.project_id)
             self.id_source = "config"
         elif latest.project_id != self.project_id:
             # Following it would let whoever can edit the config move a running server.
@@ -91,7 +91,7 @@ class WorkTree:
             for key, address in _config_entries(self.root)
             if re.fullmatch(r"remote\..+\.url", key)
         ]
-        above = _git(self.root, "rev-parse", "--show-superproject-working-tree")
+        above = run_git(self.root, "rev-parse", "--show-superproject-working-tree")
         return [
             *found,
             *([tree.project_id] if above and (tree := find_worktree(Path(above))) else []),
@@ -100,7 +100,7 @@ class WorkTree:
     def link(self, project_id: str) -> None:
         Scope.project(project_id)
         try:
-            _git(self.root, "config", "--local", _CONFIG_KEY, project_id)
+            run_git(self.root, "config", "--local", _CONFIG_KEY, project_id)
         except CapsaError:
             # Of two processes saving one id at once, the loser finds the config locked.
             if not _eventually_configured(self.root, project_id):
@@ -118,7 +118,7 @@ def find_worktree(start: Path) -> WorkTree | None:
     root = find_root(start)
     if root is None:
         return None
-    shared = (root / _git(root, "rev-parse", "--git-common-dir")).resolve()
+    shared = (root / run_git(root, "rev-parse", "--git-common-dir")).resolve()
     # Read before the config, so that processes starting together make the same new id.
     created_at = _creation_time(shared)
     config = shared / "config", _stamp(shared / "config")
@@ -162,7 +162,7 @@ def _other_project(advice: str) -> CapsaError:
 
 
 def _config_entries(root: Path) -> list[tuple[str, str]]:
-    listing = _git(root, "config", "--local", "--includes", "--null", "--list")
+    listing = run_git(root, "config", "--local", "--includes", "--null", "--list")
     return [entry.partition("\n")[::2] for entry in listing.split("\0")]
 
 
@@ -198,7 +198,7 @@ def _eventually_configured(root: Path, project_id: str) -> bool:
     return False
 
 
-def _git(root: Path, *arguments: str) -> str:
+def run_git(root: Path, *arguments: str) -> str:
     command = ["git", "-C", str(root), *arguments]
     env = {name: value for name, value in os.environ.items() if name not in _GIT_OVERRIDES}
     try:

@@ -9,9 +9,9 @@ from pathlib import Path, PurePosixPath
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.files import read_text
-from capsa.core.worktree import WorkTree, _git
-from capsa.notes.reader import Note, read_note
-from capsa.notes.settings import DECISION_FILE, MARKDOWN, RULE_FILE, folder_globs
+from capsa.core.worktree import WorkTree, run_git
+from capsa.notes.reader.front_matter import DECISION_FILE, MARKDOWN, RULE_FILE, folder_globs
+from capsa.notes.reader.items import Note, read_note
 
 MAX_NOTE_BYTES = 16 << 20
 
@@ -72,7 +72,7 @@ def _is_text(name: str) -> bool:
 class _Search:
     def __init__(self, root: Path) -> None:
         self.tree = WorkTree(root, "")
-        listing = _git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        listing = run_git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
         self.listed = set(filter(None, listing.split("\0")))
         self.found = Found()
         # The notes that nothing has to name, with the globs that each way to them gives.

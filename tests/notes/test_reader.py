@@ -7,7 +7,7 @@ from datetime import date
 
 import pytest
 
-from capsa.notes.reader import read_note
+from capsa.notes.reader.items import read_note
 from tests.support import ROOT, refused
 
 SAMPLES = ROOT.parent / "shared" / "samples" / "notes"

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from capsa.notes.blocks import COLONS, SENTENCE_ENDS, ending
-from capsa.notes.wording import BAN_OR_CONDITION, POINTS_AHEAD
+from capsa.notes.reader.blocks import COLONS, SENTENCE_ENDS, ending
+from capsa.notes.reader.cues import BAN_OR_CONDITION, POINTS_AHEAD
 from capsa.retrieval.text.passages import pack_sentences
 
 MAX_TEXT_BYTES = 2000

@@ -8,8 +8,8 @@ from itertools import pairwise
 
 from dateutil import parser
 
-from capsa.notes.blocks import Block, Skipped
-from capsa.notes.settings import AGENT_FILE, DECISION_FILE, RULE_FILE, Setting
+from capsa.notes.reader.blocks import Block, Skipped
+from capsa.notes.reader.front_matter import AGENT_FILE, DECISION_FILE, RULE_FILE, Setting
 
 DECISION_HEADING = re.compile(r"\W*(?:\d+\W+)?(?:the )?decisions?(?: outcome)?\W*", re.I)
 

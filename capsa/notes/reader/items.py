@@ -12,13 +12,24 @@ from pathlib import PurePosixPath
 from typing import Literal
 from urllib.parse import unquote
 
-from capsa.core.fields import FieldError, refuse_secrets
+from capsa.core.errors import FieldError
+from capsa.core.fields import refuse_secrets
 from capsa.core.text import UNSTORABLE, collapse, normalised, sha256
-from capsa.notes import fitting, wording
-from capsa.notes.blocks import BOLD, COLONS, SENTENCE_ENDS, Block, Layout, Skipped, ending, parse
-from capsa.notes.decisions import DECISION_HEADING, Record, is_retired_heading, take_record
-from capsa.notes.fitting import LONG_PART_BYTES, MAX_TEXT_BYTES, Part, prefix, size
-from capsa.notes.settings import (
+from capsa.notes.reader import context as fitting
+from capsa.notes.reader import cues
+from capsa.notes.reader.blocks import (
+    BOLD,
+    COLONS,
+    SENTENCE_ENDS,
+    Block,
+    Layout,
+    Skipped,
+    ending,
+    parse,
+)
+from capsa.notes.reader.context import LONG_PART_BYTES, MAX_TEXT_BYTES, Part, prefix, size
+from capsa.notes.reader.decisions import DECISION_HEADING, Record, is_retired_heading, take_record
+from capsa.notes.reader.front_matter import (
     AGENT_FILE,
     GLOB_KEYS,
     MARKDOWN,
@@ -104,7 +115,7 @@ def read_note(path: str, content: str, *, inherited: tuple[str, ...] = ()) -> No
         described
         and has_one_title
         and has_trigger
-        and not wording.BAN_OR_CONDITION.search(described.text)
+        and not cues.BAN_OR_CONDITION.search(described.text)
     ):
         # Globs say when the rules apply and the title names them, so this only sums them up.
         summary = Block("paragraph", described.line, settings.pop("description").text)
@@ -155,7 +166,7 @@ class _Context:
 
     @cached_property
     def obliges(self) -> bool:
-        return any(wording.OBLIGES.search(part.text) for part in self.short[-2:])
+        return any(cues.OBLIGES.search(part.text) for part in self.short[-2:])
 
 
 def _chained(digest: str, text: str) -> str:
@@ -230,12 +241,9 @@ class _Reader:
         text = body[-1].text
         is_brief = level > 1 and len(body) == 1 and size(text) <= _INTRODUCTION_BYTES // 2
         is_guard = size(text) <= _INTRODUCTION_BYTES and (
-            wording.CONDITION.match(text)
-            or (wording.BAN.search(text) and wording.POINTS_BACK.search(text))
+            cues.CONDITION.match(text) or (cues.BAN.search(text) and cues.POINTS_BACK.search(text))
         )
-        is_lead = (
-            is_brief or is_guard or ending(text) in COLONS or wording.POINTS_AHEAD.search(text)
-        )
+        is_lead = is_brief or is_guard or ending(text) in COLONS or cues.POINTS_AHEAD.search(text)
         return [Part(text)] if is_lead else []
 
     def run(self, blocks: Sequence[Block], base: _Context, number: str | None = None) -> None:
@@ -274,7 +282,7 @@ class _Reader:
             elif style:
                 labels[-1].is_group = True
             own = context = outer = labels[-1].context if labels else base
-            if not was_label and previous and wording.CONTINUES.match(block.text):
+            if not was_label and previous and cues.CONTINUES.match(block.text):
                 own = context = outer.under(*_antecedent(previous, led, outer))
             elif prose and not style and labels and labels[-1].style == "colon":
                 # The label may have meant the first paragraph alone, so that one is shown too.
@@ -330,7 +338,7 @@ class _Reader:
                 if size(text) <= LONG_PART_BYTES and self.says_something(first):
                     continue
             own = outer if is_label else context
-            if previous and not item.info and wording.CONTINUES.match(text):
+            if previous and not item.info and cues.CONTINUES.match(text):
                 own = own.under(Part(previous))
             self.sections(item.children, own, f"{item.info}. " if item.info else "")
             previous = text if size(text) <= LONG_PART_BYTES else ""
@@ -393,7 +401,7 @@ class _Reader:
         before = found.string[max(found.start() - 120, 0) : found.start()]
         is_link = paths is self.note.links
         may_be_note = not is_link or target.lower().endswith(MARKDOWN)
-        if may_be_note and wording.BAN.search(re.split(r"[.;,—] |。", before)[-1]):
+        if may_be_note and cues.BAN.search(re.split(r"[.;,—] |。", before)[-1]):
             self.note.skipped.append(
                 (block.line, f"{target} is named in a ban, so is not followed")
             )
@@ -455,9 +463,9 @@ class _Reader:
             decides = not self.has_outcome or any(map(DECISION_HEADING.fullmatch, headings))
             return "decision" if decides else "fact"
         is_prose = block.type in ("paragraph", "heading")
-        if self.instructs and is_prose and not wording.DESCRIBES.match(block.text):
+        if self.instructs and is_prose and not cues.DESCRIBES.match(block.text):
             return "rule"
-        obliges = context.obliges or (block.type != "code" and wording.OBLIGES.search(block.text))
+        obliges = context.obliges or (block.type != "code" and cues.OBLIGES.search(block.text))
         return "rule" if obliges else "fact"
 
 
@@ -488,7 +496,7 @@ def _label_style(block: Block, following: Block | None) -> str | None:
         )
         if stands_out or _is_name(text):
             return "title"
-    return "colon" if following.type == "paragraph" and wording.POINTS_AHEAD.search(text) else None
+    return "colon" if following.type == "paragraph" and cues.POINTS_AHEAD.search(text) else None
 
 
 def _is_name(text: str) -> bool:
@@ -536,7 +544,7 @@ def _stands_alone(
     if ending(block.text) in SENTENCE_ENDS:
         # Without the exceptions under it, it would say more than the note does.
         inner = following.walk() if following.type == "list" else ()
-        return not any(wording.EXCEPTION.match(child.text) for child in inner)
+        return not any(cues.EXCEPTION.match(child.text) for child in inner)
     if following.type == "paragraph":
         if opens_item:
             return ending(block.text) not in COLONS and not BOLD.fullmatch(block.text)
@@ -580,5 +588,5 @@ def _afterword(after: Sequence[Block]) -> list[Part]:
     if not after or after[0].type != "paragraph" or any(b.type in _GOVERNED for b in after[1:]):
         return []
     text = after[0].text
-    is_ban = size(text) <= _INTRODUCTION_BYTES and wording.BAN.search(text)
-    return [Part(text)] if is_ban and wording.POINTS_BACK.search(text) else []
+    is_ban = size(text) <= _INTRODUCTION_BYTES and cues.BAN.search(text)
+    return [Part(text)] if is_ban and cues.POINTS_BACK.search(text) else []
