@@ -25,6 +25,7 @@ from .handoff.payload import (
 from .handoff.proposals import ProposedDecision
 from .handoff.validation import HandoffIssue
 from .memory import Memory, open
+from .notes.sync import NoteChange, Omission, SyncReport
 from .recall.brief import BriefEntry, BriefResponse
 from .recall.projects import ProjectReport
 from .recall.request import Coverage, SearchRequest, SearchResponse
@@ -96,12 +97,12 @@ __all__ = [
     "FreshnessPolicy", "Grant", "Group", "GroupMember", "HandoffFile", "HandoffIssue",
     "HandoffPayload", "Handoffs", "ImportReport", "ImportedFile", "Inbox", "InboxItem",
     "IntegrationStep", "LoadedHandoff", "Memory", "MetricHistory", "NewToken", "NextStatus",
-    "PayloadArtifacts", "PayloadOrigin", "PayloadPattern", "PendingCapsule", "PortableState",
-    "PreviewFact", "ProjectReport", "Propagation", "ProposalResponse", "ProposedDecision",
-    "Provenance", "RecheckResponse", "Record", "Redaction", "RefusedItem",
-    "ReindexReport", "RestoreReport", "ReviewSession", "ReviewStep", "Sanitation", "Schedule",
-    "ScheduleReport", "ScheduledJob", "Scope", "ScopeStatus", "SearchRequest", "SearchResponse",
-    "SessionEntries", "SimilarCapsule", "SimilarFact", "SkippedFact", "SourceGroup", "Spore",
-    "StaleFact", "Staleness", "StatusResponse", "Token", "TokenList", "TokenMetrics",
-    "VerbatimPayload", "open",
+    "NoteChange", "Omission", "PayloadArtifacts", "PayloadOrigin", "PayloadPattern",
+    "PendingCapsule", "PortableState", "PreviewFact", "ProjectReport", "Propagation",
+    "ProposalResponse", "ProposedDecision", "Provenance", "RecheckResponse", "Record", "Redaction",
+    "RefusedItem", "ReindexReport", "RestoreReport", "ReviewSession", "ReviewStep", "Sanitation",
+    "Schedule", "ScheduleReport", "ScheduledJob", "Scope", "ScopeStatus", "SearchRequest",
+    "SearchResponse", "SessionEntries", "SimilarCapsule", "SimilarFact", "SkippedFact",
+    "SourceGroup", "Spore", "StaleFact", "Staleness", "StatusResponse", "SyncReport", "Token",
+    "TokenList", "TokenMetrics", "VerbatimPayload", "open",
 ]  # fmt: skip

@@ -461,7 +461,23 @@ class Memory:
         wanted = self._inbox_filter(options)
         return decide_all(self.context, "undo", wanted, last=last, reason=reason, dry_run=dry_run)
 
-    # Import and export
+    # Notes, import and export
+
+    def sync(
+        self,
+        *paths: StrPath,
+        scope: Scope | None = None,
+        approve: bool = False,
+        dry_run: bool = False,
+    ) -> capsa.SyncReport:
+        """Bring memory in line with the repository's notes: those at `paths`, or by default all.
+
+        New and edited items await review, unless `approve` is set. Paths are remembered.
+        """
+        from capsa.notes.sync import sync
+
+        files = [expanded(path) for path in paths]
+        return sync(self.context, scope, files, approve=approve, dry_run=dry_run)
 
     def import_files(
         self,
@@ -471,8 +487,10 @@ class Memory:
         dry_run: bool = False,
         column: str | None = None,
         date_order: Literal["dmy", "mdy"] | None = None,
+        memory_type: MemoryType | None = None,
+        tags: Sequence[str] | None = None,
     ) -> capsa.ImportReport:
-        """Store what these files hold. Facts are candidates, unless `approve` is set.
+        """Store what these files and folders hold. Facts are candidates, unless `approve` is set.
 
         The records of an export or of another store keep their own ids, states and scopes.
         """
@@ -481,7 +499,10 @@ class Memory:
 
         files = [expanded(path) for path in paths]
         hints = Hints.parse({"column": column, "date_order": date_order})
-        return import_files(self.context, scope, files, hints, approve=approve, dry_run=dry_run)
+        options = _draft(None, {"memory_type": memory_type, "tags": tags})
+        return import_files(
+            self.context, scope, files, hints, options, approve=approve, dry_run=dry_run
+        )
 
     def export(
         self,

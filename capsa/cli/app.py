@@ -13,6 +13,7 @@ MODULES = {
     "status": ("status", "project"),
     "brief": ("brief", "recheck"),
     "review": ("review", "approve", "reject", "undo"),
+    "notes": ("sync",),
     "transfer": ("import", "export"),
     "compaction": ("compact", "reindex", "schedule"),
     "admin": ("forget", "backup", "restore", "doctor"),

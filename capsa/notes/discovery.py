@@ -3,12 +3,14 @@
 import os
 import re
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.files import read_text
+from capsa.core.text import sha256
 from capsa.core.worktree import WorkTree, run_git
 from capsa.notes.reader.front_matter import DECISION_FILE, MARKDOWN, RULE_FILE, folder_globs
 from capsa.notes.reader.items import Note, read_note
@@ -29,6 +31,8 @@ class NoteFile:
     note: Note
     # What `read_note` must be given to read the file in the same way again.
     inherited: tuple[str, ...]
+    # Of the text that was read.
+    digest: str
 
 
 @dataclass
@@ -54,25 +58,42 @@ def find_notes(root: Path, given: Sequence[str] = (), *, is_default: bool) -> Fo
     return search.follow()
 
 
+def renamed(root: Path, missing: Set[str]) -> Iterator[str]:
+    """The files that git knows to have had these names, or to have been in these folders."""
+    now: set[str] = set()
+    options = ("-M", "--diff-filter=R", "--name-status", "-z", "--format=")
+    for command in (("log", "--reverse", "-100"), ("diff", "--cached")) if missing else ():
+        # A repository without a commit has no log.
+        with suppress(CapsaError):
+            fields = run_git(root, *command, *options).split("\0")
+            for old, new in zip(fields[1::3], fields[2::3], strict=False):
+                if old in now or missing & {old, *map(str, PurePosixPath(old).parents)}:
+                    now.discard(old)
+                    now.add(new)
+    return (name for name in now if (root / name).is_file())
+
+
 def _is_usual(name: str) -> bool:
     suffix = name[name.rfind(".") :].lower()
     if suffix in MARKDOWN:
-        is_note = (
+        is_known = (
             _NAMED.fullmatch(name) or RULE_FILE.fullmatch(name) or DECISION_FILE.fullmatch(name)
         )
     else:
-        is_note = RULE_FILE.fullmatch(name) if "rules" in name and _is_text(name) else None
-    return bool(is_note) and not _OTHERS_CODE.search(name)
+        is_known = RULE_FILE.fullmatch(name) if "rules" in name and is_note(name) else None
+    return bool(is_known) and not _OTHERS_CODE.search(name)
 
 
-def _is_text(name: str) -> bool:
+def is_note(name: str) -> bool:
     return PurePosixPath(name).suffix.lower() in _TEXT
 
 
 class _Search:
     def __init__(self, root: Path) -> None:
         self.tree = WorkTree(root, "")
-        listing = run_git(root, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        options = ("-z", "--cached", "--others", "--exclude-standard")
+        # An import names its files, and may do so in a tree that has no git.
+        listing = run_git(root, "ls-files", *options) if (root / ".git").exists() else ""
         self.listed = set(filter(None, listing.split("\0")))
         self.found = Found()
         # The notes that nothing has to name, with the globs that each way to them gives.
@@ -105,7 +126,7 @@ class _Search:
                 self.found.skipped.append((name, "holds no notes, or git ignores them"))
         elif not os.path.isfile(self.tree.root / path):  # noqa: PTH113
             self.found.skipped.append((name, "does not exist"))
-        elif not _is_text(path):
+        elif not is_note(path):
             self.found.skipped.append((name, "is not Markdown or text; use `capsa import`"))
         else:
             self.starts.setdefault(path, []).append(())
@@ -139,8 +160,8 @@ class _Search:
 
     def named(self, source: str, name: str, *, is_include: bool) -> str | None:
         path = self.resolve(name)
-        is_note = _is_text(name) if is_include else name.lower().endswith(MARKDOWN)
-        if path and is_note and path in self.listed and (self.tree.root / path).is_file():
+        is_known = is_note(name) if is_include else name.lower().endswith(MARKDOWN)
+        if path and is_known and path in self.listed and (self.tree.root / path).is_file():
             return path
         if is_include:
             reason = "is no note that git would track" if path else "leads out of the repository"
@@ -176,7 +197,9 @@ class _Search:
                 if note.items and original != path:
                     self.found.skipped.append((path, f"says the same as {original}"))
                 else:
-                    self.found.files.append(NoteFile(path, note, globs[path]))
+                    self.found.files.append(
+                        NoteFile(path, note, globs[path], sha256(self.contents[path]))
+                    )
         self.found.skipped = sorted(set(self.found.skipped))
         self.found.unreadable = sorted(set(self.found.unreadable))
         return self.found

@@ -30,7 +30,7 @@ from capsa.records.facts.model import (
     dated_at,
     type_label,
 )
-from capsa.records.facts.watch_list import stale_by_file
+from capsa.records.facts.watch_list import stale_by_file, sync_advice
 from capsa.retrieval.ranking.budget import allocate
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, documents, facts, scopes
@@ -97,6 +97,7 @@ class _Holdings:
 
     standing: list[list[BriefEntry]] = field(default_factory=list)
     others: list[list[BriefEntry]] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     in_use: int = 0
     pending: int = 0
     stale: int = 0
@@ -162,6 +163,7 @@ def _add_facts(
     held.in_use += counts[CURRENT]
     held.pending += counts[CANDIDATE]
     held.stale += counts["STALE"]
+    held.notes += filter(None, [sync_advice(context, tx, scope, known)])
 
 
 def _fact_entry(row: FactRow, scope: Scope, freshness: Freshness | None) -> BriefEntry:
@@ -238,6 +240,8 @@ def _render(searched: Sequence[Scope], entries: list[BriefEntry], held: _Holding
             *(entry.line for entry in entries if entry.scope.key == scope.key),
         ]
     lines.append(f"Not shown: {held.pending:,} awaiting review, {held.stale:,} stale.")
+    # A note's name is chosen by whoever commits it.
+    lines += (_quoted(note)[1:-1] for note in held.notes)
     if dropped := held.in_use - len(entries):
         lines.append(f"Cut to fit: {dropped:,} more in use. Search the memory for them.")
     if held.advice:

@@ -11,7 +11,7 @@ from capsa.core.time import to_micros
 from capsa.recall.request import Coverage, SearchRequest, SearchResponse
 from capsa.records.facts import lookup
 from capsa.records.facts.model import tag_label, type_label
-from capsa.records.facts.watch_list import stale_by_file
+from capsa.records.facts.watch_list import stale_by_file, sync_advice
 from capsa.records.kind import loader
 from capsa.retrieval.query import Filter, Query, Ranked
 from capsa.retrieval.ranking.budget import allocate
@@ -40,6 +40,7 @@ class _Findings:
     # Each leading document, with its place.
     leading: dict[int, int] = field(default_factory=dict)
     contradictions: list[Contradiction] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
     stale_matches: int = 0
     records: int = 0
     compacted: int = 0
@@ -95,6 +96,7 @@ def _search_scope(
     tx, now = reader.tx, context.now()
     if not wanted.history:
         wanted = wanted._replace(stale=stale_by_file(context, tx, scope, reader.row))
+        found.notes += filter(None, [sync_advice(context, tx, scope, reader.row)])
     ranking = reader.search(query, wanted, limit, now)
     hits = {hit.document_id: hit for hit in ranking.hits}
     first = reader.admitted(leading(tx, reader.row.id), wanted, now) if leading else []
@@ -158,7 +160,7 @@ def _respond(
         contradictions=found.contradictions[: lookup.MAX_CONTRADICTIONS],
         coverage=Coverage(records=found.records, with_vectors=with_vectors) if is_partial else None,
         stale_matches=found.stale_matches or None,
-        notes=list(notes.values()),
+        notes=[*notes.values(), *found.notes],
         budget=Budget(
             requested_top_k=request.limit,
             returned=len(results),

@@ -6,7 +6,7 @@ from capsa.records.facts import lookup, updates
 from capsa.records.facts.drafts import Change, Draft
 from capsa.records.facts.model import CANDIDATE, Outcome, UpdateMode
 from capsa.retrieval.index.writer import text_key
-from capsa.review.inbox import passage_to_watch
+from capsa.review.inbox import passage_to_watch, require_as_shown
 from capsa.review.model import ReviewAction
 from capsa.review.queue import QueueEntry
 from capsa.store.tables import facts
@@ -22,6 +22,8 @@ def decide_fact(
 ) -> FactRow:
     """Returns the revision that was written."""
     scope, row = lookup.locate(context, entry.id)
+    if action != "reject":
+        require_as_shown(context, entry)
     quote = passage_to_watch(context, entry)
     draft = Draft.parse({"text": (text or "") if action == "edit" else None, "quote": quote})
     is_edit = action == "edit" and not entry.is_candidate

@@ -1,7 +1,6 @@
 """Load the queue's entries as items, each beside the current facts that are most like it."""
 
 import math
-import re
 from collections import Counter
 
 from capsa.context import Context
@@ -9,9 +8,9 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.records.facts import lookup
 from capsa.records.facts.freshness import freshness_of, has_changed
-from capsa.records.facts.model import CANDIDATE, parse_policy, to_fact
+from capsa.records.facts.model import CANDIDATE, to_fact
 from capsa.records.facts.recheck import Explainer
-from capsa.records.facts.sources import read_source
+from capsa.records.facts.sources import read_source, without_marker
 from capsa.retrieval.query import Filter, Query, Ranked
 from capsa.retrieval.searcher import ScopeReader
 from capsa.review import capsules, queue
@@ -20,7 +19,6 @@ from capsa.review.queue import InboxFilter, QueueEntry
 from capsa.store.tables import facts
 from capsa.store.tables.facts import FactRow
 
-_LIST_MARKER = re.compile(r"^(?:[-*+>]|\d+[.)]) ")
 _STALE_ACTIONS: dict[ReviewAction, str] = {
     "approve": "still true",
     "edit": "edit",
@@ -85,8 +83,10 @@ def load(context: Context, entry: QueueEntry) -> InboxItem | None:
     if change := entry.change:
         item.remarks.append(f"Stale: {change.summary}.")
         item.new_passage = change.new_passage
-        if change.old_passage and (quote := passage_to_watch(context, entry)):
-            suggestion = row.text.replace(_LIST_MARKER.sub("", change.old_passage), quote)
+        if change.new_text:
+            item.suggestion = change.new_text if change.new_text != row.text else None
+        elif change.old_passage and (quote := passage_to_watch(context, entry)):
+            suggestion = row.text.replace(without_marker(change.old_passage), quote)
             item.suggestion = suggestion if suggestion != row.text else None
         return item
     clashes = row.contradiction_state == "UNRESOLVED"
@@ -110,9 +110,23 @@ def passage_to_watch(context: Context, entry: QueueEntry) -> str | None:
     change, tree = entry.change, context.tree_of(entry.scope)
     if not (change and change.new_passage and change.path and tree):
         return None
+    if change.new_text:
+        return change.new_text
     source = read_source(tree, change.path)
-    passage = _LIST_MARKER.sub("", change.new_passage)
+    passage = without_marker(change.new_passage)
     return passage if source and source.holds(passage) else None
+
+
+def require_as_shown(context: Context, entry: QueueEntry) -> None:
+    """Confirming a stale fact must not vouch for a version of its file that nobody has seen."""
+    change, tree = entry.change, context.tree_of(entry.scope)
+    if change and change.path and tree:
+        source = read_source(tree, change.path)
+        if (source and source.sha256) != change.version:
+            raise CapsaError(
+                Code.VERSION_CONFLICT,
+                f"{change.path} has changed again since this was shown. Look at it once more.",
+            )
 
 
 def _is_waiting(context: Context, entry: QueueEntry, row: FactRow) -> bool:
@@ -124,7 +138,7 @@ def _is_waiting(context: Context, entry: QueueEntry, row: FactRow) -> bool:
 def _is_outdated(context: Context, entry: QueueEntry, row: FactRow) -> bool:
     if row.watched_path is None or (tree := context.tree_of(entry.scope)) is None:
         return False
-    return has_changed(parse_policy(row.freshness), read_source(tree, row.watched_path))
+    return has_changed(row, read_source(tree, row.watched_path))
 
 
 SHOWN = 3

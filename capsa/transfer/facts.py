@@ -125,7 +125,9 @@ class FactRecord(StoredRecord):
     def to_row(self) -> FactRow:
         times = {name: (time := getattr(self, name)) and to_micros(time) for name in _TIMES}
         provenance = Provenance(**dict(self.provenance))
-        source = Source(provenance, FreshnessPolicy(**dict(self.freshness)), self.watched_path)
+        source = Source(
+            provenance, FreshnessPolicy(**dict(self.freshness)), self.watched_path, self.note
+        )
         return revisions.new_memory(
             to_micros(self.created_at),
             self.contributor,
@@ -135,7 +137,6 @@ class FactRecord(StoredRecord):
             tags=revisions.list_column(self.tags),
             paths=revisions.list_column(self.paths),
             context_length=self.context_length,
-            note=self.note and self.note.model_dump_json(),
             decision=self.decision and self.decision.model_dump_json(),
             is_historical=int(self.is_historical),
         )

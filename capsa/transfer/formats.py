@@ -1,6 +1,7 @@
 """Tell a file's format from its content and name, and read it."""
 
 import json
+import os
 import re
 import zipfile
 import zlib
@@ -36,17 +37,28 @@ _MARKDOWN = (".md", ".markdown", ".mdc", ".mdx", ".cursorrules", ".windsurfrules
 _ZIP_MAGIC = b"PK\3\4"
 _OPEN_MEMORY_MEMBER = "memories.json"
 _FOR_READING = "is an export for reading. Import the JSON Lines or CSV export instead."
+_OTHERS = {".git", ".venv", "node_modules", "vendor", "third_party"}
 _WRAPPERS = ("results", "memories", "facts", "notes", "items", "data")
 _JSON_START = re.compile(r'\s*(\{\s*"|\[\s*(\{|"[^\n]*"\s*[,\]]|\]\s*$))')
 _MARKDOWN_START = re.compile(r"\s*(#{1,6} [^\n]*\n\s*?(\n|[-*] )|---\n\w+:)")
+
+
+def files_in(path: Path) -> list[Path]:
+    """A folder stands for the Markdown in it, at any depth."""
+    if not os.path.isdir(path):  # noqa: PTH112 - Path.is_dir raises on an overlong name
+        return [path]
+    inner = (file for file in path.rglob("*") if file.name.lower().endswith(_MARKDOWN))
+    if notes := sorted(
+        file for file in inner if file.is_file() and not _OTHERS & {*file.relative_to(path).parts}
+    ):
+        return notes
+    raise invalid(f"{path} is a folder without Markdown. Name its files, as in {path / '*.csv'}.")
 
 
 def read_file(path: Path, hints: Hints, now: datetime) -> Reading:
     opening = b""
     # A pipe can be read only once, and `read_text` reports what cannot be read at all.
     with suppress(OSError, ValueError):
-        if path.is_dir():
-            raise invalid(f"{path} is a folder. Name the files in it, as in {path / '*.md'}.")
         if is_open_database(path) and not path.name.endswith("-shm"):
             opening = SQLITE_MAGIC
         elif path.is_file() and not is_open_database(path):
@@ -64,7 +76,7 @@ def read_file(path: Path, hints: Hints, now: datetime) -> Reading:
             return _json(_unzipped(path), hints, now)
         if MARKDOWN_OPENING.search(text[:4096]):
             raise invalid(_FOR_READING)
-        return _markdown(text, path) if is_markdown else _text(text, path, hints, now)
+        return Reading("Markdown", [], note=text) if is_markdown else _text(text, path, hints, now)
     except CapsaError as error:
         joint = ":" if error.message.startswith("line ") else ""
         raise CapsaError(error.code, f"{path}{joint} {error.message}") from None
@@ -86,7 +98,7 @@ def _text(text: str, path: Path, hints: Hints, now: datetime) -> Reading:
     if header and header.width > 1 and not any(" " in name.strip() for name in header.names):
         return tables.read_table(text, hints)
     if len(text) <= MAX_MARKDOWN_BYTES and _MARKDOWN_START.match(text):
-        return _markdown(text, path)
+        return Reading("Markdown", [], note=text)
     return _lines(text)
 
 
@@ -101,12 +113,6 @@ def _lines(text: str) -> Reading:
             lines[line:end] = [" ".join(lines[line:end]), *[""] * (end - line - 1)]
     numbered = ((number, line) for number, line in enumerate(lines, 1) if line.strip())
     return Reading("plain text", [item for entry in numbered for item in statements(*entry)])
-
-
-def _markdown(text: str, path: Path) -> Reading:
-    from capsa.transfer.readers.markdown import read_markdown
-
-    return read_markdown(text, path.name)
 
 
 def _json(text: str, hints: Hints, now: datetime, *, has_lines: bool = False) -> Reading:

@@ -12,17 +12,17 @@ from capsa.core.progress import batched
 from capsa.core.scope import Scope
 from capsa.core.text import sha256, slug
 from capsa.records.facts.additions import BATCH
+from capsa.records.facts.drafts import Draft
 from capsa.records.facts.model import tags_of
 from capsa.retrieval.index.writer import merge_after_bulk_write
 from capsa.store.tables import facts, scopes
 from capsa.transfer.archive import EXPORT
 from capsa.transfer.checkpoints import CheckpointRecord
-from capsa.transfer.earlier import Notes
 from capsa.transfer.facts import FactRecord
-from capsa.transfer.formats import read_file
+from capsa.transfer.formats import files_in, read_file
 from capsa.transfer.items import Hints, Item, Reading, StoredRecord
 from capsa.transfer.report import ImportedFile, ImportReport, count_item
-from capsa.transfer.statements import ImportRun, StatementImport, origin_of, passages_of
+from capsa.transfer.statements import ImportRun, StatementImport, origin_of
 
 # The tag is how a later import knows whose facts a scope holds.
 _TAG = "user_id:"
@@ -37,6 +37,7 @@ def import_files(
     named_scope: Scope | None,
     paths: Sequence[Path],
     hints: Hints,
+    options: Draft,
     *,
     approve: bool,
     dry_run: bool,
@@ -47,10 +48,16 @@ def import_files(
     target = context.resolve(named_scope)
     report = ImportReport(scope=target, dry_run=dry_run, approved=approve)
     # A file that cannot be read, or may not be imported, stops everything before a write.
-    files = {path: read_file(path, hints, context.clock()) for path in dict.fromkeys(paths)}
+    named = dict.fromkeys(file for path in paths for file in files_in(path))
+    files = {path: read_file(path, hints, context.clock()) for path in named}
+    run = ImportRun(approve, dry_run, options, set())
+    contents = {path: file.note for path, file in files.items() if file.note is not None}
+    files = {path: file for path, file in files.items() if path not in contents}
     groups = _place(context, report, files, target, named_scope is not None)
-    passages = {text for reading in files.values() for text in passages_of(reading)}
-    run = ImportRun(approve, dry_run, passages, set(), Notes(context, target))
+    if contents:
+        from capsa.transfer.notes import import_notes
+
+        import_notes(context, target, contents, run, report)
     total, done = sum(len(reading.items) for reading in files.values()), 0
     context.progress("Importing", done, total)
     for path, reading in files.items():
@@ -61,13 +68,13 @@ def import_files(
     context.progress("Importing", total, total)
     order = {str(path): position for position, path in enumerate(files)}
     report.refused.sort(
-        key=lambda refusal: (order[refusal.file], refusal.table or "", refusal.line)
+        key=lambda refusal: (order.get(refusal.file, -1), refusal.table or "", refusal.line)
     )
     if approve and any("fact" in counts for counts in report.restored.values()):
         report.notes.append("Restored facts keep their own states: a candidate is still one.")
     if approve and any(item.needs_review for file in files.values() for item in file.items):
         report.notes.append("Rows marked candidate or stale were not approved: run `capsa review`.")
-    if report.stored and (failure := context.embedder.hindrance):
+    if report.stored and files and (failure := context.embedder.hindrance):
         report.notes.append(f"Vectors will be filled in later. {failure.message}")
     return report
 
@@ -110,8 +117,7 @@ def _group(
         ImportedFile(file=str(path), format=reading.format, items=len(reading.items))
     )
     report.notes += [f"{path}: {note}" for note in reading.notes]
-    # Even notes that are empty by now have earlier facts to retire.
-    groups: _Groups = {(target, dict): []} if reading.is_notes else {}
+    groups: _Groups = {}
     for item in reading.items:
         if item.person and isinstance(item.content, dict):
             item.content["tags"] = [*item.content.get("tags", ()), _person_tag(item.person)]
@@ -148,9 +154,7 @@ def _store(
         # A preview writes nothing, so it can find clashes within a file only by seeing it whole.
         batches = list(batched(items, max(len(items), 1) if run.dry_run else BATCH))
         if not issubclass(model, StoredRecord):
-            job = StatementImport(context, report, scope, path, reading, run)
-            yield from job.store(batches)
-            job.finish()
+            yield from StatementImport(context, report, scope, path, run).store(batches)
             continue
         records: list[list[Any]] = [[item.content for item in batch] for batch in batches]
         # The facts of a Capsa export keep the origins that they had.

@@ -93,8 +93,8 @@ class Reading:
     format: str
     items: list[Item]
     notes: list[str] = field(default_factory=list)
-    # Notes are edited in place, so their facts follow the file.
-    is_notes: bool = False
+    # Set for Markdown, which has no items here: it is read as a note, and its facts follow it.
+    note: str | None = None
 
 
 def invalid(message: str) -> CapsaError:

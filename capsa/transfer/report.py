@@ -82,6 +82,8 @@ class ImportReport(Model):
     """Ids of facts imported before, which were retired because their passages are gone."""
     outdated: list[str] = Field(default_factory=list)
     """Ids of facts whose passages are gone, but which this import could not retire."""
+    left_out: list[str] = Field(default_factory=list)
+    """Parts of notes that are no statements, such as comments: where each is, and why."""
     preview: list[PreviewFact] = Field(default_factory=list)
     """In a dry run, the first facts that would be stored."""
     notes: list[str] = Field(default_factory=list)

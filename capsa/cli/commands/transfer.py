@@ -18,7 +18,7 @@ _IDS_SHOWN = 10
 @commands.add("import", creates=True)
 def import_files(
     run: Invocation,
-    files: Annotated[list[Path], typer.Argument(metavar="FILE...")],
+    files: Annotated[list[Path], typer.Argument(metavar="PATH...")],
     approve: Annotated[
         bool, typer.Option("--approve", help="Make the facts current, not candidates.")
     ] = False,
@@ -29,10 +29,16 @@ def import_files(
     date_order: Annotated[
         Literal["dmy", "mdy"] | None, typer.Option(help="How to read a date such as 01/02/2026.")
     ] = None,
+    memory_type: Annotated[
+        str | None, typer.Option("--type", metavar="TYPE", help="The type of every new fact.")
+    ] = None,
+    tags: Annotated[
+        list[str] | None, typer.Option("--tag", metavar="TAG", help="A tag for every new fact.")
+    ] = None,
 ) -> None:
     """Bring in notes, tables, exports and other memory stores.
 
-    Reads Markdown (CLAUDE.md, AGENTS.md, Cursor rules), text with one fact a line, CSV, TSV, JSON,
+    Reads Markdown or a folder of it, text with one fact a line, CSV, TSV, JSON,
     JSON Lines, mem0 exports, the MCP memory server's file and SOBA logs. The records of a Capsa
     export, a FactLane database or a capsule-engine database keep their ids and states.
     """
@@ -98,6 +104,11 @@ def _describe_import(report: "capsa.ImportReport") -> None:
         f"{did('store', 'Stored')} {what if report.stored else 'nothing new'}; "
         f"{plural(report.duplicates, 'duplicate')}, {len(report.refused):,} refused."
     )
+    if report.left_out:
+        more = f"; and {len(report.left_out) - 3:,} more, which --json lists" * (
+            len(report.left_out) > 3
+        )
+        say(f"Left out {'; '.join(report.left_out[:3])}{more}.")
     if report.other_scopes:
         say(f"Left out {plural(report.other_scopes, 'record')} of other scopes.")
     if report.contradictions:

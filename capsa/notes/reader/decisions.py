@@ -53,7 +53,7 @@ _LINK = re.compile(r"\[([^\[\]]*+)\]\([^()]*+\)")
 
 
 @dataclass
-class Record:
+class DecisionRecord:
     status: str = ""
     written_date: str = ""
 
@@ -89,7 +89,7 @@ class Record:
 
 def take_record(
     path: str, settings: dict[str, Setting], blocks: list[Block], skipped: Skipped
-) -> Record | None:
+) -> DecisionRecord | None:
     """If the note is a decision record, move its status and date out of `blocks`."""
     statuses = [_plain(settings.pop("status").text)] if "status" in settings else []
     dates = [settings.pop("date").text] if "date" in settings else []
@@ -103,7 +103,7 @@ def take_record(
             heading.text += f" (status: {status})"
             if holder.type == "paragraph" and _plain(holder.text).endswith(status):
                 holder.text = ""
-        return Record()
+        return DecisionRecord()
     taken: list[Block] = []
     section: list[str] | None = None
     headings = 0
@@ -133,7 +133,7 @@ def take_record(
             taken.append(block)
         elif len(fields) == len(parts):
             taken.append(block)
-    record = Record("; ".join(filter(None, statuses)), dates[0] if dates else "")
+    record = DecisionRecord("; ".join(filter(None, statuses)), dates[0] if dates else "")
     if not (is_record or record.is_retired or _ACCEPTED.match(record.status)):
         return None
     for block in taken:
@@ -164,7 +164,7 @@ def _log_entries(blocks: list[Block]) -> list[tuple[Block, str, Block]]:
 
 def is_retired_heading(heading: str) -> bool:
     _, marked, status = heading.rpartition(" (status: ")
-    return bool(marked) and Record(status).is_retired
+    return bool(marked) and DecisionRecord(status).is_retired
 
 
 def _mark_options(blocks: list[Block]) -> None:

@@ -28,7 +28,12 @@ from capsa.notes.reader.blocks import (
     parse,
 )
 from capsa.notes.reader.context import LONG_PART_BYTES, MAX_TEXT_BYTES, Part, prefix, size
-from capsa.notes.reader.decisions import DECISION_HEADING, Record, is_retired_heading, take_record
+from capsa.notes.reader.decisions import (
+    DECISION_HEADING,
+    DecisionRecord,
+    is_retired_heading,
+    take_record,
+)
 from capsa.notes.reader.front_matter import (
     AGENT_FILE,
     GLOB_KEYS,
@@ -99,7 +104,7 @@ def read_note(path: str, content: str, *, inherited: tuple[str, ...] = ()) -> No
     layout: Layout = "markdown" if name.suffix.lower() in MARKDOWN else "plain"
     blocks = parse(lines, "rules" if name.suffix == ".mdc" else layout, note.skipped)
 
-    dated = Record(written_date=settings["date"].text if "date" in settings else "")
+    dated = DecisionRecord(written_date=settings["date"].text if "date" in settings else "")
     record = take_record(path, settings, blocks, note.skipped)
     note.date, note.is_retired = (record or dated).date, bool(record and record.is_retired)
 
@@ -185,7 +190,9 @@ class _Label:
 
 
 class _Reader:
-    def __init__(self, note: Note, path: str, record: Record | None, has_outcome: bool) -> None:
+    def __init__(
+        self, note: Note, path: str, record: DecisionRecord | None, has_outcome: bool
+    ) -> None:
         self.note, self.path, self.record, self.has_outcome = note, path, record, has_outcome
         name = posixpath.basename(path)
         self.instructs = bool(

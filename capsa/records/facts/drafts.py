@@ -12,8 +12,9 @@ from capsa.core.authority import VerifiedBy
 from capsa.core.errors import CapsaError, Code, FieldError, naming
 from capsa.core.fields import Fraction, Identifier, Model, NotBoolean, Since, Tags, stored_text
 from capsa.core.scope import Scope
-from capsa.core.text import sha256, tidy
+from capsa.core.text import collapse, sha256, tidy
 from capsa.core.time import parse_duration
+from capsa.records.facts import note_items
 from capsa.records.facts.model import (
     CANDIDATE,
     DIRECT,
@@ -36,9 +37,6 @@ from capsa.records.facts.provenance import (
 )
 from capsa.records.facts.sources import find_source
 from capsa.store.tables.facts import FactRow
-
-# The extraction methods of imported facts. Those from notes follow later edits of their file.
-ImportMethod = Literal["import", "import-notes"]
 
 FactText = Annotated[str, stored_text(MAX_FACT_BYTES, normalise=tidy)]
 Subject = Annotated[str, stored_text(96, secret_code=Code.INVALID_ENVELOPE)]
@@ -85,7 +83,7 @@ class Draft(Model):
     quote: str | None = None
     # False keeps a file as the source without watching it.
     watch: bool = True
-    imported: ImportMethod | None = None
+    imported: Literal["import"] | None = None
     source_time: Since | None = None
     ttl: (
         Annotated[timedelta, BeforeValidator(parse_duration), AfterValidator(_within_a_year)] | None
@@ -179,7 +177,9 @@ def source_of_successor(context: Context, scope: Scope, draft: Draft, old: FactR
             inherited["ttl"] = timedelta(seconds=ttl)
         tree = context.tree_of(scope)
         if tree and old.watched_path and (found := find_source(tree, old.watched_path)):
-            quote = draft.quote or (text if found[1].holds(text) else None)
+            if followed := note_items.follow(old, found[1], text, draft.quote):
+                return followed
+            quote = draft.quote or (text if found[1].holds(collapse(text)) else None)
             inherited |= {"source": old.watched_path, "quote": quote}
         draft = draft.model_copy(update=inherited)
     return source_of(context, scope, draft, text)
@@ -203,6 +203,9 @@ def source_when_confirmed(
     if not draft.ttl and (row.watched_path is None or (row.state == CANDIDATE and not draft.quote)):
         return None
     stored = Provenance.model_validate(provenance_of(row))
+    if row.note:
+        # Unless it is tied to an item again below, it is the owner's own from here on.
+        stored.extraction_method = "stated"
     if draft.ttl:
         return Source(stored, _unwatched(draft))
     if not (found := tree and row.watched_path and find_source(tree, row.watched_path)):
@@ -212,6 +215,8 @@ def source_when_confirmed(
             "or retire it.",
         )
     path, file = found
+    if followed := note_items.follow(row, file, draft.quote):
+        return followed
     anchor = _quote(draft) or (
         policy.anchor if policy.anchor and file.holds(policy.anchor) else None
     )

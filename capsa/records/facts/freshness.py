@@ -4,21 +4,26 @@ from capsa.context import Context
 from capsa.core.scope import Scope
 from capsa.records.facts.model import (
     Freshness,
-    FreshnessPolicy,
     is_current,
     parse_policy,
+    place_of,
 )
 from capsa.records.facts.sources import SourceFile, read_source
-from capsa.store.tables.facts import FactRow
+from capsa.store.tables.facts import FactRow, Watch
 
 
-def has_changed(policy: FreshnessPolicy, source: SourceFile | None) -> bool:
+def has_changed(fact: FactRow | Watch, source: SourceFile | None) -> bool:
     if source is None:
         return True
-    if source.sha256 == policy.source_fingerprint:
+    policy = parse_policy(fact.freshness)
+    if source.is_version(policy.source_fingerprint):
         return False
-    ends_line = bool(policy.anchor_ends_line)
-    return not (policy.anchor and source.holds(policy.anchor, ends_line=ends_line))
+    if place := place_of(fact.note):
+        return place.fingerprint not in source.items(fact.watched_path or "", place.inherited)
+    if not (policy.anchor and source.holds(policy.anchor, ends_line=bool(policy.anchor_ends_line))):
+        return True
+    context = policy.anchor_context
+    return context is not None and context not in source.contexts(policy.anchor)
 
 
 def freshness_of(context: Context, scope: Scope, row: FactRow, now: int) -> Freshness | None:
@@ -31,5 +36,5 @@ def freshness_of(context: Context, scope: Scope, row: FactRow, now: int) -> Fres
         return None
     if tree := context.tree_of(scope):
         source = read_source(tree, row.watched_path)
-        return "stale" if has_changed(parse_policy(row.freshness), source) else "fresh"
+        return "stale" if has_changed(row, source) else "fresh"
     return "stale" if row.recorded_stale else "unchecked"

@@ -44,6 +44,8 @@ LIVE_STATES: tuple[LifecycleState, ...] = (CURRENT, "STALE", CANDIDATE)
 MAX_FACT_BYTES = 2000
 # The source class of a fact that a person simply stated. Such facts are not each other's context.
 DIRECT = "direct"
+# The extraction method of a fact that was read from a note, and follows it.
+FROM_NOTES = "import-notes"
 SUBJECT_TAG = "subject:"
 _SUBJECT_LENGTH = 96
 _ROLES = {
@@ -94,6 +96,8 @@ class NotePlace(Model):
 
     # Of the statement and all that governs it. The fact is fresh while the note has such an item.
     fingerprint: str
+    # Of the item's text, which the fact's differs from once the owner has edited it.
+    wording: str
     section: str
     line: int
     # The item's place among the file's, since several can start on one line.

@@ -10,7 +10,13 @@ from capsa.core.errors import CapsaError, Code, FieldError
 from capsa.core.fields import BlankIsAbsent, Choices, Model, NotBoolean, stored_text
 from capsa.core.text import sha256
 from capsa.core.worktree import WorkTree
-from capsa.records.facts.model import MAX_FACT_BYTES, FreshnessKind, FreshnessPolicy, Provenance
+from capsa.records.facts.model import (
+    MAX_FACT_BYTES,
+    FreshnessKind,
+    FreshnessPolicy,
+    NotePlace,
+    Provenance,
+)
 from capsa.records.facts.sources import find_source, unseen_file
 
 MAX_TTL_SECONDS = 31_536_000
@@ -72,6 +78,7 @@ class Source(NamedTuple):
     provenance: Provenance
     policy: FreshnessPolicy
     watched_path: str | None = None
+    note: NotePlace | None = None
 
     def columns(self) -> dict[str, Any]:
         return {
@@ -79,6 +86,7 @@ class Source(NamedTuple):
             "freshness": self.policy.model_dump_json(exclude_none=True),
             "watched_path": self.watched_path,
             "recorded_stale": 0,
+            "note": self.note and self.note.model_dump_json(),
         }
 
 

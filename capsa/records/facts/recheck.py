@@ -1,9 +1,10 @@
 """List the facts that have gone stale, each with what changed."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 from functools import lru_cache
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from pydantic import Field
 
@@ -16,11 +17,15 @@ from capsa.core.secrets.detector import find_secrets
 from capsa.core.time import from_micros
 from capsa.records.facts.likeness import PassageFinder
 from capsa.records.facts.model import Fact, parse_policy, to_fact
+from capsa.records.facts.note_items import new_wordings
 from capsa.records.facts.sources import SourceFile, read_source
 from capsa.records.facts.watch_list import stale_by_file, stale_documents
 from capsa.store.backend import Transaction
 from capsa.store.tables import facts, scopes
 from capsa.store.tables.facts import FactRow
+
+if TYPE_CHECKING:
+    from capsa.notes.reader.items import NoteItem
 
 Cause = Literal["expired", "file_gone", "file_changed", "passage_changed", "recorded"]
 
@@ -44,6 +49,10 @@ class Staleness(Model):
     # The closest passage in the file now, and the line where it starts. None when nothing is close.
     new_passage: str | None = omitted_when_none()
     line: int | None = omitted_when_none()
+    # For a note's item: its whole new text, which is what the fact would become.
+    new_text: str | None = Field(default=None, exclude=True)
+    # The hash of the file that was compared. A decision holds only while the file is the same.
+    version: str | None = Field(default=None, exclude=True)
 
     @property
     def summary(self) -> str:
@@ -147,12 +156,14 @@ class Explainer:
         self._context = context
         self._sources: dict[str, SourceFile | None] = {}
         # A finder takes many times its file's size in memory.
+        self._edits: dict[tuple[int, str], dict[str, NoteItem]] = {}
+        self._current: dict[int, dict[str | None, list[FactRow]]] = {}
         self._finder = lru_cache(_FINDERS_KEPT)(lambda source: PassageFinder(source.text()))
 
     def __call__(self, scope: Scope, row: FactRow) -> Staleness:
         if row.expires_at is not None:
             return Staleness(cause="expired", expired_at=from_micros(row.expires_at))
-        anchor = parse_policy(row.freshness).anchor
+        anchor = row.statement if row.note else parse_policy(row.freshness).anchor
         change = Staleness(cause="recorded", path=row.watched_path, old_passage=anchor)
         if (tree := self._context.tree_of(scope)) is None:
             return change
@@ -161,12 +172,34 @@ class Explainer:
             self._sources[path] = read_source(tree, path)
         if (source := self._sources[path]) is None:
             change.cause = "file_gone"
-        elif anchor is None:
-            change.cause = "file_changed"
-        else:
-            change.cause = "passage_changed"
-            if closest := self._finder(source).closest(anchor):
-                has_secret = next(find_secrets(closest.surroundings), None)
-                change.new_passage = "(hidden: it holds a secret)" if has_secret else closest.text
-                change.line = closest.line
+            return change
+        change.cause, change.version = (
+            "passage_changed" if anchor else "file_changed",
+            source.sha256,
+        )
+        surroundings = ""
+        if row.note and (item := self._new_wording(row, source)):
+            # With its context only where that is what changed.
+            is_same_context = (
+                item.text.removesuffix(item.statement) == row.text[: row.context_length]
+            )
+            change.old_passage = anchor if is_same_context else row.text
+            change.new_passage = item.statement if is_same_context else item.text
+            change.line, change.new_text, surroundings = item.line, item.text, item.text
+        elif anchor and not row.note and (closest := self._finder(source).closest(anchor)):
+            change.new_passage, change.line, surroundings = closest
+        if next(find_secrets(surroundings), None):
+            change.new_passage, change.new_text = "(hidden: it holds a secret)", None
         return change
+
+    def _new_wording(self, row: FactRow, source: SourceFile) -> "NoteItem | None":
+        """A file's edits are worked out together, so that no two facts claim one item."""
+        if row.scope_id not in self._current:
+            by_file = self._current[row.scope_id] = defaultdict(list)
+            with self._context.database.read() as tx:
+                ids = (watch.document_id for watch in facts.watched(tx, row.scope_id) if watch.note)
+                for other in facts.by_documents(tx, ids):
+                    by_file[other.watched_path].append(other)
+        if (key := (row.scope_id, row.watched_path or "")) not in self._edits:
+            self._edits[key] = new_wordings(source, self._current[row.scope_id][row.watched_path])
+        return self._edits[key].get(row.memory_id)

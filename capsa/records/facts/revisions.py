@@ -115,6 +115,19 @@ class Writer:
         if row.state == CURRENT:
             self._subjects.add(row.subject_key)
 
+    def relocate(self, rows: Sequence[FactRow]) -> None:
+        """Record where a note has these facts now. They say the same, so no revision is made."""
+        before = facts.by_documents(self.tx, (row.document_id for row in rows))
+        facts.relocate(self.tx, rows)
+        for row in rows:
+            source_key = lookup_key(without_line(row.source_ref))
+            documents.update(self.tx, self.scope, [row.document_id], source_key=source_key)
+        if {(r.document_id, r.watched_path) for r in rows} - {
+            (r.document_id, r.watched_path) for r in before
+        }:
+            # Other processes list the watched facts by file.
+            scopes.start_epoch(self.tx, self.scope.id)
+
     def settle(self) -> None:
         settle_contradictions(self.tx, self.scope.id, self._subjects)
         self._subjects.clear()

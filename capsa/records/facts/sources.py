@@ -5,15 +5,21 @@ import os
 import re
 import stat
 import time
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.files import expanded, is_open_database
-from capsa.core.text import collapse
+from capsa.core.text import collapse, sha256
 from capsa.core.worktree import WorkTree
 from capsa.records.facts.model import FreshnessPolicy
+
+if TYPE_CHECKING:
+    from capsa.notes.reader.items import NoteItem
 
 MAX_ANCHORED_FILE_CHARACTERS = 16 * 2**20
 # A file written twice within one tick of its clock keeps its time. FAT ticks every two seconds.
@@ -23,6 +29,12 @@ _PATH_SHAPE = re.compile(
     r"(?![/\\~])(?!.*\.\.[/\\])"
     r"(?:[^:#?]*(?:/[^:#?]+|\.[A-Za-z]\w{0,11})|[A-Z]\w+file|README|LICENSE|CODEOWNERS)"
 )
+_MARKDOWN = (".md", ".markdown", ".mdc", ".mdx")
+# A quote may run on into the next item, so its item is found by this much of its start.
+_OPENING_LENGTH = 24
+_MARKER = re.compile(r"^(?:[-*+>]|\d+[.)]) ")
+_STEP_NUMBER = re.compile(r"(?<!\S)\d+[.)] ")
+_SENTENCE_END = re.compile(r"[.!?] |[。！？]")
 _DECIMAL_POINT = re.compile(r"\d\.\d")
 
 
@@ -34,6 +46,9 @@ class SourceFile:
     path: Path
     sha256: str
     _last_found: int = field(default=0, init=False)
+    _items: dict[tuple[object, ...], dict[str, "NoteItem"]] = field(
+        default_factory=dict, init=False
+    )
 
     def text(self) -> str:
         """Empty when the file has gone, or has left the tree, since it was hashed."""
@@ -53,6 +68,28 @@ class SourceFile:
     def _flat(self) -> str:
         return self._lines.replace("\n", " ")
 
+    def is_version(self, digest: str | None) -> bool:
+        """Whether `digest` is that of this file, with either kind of line end."""
+        return digest == self.sha256 or digest in self._text_digests
+
+    @cached_property
+    def _text_digests(self) -> tuple[str, ...]:
+        text = self.text()
+        is_whole_text = len(text) < MAX_ANCHORED_FILE_CHARACTERS and "\ufffd" not in text
+        return (sha256(text), sha256(text.replace("\n", "\r\n"))) if is_whole_text and text else ()
+
+    def items(self, name: str, inherited: tuple[str, ...] = ()) -> dict[str, "NoteItem"]:
+        """What it says as a note called `name`, in order and by fingerprint."""
+        from capsa.notes.reader.items import read_note
+
+        if (name, inherited) not in self._items:
+            items: dict[str, NoteItem] = {}
+            with suppress(CapsaError):
+                for item in read_note(name, self.text(), inherited=inherited).items:
+                    items.setdefault(item.fingerprint, item)
+            self._items[name, inherited] = items
+        return self._items[name, inherited]
+
     def policy(
         self, reference: str, quote: str | None, fingerprint: str | None = None
     ) -> FreshnessPolicy:
@@ -66,26 +103,52 @@ class SourceFile:
             source_fingerprint=fingerprint or self.sha256,
             anchor=quote,
             anchor_ends_line=(self.holds(quote, ends_line=True) or None) if quote else None,
+            anchor_context=next(self.contexts(quote), None) if quote else None,
         )
 
     def holds(self, passage: str, *, ends_line: bool = False) -> bool:
         """Whether `passage` is there as whole words, however it is spaced or wrapped."""
+        ends = (start + len(passage) for start in self._starts(passage))
+        return any(not ends_line or self._lines[end] == "\n" for end in ends)
+
+    def contexts(self, passage: str) -> Iterator[str]:
+        """A hash of what governs `passage`, for each place that has it.
+
+        In a note, that is its item's context and the start of its sentence. Elsewhere it is the
+        mark that opens its line, such as a comment's.
+        """
+        if self.path.name.lower().endswith(_MARKDOWN):
+            opening = without_marker(passage)[:_OPENING_LENGTH]
+            for item in self.items(self.path.name).values():
+                before, found, _ = collapse(item.text).partition(opening)
+                if found:
+                    context = before[: len(item.text) - len(item.statement)]
+                    lead = _SENTENCE_END.split(before.removeprefix(context))[-1]
+                    yield sha256(_STEP_NUMBER.sub("", context + lead))[:16]
+        else:
+            for start in self._starts(passage):
+                lead = self._lines[self._lines.rfind("\n", 0, start) + 1 : start]
+                yield sha256(re.split(r"\w", without_marker(lead), maxsplit=1)[0])[:16]
+
+    def _starts(self, passage: str) -> Iterator[int]:
         flat = self._flat
         # Passages are mostly asked for in the file's order, so the last find is the place to start.
         for origin in dict.fromkeys([self._last_found, 0]):
             start = flat.find(passage, origin)
             while start >= 0:
-                end = start + len(passage)
-                whole = not _splits_word(flat, start) and not _splits_word(flat, end)
-                if whole and (not ends_line or self._lines[end] == "\n"):
+                if not _splits_word(flat, start) and not _splits_word(flat, start + len(passage)):
                     self._last_found = start
-                    return True
+                    yield start
                 start = flat.find(passage, start + 1)
-        return False
 
 
 # The latest version of each file that was read, with the size and times that it had then.
 _versions: dict[tuple[str, str], tuple[tuple[int, ...], SourceFile]] = {}
+
+
+def without_marker(item: str) -> str:
+    """A list item without its bullet or number."""
+    return _MARKER.sub("", item)
 
 
 def without_line(reference: str) -> str:
@@ -144,8 +207,14 @@ def read_source(tree: WorkTree, path: str) -> SourceFile | None:
     except (OSError, ValueError):
         return None
     # On Windows the ctime is when the file was made, and only the mtime follows writes.
-    if time.time_ns() - max(status.st_mtime_ns, status.st_ctime_ns) > _SETTLING_NANOSECONDS:
-        _versions[key] = _stamp(status), source
+    age = time.time_ns() - (status.st_mtime_ns if os.name == "nt" else status.st_ctime_ns)
+    # What is known of a version serves on, though one that is so young must be hashed each time.
+    source = (
+        known[1]
+        if known and (known[1].path, known[1].sha256) == (target, source.sha256)
+        else source
+    )
+    _versions[key] = _stamp(status) if age > _SETTLING_NANOSECONDS else (), source
     return source
 
 

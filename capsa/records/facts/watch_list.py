@@ -2,18 +2,21 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from itertools import chain
 
 from capsa.context import Context
 from capsa.core.scope import Scope
 from capsa.records.facts.freshness import has_changed
-from capsa.records.facts.model import parse_policy
+from capsa.records.facts.model import place_of
 from capsa.records.facts.sources import SourceFile, read_source
 from capsa.store.backend import Transaction
 from capsa.store.tables import facts, lifecycle
 from capsa.store.tables.documents import NEVER
 from capsa.store.tables.facts import Watch
 from capsa.store.tables.scopes import ScopeRow
+
+_NAMED = 3
 
 
 class _WatchedFile:
@@ -24,10 +27,15 @@ class _WatchedFile:
         self.recorded = [watch.document_id for watch in self.watches if watch.recorded_stale]
         self._verdict: tuple[str | None, list[int]] | None = None
 
+    @cached_property
+    def synced(self) -> set[str]:
+        """For a note, the versions that syncs have seen."""
+        return {place.synced for watch in self.watches if (place := place_of(watch.note))}
+
     def outdated_by(self, source: SourceFile | None) -> list[int]:
         version, verdict = source.sha256 if source else None, self._verdict
         if verdict is None or verdict[0] != version:
-            changed = (w for w in self.watches if has_changed(parse_policy(w.freshness), source))
+            changed = (w for w in self.watches if has_changed(w, source))
             verdict = self._verdict = version, [watch.document_id for watch in changed]
         return verdict[1]
 
@@ -67,6 +75,27 @@ def stale_by_file(context: Context, tx: Transaction, scope: Scope, row: ScopeRow
     )
 
 
+def sync_advice(context: Context, tx: Transaction, scope: Scope, row: ScopeRow) -> str | None:
+    """A sentence that names the followed notes which have changed since the last sync."""
+    files = context.searcher.cache(row.id, _WatchList).files(tx, row)
+    notes = {path: file.synced for path, file in files.items() if file.synced}
+    if not notes or (tree := context.tree_of(scope)) is None:
+        return None
+    changed = [
+        path
+        for path, synced in sorted(notes.items())
+        if not (
+            any(map(source.is_version, synced))
+            if (source := read_source(tree, path))
+            else "" in synced
+        )
+    ]
+    if not changed:
+        return None
+    more = f" and {len(changed) - _NAMED} more" if len(changed) > _NAMED else ""
+    return f"Notes have changed since the last `capsa sync`: {', '.join(changed[:_NAMED])}{more}."
+
+
 def stale_documents(
     context: Context, tx: Transaction, scope: Scope, row: ScopeRow
 ) -> frozenset[int]:
@@ -78,5 +107,5 @@ def stale_documents(
 def _by_path(watches: Iterable[Watch]) -> dict[str, list[Watch]]:
     grouped = defaultdict(list)
     for watch in watches:
-        grouped[watch.path].append(watch)
+        grouped[watch.watched_path].append(watch)
     return grouped

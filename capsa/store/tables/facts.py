@@ -61,7 +61,7 @@ class FactRow(NamedTuple):
 
 class Watch(NamedTuple):
     document_id: int
-    path: str
+    watched_path: str
     freshness: str
     recorded_stale: int
     note: str | None
@@ -78,6 +78,11 @@ _SELECT_BY_DOCUMENT = _SELECT.replace(_JOINED, "documents d CROSS JOIN facts f")
 # For a question about a scope's facts that no index answers. Going by their documents reads the
 # table in its stored order, where `scope_id = ?` would jump about in the order of their subjects.
 IN_STORED_ORDER = "document_id IN (SELECT id FROM documents WHERE scope_id = ?)"
+# Where a note's fact stands in its file.
+_PLACE = (
+    *("source_ref", "source_hash", "freshness", "watched_path", "recorded_stale"),
+    *("origin", "note", "paths", "context_length"),
+)
 _LATEST = "f.scope_id = ? AND f.superseded_at IS NULL"
 
 
@@ -207,10 +212,17 @@ def of_memories(tx: Transaction, memory_ids: Iterable[str]) -> list[FactRow]:
     return [FactRow(*r) for r in tx.rows_in(_SELECT + " WHERE f.memory_id {in_list}", memory_ids)]
 
 
-def latest_sources(tx: Transaction, scope_id: int, method: str) -> list[tuple[str, str]]:
-    """The source and memory id of each unsuperseded revision that came in this way."""
-    return tx.rows(
-        f"SELECT source_ref, memory_id FROM facts WHERE {IN_STORED_ORDER} "
-        "AND superseded_at IS NULL AND extraction_method = ?",
-        (scope_id, method),
+def latest_by_method(tx: Transaction, scope_id: int, method: str) -> list[FactRow]:
+    """The last revision of each fact that came in this way, replaced or not, oldest first."""
+    sql = (
+        f"{_SELECT} WHERE {IN_STORED_ORDER} AND f.extraction_method = ? AND NOT EXISTS "
+        "(SELECT 1 FROM facts n WHERE n.memory_id = f.memory_id AND n.revision > f.revision)"
+    )
+    return sorted(FactRow(*row) for row in tx.rows(sql, (scope_id, method)))
+
+
+def relocate(tx: Transaction, rows: Iterable[FactRow]) -> None:
+    tx.run_many(
+        f"UPDATE facts SET {', '.join(f'{column} = ?' for column in _PLACE)} WHERE document_id = ?",
+        ([*(getattr(row, column) for column in _PLACE), row.document_id] for row in rows),
     )
