@@ -14,6 +14,7 @@ from capsa.core.fields import Model
 from capsa.core.locations import Location
 from capsa.core.progress import batched
 from capsa.core.scope import Scope
+from capsa.core.text import fold, lookup_key
 from capsa.core.time import from_micros
 from capsa.records.facts.revisions import settle_contradictions
 from capsa.records.kind import TABLES, tables_in
@@ -218,7 +219,9 @@ def _left_in_project(context: Context, tx: Transaction, criteria: Criteria) -> l
 
 def _search_backups(store: Location, selected: dict[Key, Selected], report: ForgetReport) -> None:
     wanted = {(entry.scope.key, key.kind, key.id) for key, entry in selected.items()}
-    text_keys = _text_keys(selected)
+    texts = (version.text for entry in selected.values() for version in entry.versions)
+    # A backup of format 1 has its punctuation in the keys.
+    text_keys = _text_keys(selected) | {lookup_key(fold(text)) for text in texts}
     for path in backups.known(store):
         try:
             with backups.reading(path) as tx:

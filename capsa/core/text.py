@@ -14,6 +14,7 @@ UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 _UNPRINTABLE = re.compile(
     "[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
 )
+_NOT_A_LETTER = re.compile(r"[\W_]+")
 # Combining marks are no word characters, though two halfwidth signs that become them are.
 _MARK_RUN = re.compile(r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f]){200}")
 # It starts as no command does, and has no indent, option or punctuation that only code has.
@@ -42,6 +43,11 @@ def normalised(form: Literal["NFC", "NFKC"], text: str) -> str:
 def fold(text: str) -> str:
     """The form in which two texts count as the same: case and spacing are ignored."""
     return normalised("NFC", collapse(text).casefold())
+
+
+def letters_of(text: str) -> str:
+    """Only its letters and digits, in one case: what texts that may be the same have in common."""
+    return _NOT_A_LETTER.sub("", fold(text))
 
 
 def canonical_json(value: object) -> str:

@@ -18,6 +18,7 @@ from capsa.notes.plan import Followed, Said, Step, plan
 from capsa.records.facts import revisions
 from capsa.records.facts.additions import BATCH, Embeddings, in_batches, submit
 from capsa.records.facts.drafts import Draft
+from capsa.records.facts.duplicates import identity, stored_twins
 from capsa.records.facts.freshness import has_changed
 from capsa.records.facts.model import (
     CANDIDATE,
@@ -31,7 +32,7 @@ from capsa.records.facts.model import (
 )
 from capsa.records.facts.note_items import file_of, source_at
 from capsa.records.facts.sources import file_name, read_source
-from capsa.retrieval.index.writer import merge_after_bulk_write, stored_embeddings, text_key
+from capsa.retrieval.index.writer import merge_after_bulk_write, stored_embeddings
 from capsa.store.backend import Transaction
 from capsa.store.tables import facts, scopes
 from capsa.store.tables.facts import FactRow
@@ -333,18 +334,19 @@ class Sync:
         """Another process may have decided on a fact meanwhile, or stored the same text."""
         touched = {row.document_id for write in batch for row in _touched(write)}
         latest = {r.document_id for r in facts.by_documents(tx, touched) if r.superseded_at is None}
-        keys = {text_key(write.appended[0].text) for write in batch if _is_new(write)}
+        new = [write.appended[0] for write in batch if _is_new(write)]
         held = {
-            row.text
-            for row in facts.latest_with_text(tx, scope_id, keys)
-            if row.state != "REVOKED" and row.memory_id not in self._leaving
+            key
+            for key, twins in stored_twins(tx, scope_id, new).items()
+            if any(row.state != "REVOKED" and row.memory_id not in self._leaving for row in twins)
         }
         wanted = []
         for write in batch:
             if not all(row.document_id in latest for row in _touched(write)):
                 continue
-            if not (_is_new(write) and write.appended[0].text in held):
+            if not (_is_new(write) and identity(write.appended[0]) in held):
                 wanted.append(write)
+                held.update([identity(write.appended[0])] if _is_new(write) else [])
             elif write.superseded:
                 # Its new wording is a fact already, so the old one simply goes.
                 wanted += self._drop(write.superseded[0][0])

@@ -14,7 +14,6 @@ from capsa.core.authority import Contributor, VerifiedBy
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Fraction, Identifier, Tags, Timestamp, Uuid, stored_text
 from capsa.core.scope import Scope
-from capsa.core.text import fold
 from capsa.core.time import from_micros, to_micros
 from capsa.records.facts import revisions, rules
 from capsa.records.facts.additions import demoted, embed
@@ -25,6 +24,7 @@ from capsa.records.facts.drafts import (
     Revision,
     Subject,
 )
+from capsa.records.facts.duplicates import identity, stored_twins
 from capsa.records.facts.lookup import present
 from capsa.records.facts.model import (
     CANDIDATE,
@@ -42,7 +42,6 @@ from capsa.records.facts.model import (
     tags_of,
 )
 from capsa.records.facts.provenance import FreshnessInput, ProvenanceInput, Source
-from capsa.retrieval.index.writer import text_key
 from capsa.store.backend import Transaction
 from capsa.store.tables import documents, facts, idempotency, scopes
 from capsa.store.tables.facts import FactRow
@@ -260,15 +259,11 @@ class _Merger:
             history = histories.setdefault(stored.memory_id, _History(stored.scope_id))
             history.add(stored, self.by_record.get(stored.record_id))
         # The file's records have stood together already; only the store's others can be in the way.
-        same_text = defaultdict(list)
-        for other in facts.latest_with_text(tx, scope_id, {text_key(row.text) for row in rows}):
+        twins = stored_twins(tx, scope_id, rows)
+        current = defaultdict(list)
+        for other in facts.current_on_subjects(tx, scope_id, {row.subject_key for row in rows}):
             if other.record_id not in self.by_record:
-                same_text[fold(other.text)].append(other)
-        current = {
-            other.subject_key: other
-            for other in facts.current_on_subjects(tx, scope_id, {row.subject_key for row in rows})
-            if other.record_id not in self.by_record
-        }
+                current[other.subject_key].append(other)
         verdicts: list[Verdict] = []
         new, superseded = [], []
         for row in rows:
@@ -291,11 +286,11 @@ class _Merger:
                     new.append(withdrawal)
             elif refusal := self._refusal(scope, row, held):
                 verdict = refusal
-            elif not held.numbers and self._is_held(row, same_text[fold(row.text)]):
+            elif not held.numbers and self._is_held(row, twins[identity(row)]):
                 verdict = "duplicate"
             else:
-                opposite = current.get(row.subject_key)
-                if opposite and is_current(row) and revisions.clashes(row, opposite):
+                on_subject = current[row.subject_key] if is_current(row) else []
+                if any(revisions.clashes(row, other) for other in on_subject):
                     verdict, row = "contradiction", demoted(row)
                 new.append(row)
                 held.add(row, self.by_record[row.record_id])
@@ -334,9 +329,9 @@ class _Merger:
                 return error
         return None
 
-    def _is_held(self, row: FactRow, same_text: list[FactRow]) -> bool:
+    def _is_held(self, row: FactRow, twins: list[FactRow]) -> bool:
         """Whether the store has this fact under another id."""
         head = self.heads[row.memory_id]
         covered_by = {CURRENT: (CURRENT, "REJECTED"), CANDIDATE: (CURRENT, CANDIDATE, "REJECTED")}
         states = () if head.superseded_at else covered_by.get(head.state, ())
-        return any(other.state in states for other in same_text)
+        return any(o.state in states and o.record_id not in self.by_record for o in twins)

@@ -9,13 +9,12 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code, FieldError
 from capsa.core.fields import Model, refuse_secrets
 from capsa.core.scope import Scope
-from capsa.core.text import collapse, fold, sha256
-from capsa.records.facts.model import MAX_FACT_BYTES
+from capsa.core.text import collapse
+from capsa.records.facts.model import MAX_FACT_BYTES, SUBJECT_TAG
 from capsa.retrieval.text.passages import pack_sentences
 from capsa.store.backend import Transaction
 
 MAX_CONTEXT_BYTES = MAX_FACT_BYTES // 2
-_SUBJECT_LENGTH = 96
 
 DateOrder = Literal["dmy", "mdy"]
 # What became of an item. A contradiction is stored too, as a candidate.
@@ -126,9 +125,11 @@ def statements(line: int, text: str, context: str = "", **fields: Any) -> Iterat
         pass  # The draft refuses it, with the reason.
     for index, piece in enumerate(pieces):
         own = {**fields, "text": opening + piece}
-        # By default a fact's opening is its subject, and facts on one subject contradict.
-        if index or (opening and len(own["text"]) > _SUBJECT_LENGTH and "subject" not in own):
-            own["subject"] = f"passage {sha256(fold(own['text']).encode(errors='ignore'))[:16]}"
+        if index:
+            # The pieces of one text would contradict each other on its subject.
+            own.pop("subject", None)
+            if tags := own.get("tags"):
+                own["tags"] = [tag for tag in tags if not str(tag).startswith(SUBJECT_TAG)]
         if len(pieces) > 1 and "quote" in own:
             own["quote"] = piece
         yield Item(line, own)

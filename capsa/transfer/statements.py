@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
-from capsa.core.text import fold
 from capsa.records.facts import additions, updates
 from capsa.records.facts.additions import Embeddings, Submission, new_texts, store, submit
 from capsa.records.facts.drafts import Change, Draft
+from capsa.records.facts.duplicates import Identity, identity
 from capsa.records.facts.model import CANDIDATE, Outcome
 from capsa.records.facts.sources import file_name
 from capsa.retrieval.index.writer import text_key
@@ -31,7 +31,7 @@ class ImportRun(NamedTuple):
     # A type and tags for every new fact.
     options: Draft
     # What a dry run has dealt with, since the store cannot tell.
-    previewed: set[tuple[Scope, str]]
+    previewed: set[tuple[Scope, Identity]]
 
 
 class _Checked(NamedTuple):
@@ -97,11 +97,11 @@ class StatementImport:
             ids = documents.retired_with_text(tx, known.id, keys) if known else []
             latest = {row.memory_id: row for row in sorted(facts.by_documents(tx, ids))}
         decided = {
-            fold(row.text)
+            identity(row)
             for row in latest.values()
             if row.extraction_method == "import" and (row.replaced_by or row.superseded_at is None)
         }
-        return [entry for entry in entries if not decided or fold(entry[1].row.text) not in decided]
+        return [entry for entry in entries if not decided or identity(entry[1].row) not in decided]
 
     def _submit(self, item: Item) -> Submission:
         assert isinstance(item.content, dict)
@@ -119,7 +119,7 @@ class StatementImport:
     def _settle(self, item: Item, text: str, outcome: Outcome) -> Verdict:
         report = self.report
         if self.run.dry_run:
-            if (key := (self.scope, fold(text))) in self.run.previewed:
+            if (key := (self.scope, identity(outcome.row))) in self.run.previewed:
                 return "duplicate"
             self.run.previewed.add(key)
             if outcome.is_written and len(report.preview) < PREVIEW_ITEMS:

@@ -146,7 +146,6 @@ def test_promoting_what_is_already_current_writes_nothing(owner):
     [
         ("", {"subject": "Packages"}, {"subject": "packages"}),
         ("", {"tags": ["subject:packages"]}, {"subject": "PACKAGES"}),
-        ("so " * 32, {}, {}),
     ],
 )
 def test_a_clash_on_one_subject_is_a_candidate_until_the_owner_decides(owner, start, first, second):

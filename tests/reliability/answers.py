@@ -48,10 +48,10 @@ def visible(store, question, scope):
 
 def keyword_scores(query, entries):
     """BM25, as a share of the most that the query could score."""
-    words = {entry: entry.text.split() for entry in entries}
+    words = {entry: entry.text.rstrip(".").split() for entry in entries}
     mean_length = sum(map(len, words.values())) / max(len(entries), 1)
     scores, most = {}, 0
-    for term in dict.fromkeys(query.split()):
+    for term in dict.fromkeys(query.rstrip(".").split()):
         holders = [entry for entry in entries if term in words[entry]]
         idf = math.log(1 + (len(entries) - len(holders) + 0.5) / (len(holders) + 0.5))
         most += idf * (K1 + 1)

@@ -45,7 +45,7 @@ tags = st.sampled_from([(), (), ("red",)])
 picks = st.integers(0, 11)
 new_facts = st.fixed_dictionaries(
     {
-        "text": words,
+        "text": st.builds(str.__add__, words, st.sampled_from(["", "", "."])),
         "subject": st.sampled_from([None, "colour", "colour", "weather"]),
         "ttl": st.sampled_from([None, None, 2, 20]),
         "tags": tags,

@@ -171,7 +171,7 @@ class Store:
 
     def add(self, new_id, scope, text, *, candidate, **fields):
         for other in self.facts(scope):
-            if other.text == text and not other.is_superseded and other.state != "REVOKED":
+            if _same(other.text, text) and not other.is_superseded and other.state != "REVOKED":
                 return "DUPLICATE"
         fact = self._new_fact(new_id, scope, text, **fields)
         clashes = self._rivals(fact)
@@ -195,15 +195,20 @@ class Store:
     def edit(self, old, new_id, text):
         if old.state != CANDIDATE:
             return "INVALID_ENVELOPE"
+        if text == old.text:
+            return "DUPLICATE"
         for other in self.facts(old.scope):
             if (
-                other.text == text
+                other is not old
+                and _same(other.text, text)
                 and not other.is_superseded
                 and other.state in (CURRENT, CANDIDATE)
             ):
                 return "DUPLICATE"
         changes = {"id": new_id, "number": 1, "text": text}
         self._insert(Revision(**vars(old) | changes), [("REVOKED", None, old.id)])
+        # It is dated as its first wording was.
+        self.entries[-1].created = old.created
         self.reject(old)
         self.entries[-1].replaced_by = new_id
         return "OK"
@@ -347,10 +352,10 @@ class Store:
 
     def _rivals(self, fact):
         current = self._current(fact.scope)
-        return [o for o in current if _same_subject(o, fact) and o.text != fact.text]
+        return [o for o in current if _same_subject(o, fact) and not _same(o.text, fact.text)]
 
     def _obstacle(self, fact, leaving):
-        if any(o.text == fact.text and o is not leaving for o in self._current(fact.scope)):
+        if any(_same(o.text, fact.text) and o is not leaving for o in self._current(fact.scope)):
             return "ALREADY_CURRENT"
         return "CONTRADICTION" if set(self._rivals(fact)) - {leaving} else None
 
@@ -390,4 +395,8 @@ class Store:
 
 
 def _same_subject(first, second):
-    return (first.subject or first.text) == (second.subject or second.text)
+    return first.subject is not None and first.subject == second.subject
+
+
+def _same(first, second):
+    return first.rstrip(".") == second.rstrip(".")

@@ -10,13 +10,14 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.progress import batched
 from capsa.core.scope import Scope
-from capsa.core.text import digest, fold
+from capsa.core.text import digest
 from capsa.core.time import to_micros
 from capsa.records.facts import revisions, rules
 from capsa.records.facts.drafts import Draft, source_of
+from capsa.records.facts.duplicates import identity, stored_twins
 from capsa.records.facts.model import CANDIDATE, CURRENT, Added, MemoryType, Outcome
 from capsa.retrieval.encoder.embedder import Embedding
-from capsa.retrieval.index.writer import merge_after_bulk_write, text_key
+from capsa.retrieval.index.writer import merge_after_bulk_write
 from capsa.store.backend import Transaction
 from capsa.store.tables import facts, idempotency, scopes
 from capsa.store.tables.facts import FactRow
@@ -167,10 +168,7 @@ def _written_texts(outcomes: Sequence[Outcome]) -> list[str]:
 
 
 def _decide(tx: Transaction, scope_id: int, batch: Sequence[Submission]) -> list[Outcome]:
-    stored = facts.latest_with_text(tx, scope_id, {text_key(item.row.text) for item in batch})
-    # Retired text may be stored again. Where several hold the same text, the current one answers.
-    stored.sort(key=lambda row: row.state == CURRENT)
-    by_text = {fold(row.text): row for row in stored if row.state != "REVOKED"}
+    twins = stored_twins(tx, scope_id, (item.row for item in batch))
     current = defaultdict(list)
     for row in facts.current_on_subjects(tx, scope_id, {item.row.subject_key for item in batch}):
         current[row.subject_key].append(row)
@@ -178,20 +176,22 @@ def _decide(tx: Transaction, scope_id: int, batch: Sequence[Submission]) -> list
     outcomes = []
     for submission in batch:
         row, key, payload = submission
+        same = twins[identity(row)]
         if (replayed := idempotency.replayed(tx, scope_id, key, payload)) is not None:
             outcome = Outcome("OK", facts.by_documents(tx, [replayed])[0], is_replay=True)
         elif key in used_keys:
             if used_keys[key].payload_digest != payload:
                 raise idempotency.conflict()
             outcome = Outcome("OK", used_keys[key].row, is_replay=True)
-        elif duplicate := by_text.get(fold(row.text)):
-            outcome = Outcome("DUPLICATE", duplicate)
+        elif held := [other for other in same if other.state != "REVOKED"]:
+            # Retired text may be stored again. Where several hold it, the current one answers.
+            outcome = Outcome("DUPLICATE", max(held, key=lambda other: other.state == CURRENT))
         elif any(revisions.clashes(row, other) for other in current[row.subject_key]):
             outcome = Outcome("CONTRADICTION", demoted(row))
         else:
             outcome = Outcome("OK", row)
         if outcome.is_written:
-            by_text[fold(row.text)] = outcome.row
+            same.append(outcome.row)
             if outcome.row.state == CURRENT:
                 current[row.subject_key].append(row)
             if key:

@@ -251,9 +251,15 @@ class Outcome(NamedTuple):
         return self.status in ("OK", "CONTRADICTION") and not self.is_replay
 
 
-def subject_of(subject: str | None, tags: list[str], text: str) -> str:
+def stated_subject(subject: str | None, tags: list[str]) -> str:
+    """Empty when there is none. Only facts on a stated subject can contradict each other."""
     tagged = (tag[len(SUBJECT_TAG) :].strip() for tag in tags if tag.startswith(SUBJECT_TAG))
-    return (subject or next(tagged, "") or text[:_SUBJECT_LENGTH]).casefold()
+    return (subject or next(tagged, "")).casefold()
+
+
+def subject_of(subject: str | None, tags: list[str], text: str) -> str:
+    """As the contract reports it, where every fact has one."""
+    return stated_subject(subject, tags) or text[:_SUBJECT_LENGTH].casefold()
 
 
 def tag_label(tag: str) -> str:

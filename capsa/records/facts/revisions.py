@@ -10,8 +10,9 @@ from typing import Any
 from capsa.context import Context
 from capsa.core.authority import Contributor
 from capsa.core.scope import Scope
-from capsa.core.text import fold, lookup_key
+from capsa.core.text import lookup_key
 from capsa.records import quota
+from capsa.records.facts.duplicates import identity
 from capsa.records.facts.model import (
     CANDIDATE,
     CURRENT,
@@ -19,7 +20,7 @@ from capsa.records.facts.model import (
     dated_at,
     is_current,
     parse_policy,
-    subject_of,
+    stated_subject,
     tag_label,
     tags_of,
     type_label,
@@ -61,7 +62,8 @@ def next_revision(parent: FactRow, now: int, **columns: Any) -> FactRow:
         "is_historical": 0,
     }
     row = parent._replace(**{**defaults, **columns})
-    subject = subject_of(row.subject, tags_of(row), row.text)
+    # A fact without a stated subject is alone on its own.
+    subject = stated_subject(row.subject, tags_of(row)) or row.memory_id
     ttl = parse_policy(row.freshness).ttl_seconds
     expires = row.last_verified_at + ttl * 10**6 if ttl and row.last_verified_at else None
     return row._replace(subject_key=lookup_key(f"{row.memory_type} {subject}"), expires_at=expires)
@@ -72,9 +74,11 @@ def list_column(items: Sequence[str]) -> str:
 
 
 def clashes(row: FactRow, other: FactRow) -> bool:
-    """Whether `other` is a current fact that says something else on the same subject."""
-    same_subject = other.subject_key == row.subject_key
-    return same_subject and is_current(other) and fold(other.text) != fold(row.text)
+    """Whether `other` is a current fact that says otherwise on the same subject and files."""
+    if other.subject_key != row.subject_key or not is_current(other):
+        return False
+    own, its = identity(row), identity(other)
+    return own.paths == its.paths and own.wording != its.wording
 
 
 class Writer:

@@ -9,11 +9,12 @@ from typing import Any
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
-from capsa.core.text import digest, fold
+from capsa.core.text import digest
 from capsa.core.time import to_micros
 from capsa.records.facts import revisions, rules
 from capsa.records.facts.additions import Embeddings, embed
 from capsa.records.facts.drafts import Change, source_of_successor, source_when_confirmed
+from capsa.records.facts.duplicates import identity, stored_twins
 from capsa.records.facts.lookup import group_of, not_found
 from capsa.records.facts.model import (
     CANDIDATE,
@@ -23,11 +24,12 @@ from capsa.records.facts.model import (
     UpdateMode,
     context_kept,
     is_current,
+    stated_subject,
     subject_of,
     tags_of,
 )
 from capsa.records.facts.provenance import Source
-from capsa.retrieval.index.writer import stored_embeddings, text_key
+from capsa.retrieval.index.writer import stored_embeddings
 from capsa.store.backend import Transaction
 from capsa.store.tables import facts, idempotency, scopes
 from capsa.store.tables.facts import FactRow
@@ -51,7 +53,7 @@ class Plan:
         current = [row for row in self.rows if row.state == CURRENT]
         return {
             *(row.memory_id for row in self.rows),
-            *(key for row in current for key in (row.subject_key, fold(row.text))),
+            *(key for row in current for key in (row.subject_key, identity(row))),
         }
 
 
@@ -153,7 +155,7 @@ class Planner:
         text = self.draft.required_text()
         if text == target.text:
             return Plan(Outcome("DUPLICATE", target))
-        for other in self._with_text(text):
+        for other in self._twins(target._replace(text=text)):
             if other.state in (CURRENT, CANDIDATE) and other.document_id != target.document_id:
                 return Plan(Outcome("DUPLICATE", other))
         row = self._next(
@@ -176,7 +178,9 @@ class Planner:
         if self.change.replaces:
             old: FactRow | None = self._latest(self.change.replaces)
         else:
-            old = self._proposed_to_go(target) or next(iter(self._current_on_subject(target)), None)
+            on_subject = self._current_on_subject(target)
+            on_subject.sort(key=lambda other: not revisions.clashes(target, other))
+            old = self._proposed_to_go(target) or next(iter(on_subject), None)
         if old is None or not is_current(old):
             raise CapsaError(
                 Code.INVALID_ENVELOPE,
@@ -227,8 +231,7 @@ class Planner:
             )
         source = source_when_confirmed(self.context, self.scope, self.draft, target)
         row = self._next(target, **self._changed_columns(target, source))
-        retagged = subject_of(None, tags_of(row), "") != subject_of(None, tags_of(target), "")
-        if row.subject_key != target.subject_key or retagged:
+        if _classification(row) != _classification(target):
             raise CapsaError(
                 Code.INVALID_ENVELOPE,
                 "Confirming a fact cannot change its type or subject. Replace it instead.",
@@ -258,10 +261,10 @@ class Planner:
     def _obstacle(self, row: FactRow, *leaving: FactRow) -> Plan | None:
         """What stops `row` from becoming current once `leaving` are gone."""
         gone = {other.document_id for other in leaving}
-        for other in [*self._with_text(row.text), *self._current_on_subject(row)]:
+        for other in [*self._twins(row), *self._current_on_subject(row)]:
             if other.document_id in gone or not is_current(other):
                 continue
-            if fold(other.text) == fold(row.text):
+            if identity(other) == identity(row):
                 return Plan(Outcome("ALREADY_CURRENT", other))
             if revisions.clashes(row, other):
                 raise CapsaError(
@@ -295,8 +298,8 @@ class Planner:
             raise not_found()
         return rows[0]
 
-    def _with_text(self, text: str) -> list[FactRow]:
-        return facts.latest_with_text(self.tx, self.scope_id, [text_key(text)])
+    def _twins(self, row: FactRow) -> list[FactRow]:
+        return stored_twins(self.tx, self.scope_id, [row])[identity(row)]
 
     def _current_on_subject(self, row: FactRow) -> list[FactRow]:
         return facts.current_on_subjects(self.tx, self.scope_id, [row.subject_key])
@@ -312,6 +315,11 @@ def _standing(history: list[FactRow]) -> list[FactRow]:
         elif not decision.get("reinstated"):
             del standing[-1:]
     return standing
+
+
+def _classification(row: FactRow) -> tuple[str, str, str]:
+    tags = tags_of(row)
+    return row.memory_type, subject_of(row.subject, tags, row.text), stated_subject(None, tags)
 
 
 def _succession(parent: FactRow, row: FactRow) -> Plan:

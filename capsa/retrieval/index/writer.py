@@ -9,7 +9,7 @@ from typing import NamedTuple
 from capsa.core.envelope import RecordKind
 from capsa.core.errors import CapsaError
 from capsa.core.progress import Progress, batched, no_progress
-from capsa.core.text import fold, lookup_key
+from capsa.core.text import letters_of, lookup_key
 from capsa.retrieval.encoder.embedder import Embedder, Embedding
 from capsa.retrieval.encoder.models import Encoder
 from capsa.retrieval.encoder.space import VectorSpace, start_space, stored_space
@@ -51,7 +51,7 @@ class Document(NamedTuple):
 
 
 def text_key(text: str) -> int:
-    return lookup_key(fold(text))
+    return lookup_key(letters_of(text))
 
 
 def add_documents(tx: Transaction, scope: ScopeRow, batch: Sequence[Document]) -> list[int]:

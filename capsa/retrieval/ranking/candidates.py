@@ -7,11 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from capsa.core.text import fold, lookup_key
+from capsa.core.text import fold
 from capsa.retrieval.arrays import Positions, Scores, best_first, distinct
 from capsa.retrieval.index.columns import Columns, Selection
 from capsa.retrieval.index.keyword import KeywordIndex
 from capsa.retrieval.index.vector import VectorIndex
+from capsa.retrieval.index.writer import text_key
 from capsa.retrieval.query import Query
 from capsa.retrieval.text.analyzer import query_terms
 from capsa.store.backend import Transaction
@@ -99,7 +100,7 @@ class ScopeSearch:
 
     def _exact(self) -> list[Positions]:
         wanted = fold(self.query.text)
-        rows = documents.with_text_key(self.tx, self.columns.scope.id, lookup_key(wanted))
+        rows = documents.with_text_key(self.tx, self.columns.scope.id, text_key(self.query.text))
         positions = self.columns.positions_of([i for i, text in rows if fold(text) == wanted])
         return [positions[group.mask[positions]] for group in self.groups]
 

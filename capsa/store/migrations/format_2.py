@@ -8,12 +8,14 @@
 - `facts.paths` lists the globs that a fact applies to.
 - `facts.replaces` is the current fact that a candidate would take the place of.
 - `sequence` orders spores and case cards without a clock.
+- `documents.text_key` ignores punctuation, and `facts.subject_key` the opening of a text.
 """
 
 import json
 from collections import Counter
 from contextlib import suppress
 
+from capsa.core.text import letters_of, lookup_key
 from capsa.store.backend import PASSAGE_BITS, Transaction, vector_checksum
 
 
@@ -78,6 +80,8 @@ def _order_observations(tx: Transaction, integer: str) -> None:
 def _backfill(tx: Transaction) -> None:
     for (scope_id,) in tx.rows("SELECT id FROM scopes"):
         _add_checksums(tx, scope_id)
+        _rebuild_keys(tx, scope_id)
+        _free_shared_openings(tx, scope_id)
 
 
 def _add_checksums(tx: Transaction, scope_id: int) -> None:
@@ -89,3 +93,66 @@ def _add_checksums(tx: Transaction, scope_id: int) -> None:
                 sums[vector_id >> PASSAGE_BITS] += vector_checksum([vector.tobytes()])
     sql = "UPDATE documents SET vector_checksum = ? WHERE id = ?"
     tx.run_many(sql, ((checksum, document_id) for document_id, checksum in sums.items()))
+
+
+def _rebuild_keys(tx: Transaction, scope_id: int) -> None:
+    texts = tx.rows("SELECT id, text FROM documents WHERE scope_id = ?", (scope_id,))
+    tx.run_many(
+        "UPDATE documents SET text_key = ? WHERE id = ?",
+        ((lookup_key(letters_of(text)), document_id) for document_id, text in texts),
+    )
+    unstated = []
+    for document_id, memory_id, memory_type, tags in tx.rows(
+        "SELECT document_id, memory_id, memory_type, tags FROM facts "
+        "WHERE scope_id = ? AND subject IS NULL",
+        (scope_id,),
+    ):
+        stated = (tag[8:].strip() for tag in json.loads(tags) if tag.startswith("subject:"))
+        if not next(stated, ""):
+            unstated.append((lookup_key(f"{memory_type} {memory_id}"), document_id))
+    tx.run_many("UPDATE facts SET subject_key = ? WHERE document_id = ?", unstated)
+
+
+# Candidates that are flagged, though under the new keys no current fact is on their subject.
+_FLAGGED = """
+    SELECT document_id, revision, created_at, freshness FROM facts f WHERE scope_id = ?
+    AND contradiction_state = 'UNRESOLVED' AND superseded_at IS NULL AND NOT EXISTS (
+        SELECT 1 FROM facts c WHERE c.scope_id = f.scope_id AND c.subject_key = f.subject_key
+        AND c.superseded_at IS NULL AND c.state = 'VALIDATED_CURRENT')
+"""
+# The unflagged facts that the owner imported just before or after it.
+_NEIGHBOUR = """
+    SELECT n.state, n.verified_by, n.source_ref, f.source_ref FROM facts f CROSS JOIN facts n
+    WHERE f.document_id = ? AND n.document_id BETWEEN f.document_id - 64 AND f.document_id + 64
+    AND n.scope_id = f.scope_id AND n.revision = 1 AND n.contradiction_state = 'NONE'
+    AND f.extraction_method IN ('import', 'import-notes')
+    AND n.extraction_method = f.extraction_method AND n.contributor_class = f.contributor_class
+    AND f.contributor_class = 'OWNER' AND abs(n.created_at - f.created_at) < 100000
+"""
+
+
+def _free_shared_openings(tx: Transaction, scope_id: int) -> None:
+    """Format 1 did not record what a flagged fact was meant to be. But one import is approved as a
+    whole or not at all, so a fact that came in with current ones was meant to be current.
+    """
+    flagged = tx.rows(_FLAGGED, (scope_id,))
+    neighbours = {document_id: tx.rows(_NEIGHBOUR, (document_id,)) for document_id, *_ in flagged}
+    for document_id, revision, created_at, freshness in flagged:
+        sql = "UPDATE facts SET contradiction_state = 'NONE' WHERE document_id = ?"
+        tx.rows(sql, (document_id,))
+        beside = [
+            (state, verified_by)
+            for state, verified_by, source, own_source in neighbours[document_id]
+            if source.rpartition(":")[0] == own_source.rpartition(":")[0] != ""
+        ]
+        if revision == 1 and beside and all(state == "VALIDATED_CURRENT" for state, _ in beside):
+            tx.rows(
+                "UPDATE facts SET state = ?, verified_by = ?, last_verified_at = created_at "
+                "WHERE document_id = ?",
+                (*beside[0], document_id),
+            )
+            ttl = json.loads(freshness).get("ttl_seconds")
+            tx.rows(
+                "UPDATE documents SET is_current = 1, expires_at = ? WHERE id = ?",
+                (ttl and created_at + ttl * 10**6, document_id),
+            )
