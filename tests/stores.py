@@ -19,6 +19,7 @@ ON_BOTH = (
     "tests/contract/",
     "tests/handoff/",
     "tests/reliability/test_model.py",
+    "tests/notes/test_sync.py",
     "tests/review/",
     "tests/transfer/",
 )

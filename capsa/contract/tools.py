@@ -52,7 +52,7 @@ def blocked(error: CapsaError, authority: Authority, arguments: object) -> dict[
         request_id = _request_id(unwrap(arguments))
     except CapsaError:
         request_id = None
-    return error.envelope(request_id, **authority.audit)
+    return error.envelope(request_id, authority.audit)
 
 
 def _request_id(request: dict[str, Any]) -> str | None:

@@ -1,6 +1,6 @@
 """Governed failures: a stable code, and a message that names the cause and the way out."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from enum import StrEnum
 from typing import Any
@@ -107,7 +107,9 @@ class CapsaError(Exception):
         """Whether the same call may succeed later."""
         return self.code in _RETRYABLE
 
-    def envelope(self, request_id: str | None = None, **audit: Any) -> dict[str, Any]:
+    def envelope(
+        self, request_id: str | None = None, audit: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
         """The BLOCKED envelope that interfaces send in place of a result."""
         return {
             "status": "BLOCKED",
@@ -120,7 +122,7 @@ class CapsaError(Exception):
                 "request_id": request_id,
                 "retryable": self.retryable,
                 "raw_content_logged": False,
-                **audit,
+                **(audit or {}),
             },
         }
 

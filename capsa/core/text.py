@@ -18,7 +18,7 @@ _NOT_A_LETTER = re.compile(r"[\W_]+")
 # Combining marks are no word characters, though two halfwidth signs that become them are.
 _MARK_RUN = re.compile(r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f]){200}")
 # It starts as no command does, and has no indent, option or punctuation that only code has.
-_WRAPPED_SENTENCE = re.compile(r"[^\W\da-z_](?:(?!\n[ \t]|\s-)[\w\s,.'’!?，。、-])*+")
+_WRAPPED_SENTENCE = re.compile(r"[^\W\da-z_](?:(?!\n(?:  |\t)|\s-)[\w\s,.'’!?，。、-])*+")
 
 
 def collapse(text: str) -> str:

@@ -180,6 +180,10 @@ class Sync:
             report.omissions += [
                 Omission(file=file.name, line=line, reason=why) for line, why in file.note.skipped
             ]
+            report.omissions += [
+                Omission(file=file.name, line=line, reason=why, error_code=code)
+                for line, code, why in file.note.refused
+            ]
         steps, report.unchanged = plan(files, self._rows, lambda row: file_of(row) in self._covered)
         self._unrelated = _unrelated(files, steps)
         self._proposed = {s.row.replaces for s in steps if s.action == "keep" and s.row}
@@ -233,7 +237,7 @@ class Sync:
         is_elsewhere = file_of(row) != said.file.name
         if not self._context.authority.is_trusted or (is_elsewhere and self._stays_put(row)):
             moved, is_elsewhere = row, False
-        if row.state == CANDIDATE and self._approve and row.contradiction_state != "UNRESOLVED":
+        if row.state == CANDIDATE and self._approve:
             old = self._by_id.get(row.replaces or "")
             old = old if old and old.memory_id in self._leaving and old.state == CURRENT else None
             approved = self._next(moved, "ACCEPT" if old else "REVERIFY", **self._current(old))

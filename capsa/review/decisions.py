@@ -23,7 +23,7 @@ def decide_fact(
     """Returns the revision that was written."""
     scope, row = lookup.locate(context, entry.id)
     if action != "reject":
-        require_as_shown(context, entry)
+        require_as_shown(context, entry, row)
     quote = passage_to_watch(context, entry)
     draft = Draft.parse({"text": (text or "") if action == "edit" else None, "quote": quote})
     is_edit = action == "edit" and not entry.is_candidate

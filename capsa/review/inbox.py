@@ -117,16 +117,22 @@ def passage_to_watch(context: Context, entry: QueueEntry) -> str | None:
     return passage if source and source.holds(passage) else None
 
 
-def require_as_shown(context: Context, entry: QueueEntry) -> None:
-    """Confirming a stale fact must not vouch for a version of its file that nobody has seen."""
-    change, tree = entry.change, context.tree_of(entry.scope)
-    if change and change.path and tree:
-        source = read_source(tree, change.path)
-        if (source and source.sha256) != change.version:
-            raise CapsaError(
-                Code.VERSION_CONFLICT,
-                f"{change.path} has changed again since this was shown. Look at it once more.",
-            )
+def require_as_shown(context: Context, entry: QueueEntry, row: FactRow) -> None:
+    """Confirming a stale fact must not vouch for words of its file that nobody has seen."""
+    shown, tree = entry.change, context.tree_of(entry.scope)
+    if not (shown and shown.path and tree):
+        return
+    source = read_source(tree, shown.path)
+    if (source and source.sha256) == shown.version:
+        return
+    # Where a passage is watched, the rest of the file may change.
+    now = Explainer(context)(entry.scope, row)
+    passages = [(change.cause, change.new_passage, change.new_text) for change in (shown, now)]
+    if now.cause != "passage_changed" or passages[0] != passages[1]:
+        raise CapsaError(
+            Code.VERSION_CONFLICT,
+            f"{shown.path} has changed again since this was shown. Look at it once more.",
+        )
 
 
 def _is_waiting(context: Context, entry: QueueEntry, row: FactRow) -> bool:

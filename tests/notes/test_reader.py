@@ -7,6 +7,7 @@ from datetime import date
 
 import pytest
 
+from capsa.core.text import tidy
 from capsa.notes.reader.items import read_note
 from tests.support import ROOT, refused
 
@@ -92,7 +93,7 @@ def test_a_rule_is_not_served_without_its_exception():
 def test_an_item_is_dropped_aloud_rather_than_cut_from_its_bans():
     note = read_note("AGENTS.md", "Never touch the disk. " * 100 + f"\n- {RESET}")
     assert not any(RESET in item.text for item in note.items)
-    assert [line for line, _ in note.skipped] == [2]
+    assert [line for line, *_ in note.refused] == [2]
 
 
 def test_titles_tell_the_same_lines_apart():
@@ -271,7 +272,7 @@ def test_a_log_of_decisions_drops_only_the_dead_ones():
     log = "## A\nStatus: Rejected\n\nUse Redis.\n## B\nStatus: Accepted\n\nUse SQS."
     note = read_note("decisions/log.md", log)
     assert not note.is_retired and [item.statement for item in note.items] == ["Use SQS."]
-    assert [line for line, _ in note.skipped] == [4]
+    assert [line for line, *_ in note.skipped + note.refused] == [4]
 
 
 def test_an_option_not_chosen_reads_as_one():
@@ -358,6 +359,7 @@ def test_real_notes_lose_no_word_unreported():
                 assert prints(content.replace("\n", "\r\n"), member.name) == prints(
                     content, member.name
                 )
+                assert all(tidy(item.text) == item.text for item in note.items)
                 kept = set(re.findall(r"\w+", " ".join(item.text for item in note.items)))
                 reported = {line for line, _ in note.skipped}
                 for number, line in enumerate(content.split("\n"), 1):

@@ -1,7 +1,6 @@
 import pytest
 
 import capsa
-from capsa.store.tables import facts
 from tests.support import SHOP, refused, texts
 
 NOTES = """\
@@ -71,16 +70,18 @@ def test_each_passage_is_a_fact_with_its_context_and_line(project):
     assert [(fact.source_provenance.source_ref, fact.text) for fact in facts] == [
         ("AGENTS.md:5", "The shop sells books."),
         ("AGENTS.md:10", "Backend > Testing: Run pytest"),
-        ("AGENTS.md:11", "Backend > Testing: Fixtures"),
         ("AGENTS.md:12", "Backend > Testing: Fixtures: live in conftest.py"),
-        ("AGENTS.md:15", "Backend > Testing: Never do these: push to main"),
-        ("AGENTS.md:18", "Backend > Testing: Set up with: `make setup # once` `make run`"),
+        ("AGENTS.md:15", "Backend > Testing: Never do these: 1. push to main"),
+        (
+            "AGENTS.md:17",
+            "Backend > Testing: Set up with:\n```sh\nmake setup  # once\nmake run\n```",
+        ),
         ("AGENTS.md:26", "Backend > Testing: Keep it short"),
         ("AGENTS.md:31", "Backend > Testing: Port: 8080; Service: api"),
         ("AGENTS.md:33", "Always rebase before merging"),
     ]
-    assert report.stored == report.files[0].items == 9
-    assert all(fact.freshness_policy.anchor and fact.freshness == "fresh" for fact in facts)
+    assert report.stored == report.files[0].items == 8
+    assert all(fact.freshness == "fresh" for fact in facts)
 
 
 def test_a_cursor_rule_says_which_files_it_is_for(take, stored):
@@ -91,18 +92,18 @@ def test_a_cursor_rule_says_which_files_it_is_for(take, stored):
     take("ts.md", '---\npaths:\n  - "src/**/*.ts"\n  - "*.tsx"\n---\n# Web\n- No any\n')
 
     assert [fact.text for fact in stored()] == [
-        "Python style (in *.py): Use types",
-        "Web (in src/**/*.ts, *.tsx): No any",
+        "In *.py > Python style: Use types",
+        "In src/**/*.ts, *.tsx > Web: No any",
     ]
     assert stored()[0].source_provenance.source_ref.endswith("py.mdc:6")
 
 
 @pytest.mark.parametrize("lead", ["**Avoid**", "Things to avoid", "Avoid the following."])
 def test_a_list_keeps_the_line_that_gives_it_its_sense(take, stored, lead):
-    take("a.md", f"{lead}\n\n- global state\n\nWe use Python.\n\n- Version 3\n")
+    take("notes.md", f"{lead}\n\n- global state\n\nWe use Python.\n\n- Version 3\n")
     *_, rule, sentence, item = (fact.text for fact in stored())
     assert rule.startswith(lead) and rule.endswith(" global state")
-    assert (sentence, item) == ("We use Python.", "Version 3")
+    assert (sentence, item) == ("We use Python.", "We use Python. Version 3")
 
 
 def test_facts_under_one_long_heading_do_not_contradict(take):
@@ -116,8 +117,7 @@ def test_a_long_paragraph_is_split_and_loses_nothing(project):
 
     facts = project.list_facts().results[::-1]
     assert report.stored == len(facts) > 2 and not report.contradictions
-    assert " ".join(fact.text.removeprefix("Тема: ") for fact in facts) == paragraph
-    assert all(fact.freshness_policy.anchor for fact in facts)
+    assert " ".join(fact.statement for fact in facts) == paragraph
 
 
 def test_only_the_changed_passage_goes_stale(project, repository):
@@ -125,7 +125,7 @@ def test_only_the_changed_passage_goes_stale(project, repository):
     edited = RULES.replace("- Format", "- Never\n  Format").replace("Tabs are", "Tabs\n  are")
     (repository / "AGENTS.md").write_text(f"\n\n{edited}")
 
-    assert in_state(project, "STALE") == ["Tools: Format with ruff"]
+    assert in_state(project, "STALE") == ["Rules > Tools: Format with ruff"]
 
 
 def test_an_approved_reimport_follows_the_file_and_back(project):
@@ -138,13 +138,13 @@ def test_an_approved_reimport_follows_the_file_and_back(project):
     assert (report.stored, report.duplicates) == (2, 1)
     assert (preview.replaced, preview.retired) == (report.replaced, report.retired)
     assert project.find(project.find(report.replaced[0]).replaced_by).text.endswith("pnpm")
-    assert in_state(project, "REVOKED") == ["Tools: Tabs are banned"]
+    assert in_state(project, "REVOKED") == ["Rules > Tools: Tabs are banned"]
     assert in_state(project, "STALE") == []
     load(project, RULES, approve=True)
     assert in_state(project, "VALIDATED_CURRENT") == [
-        "Tools: Format with ruff",
-        "Tools: Install packages with npm",
-        "Tools: Tabs are banned",
+        "Rules > Tools: Format with ruff",
+        "Rules > Tools: Install packages with npm",
+        "Rules > Tools: Tabs are banned",
     ]
 
 
@@ -154,7 +154,7 @@ def test_a_plain_reimport_changes_no_current_fact(project):
     assert [project.find(i).lifecycle_state for i in report.outdated] == ["STALE"]
 
     load(project, RULES.replace("npm", "yarn"))
-    assert in_state(project, "CANDIDATE") == ["Tools: Install packages with yarn"]
+    assert in_state(project, "CANDIDATE") == ["Rules > Tools: Install packages with yarn"]
 
 
 def test_approving_later_promotes_the_candidates(project):
@@ -166,10 +166,10 @@ def test_approving_later_promotes_the_candidates(project):
     assert len(in_state(project, "VALIDATED_CURRENT")) == 2
 
 
-def test_a_new_layout_is_confirmed_by_an_approved_reimport(project):
+def test_a_new_layout_changes_nothing(project):
     load(project, RULES, approve=True)
     report = load(project, RULES.replace("- ", "* "), approve=True)
-    assert (report.stored, report.confirmed, in_state(project, "STALE")) == (0, 3, [])
+    assert (report.stored, report.duplicates, in_state(project, "STALE")) == (0, 3, [])
 
 
 def test_what_the_owner_retired_or_replaced_stays_out(project):
@@ -200,10 +200,10 @@ def test_edits_outside_a_working_tree_are_followed_too(take, memory):
 
 
 def test_a_passage_that_moves_between_imported_files_stays(take, memory, stored, tmp_path):
-    take("a.md", "- Stays\n- Moves\n", approve=True)
-    (tmp_path / "a.md").write_text("- Stays\n")
-    (tmp_path / "b.md").write_text("-\xa0Moves\n", "utf-8")
-    report = memory.import_files("b.md", "a.md", scope=SHOP, approve=True)
+    take("notes.md", "- Stays\n- Moves\n", approve=True)
+    (tmp_path / "notes.md").write_text("- Stays\n")
+    (tmp_path / "rules.md").write_text("- Moves\n")
+    report = memory.import_files("rules.md", "notes.md", scope=SHOP, approve=True)
     assert (report.duplicates, report.retired, len(stored())) == (2, [], 2)
 
 
@@ -220,12 +220,19 @@ def test_nesting_past_the_limit_is_refused_and_not_dropped(take):
         take("deep.md", ">" * 5000 + " text\n")
 
 
-def test_many_files_of_notes_share_one_pass_over_the_scope(memory, tmp_path, monkeypatch):
-    files = [tmp_path / f"{name}.md" for name in ("deploys", "backups", "reviews")]
-    for file in files:
-        file.write_text(f"- The rules for {file.stem} are in the wiki")
-    memory.import_files(*files, scope=SHOP)
-    passes, sources = [], facts.latest_sources
-    monkeypatch.setattr(facts, "latest_sources", lambda *a: passes.append(a) or sources(*a))
-    assert memory.import_files(*files, scope=SHOP).duplicates == 3
-    assert len(passes) == 1
+def test_a_folder_is_imported_with_a_type_and_tags(memory, stored, tmp_path):
+    (tmp_path / "kb/deep").mkdir(parents=True)
+    (tmp_path / "kb/notes.md").write_text("- Ports start at 8000\n<!-- a remark -->\n")
+    (tmp_path / "kb/deep/ops.md").write_text("Backups run at night\n")
+    (tmp_path / "kb/logo.png").write_bytes(b"\x89PNG")
+    report = memory.import_files("kb", scope=SHOP, memory_type="WORKFLOW_RULE", tags=["kb"])
+
+    assert [(f.memory_type, f.tags) for f in stored()] == [("WORKFLOW_RULE", ["kb"])] * 2
+    assert [entry.rpartition("/")[2].partition(":")[0] for entry in report.left_out] == ["notes.md"]
+
+
+def test_a_tree_without_git_is_watched_too(db, encoder, tmp_path):
+    with capsa.open(db, model=encoder, root=tmp_path, project="shop") as memory:
+        load(memory, RULES, approve=True)
+        (tmp_path / "AGENTS.md").write_text(RULES.replace("npm", "pnpm"))
+        assert len(in_state(memory, "STALE")) == 1

@@ -118,17 +118,22 @@ def _nested(blocks: list[Block]) -> list[Block]:
         if item and item.children and block.type not in ("heading", "hr"):
             last = item.children[-1]
             is_detail = block.type == "list" and item.info and not block.children[0].info
-            is_announced = last.type == "paragraph" and ending(last.text) in COLONS
+            is_announced = _announces(last)
             if is_announced or is_detail or (block.type == "code" and last.type != "list"):
                 item.children.append(block)
                 continue
             is_alone = item.info and len(kept[-1].children) == len(item.children) == 1
             is_title = last.type == "paragraph" and ending(last.text) not in SENTENCE_ENDS
-            if is_alone and is_title and block.type == "paragraph":
+            is_led = len(kept) > 1 and _announces(kept[-2])
+            if is_alone and is_title and not is_led and block.type == "paragraph":
                 # A lone numbered line above prose is the heading of that prose.
                 kept[-1] = Block("heading", last.line, last.text, level=7)
         kept.append(block)
     return kept
+
+
+def _announces(block: Block) -> bool:
+    return block.type == "paragraph" and ending(block.text) in COLONS
 
 
 class _Source:

@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 from typing import Literal
 from urllib.parse import unquote
 
-from capsa.core.errors import FieldError
+from capsa.core.errors import Code, FieldError
 from capsa.core.fields import refuse_secrets
 from capsa.core.text import UNSTORABLE, collapse, normalised, sha256
 from capsa.notes.reader import context as fitting
@@ -84,6 +84,8 @@ class NoteItem:
 class Note:
     items: list[NoteItem] = field(default_factory=list)
     skipped: Skipped = field(default_factory=list)
+    # Statements that cannot become facts, each by its line.
+    refused: list[tuple[int, Code, str]] = field(default_factory=list)
     # Paths from the repository's root, which need not exist.
     includes: list[str] = field(default_factory=list)
     links: list[str] = field(default_factory=list)
@@ -223,7 +225,7 @@ class _Reader:
             repeat = self.seen_sections[name] if heading.text else 1
             self.section = name if repeat == 1 else f"{name} ({repeat})"
             has_subsections = end < len(blocks) and blocks[end].level > heading.level
-            is_empty = not (body or has_subsections)
+            is_empty = not has_subsections and all(block.type in ("gap", "hr") for block in body)
             # A sentence with nothing under it is a rule that was written as a heading.
             is_sentence = (
                 len(heading.text.split()) > 2 or size(heading.text) > len(heading.text) > 4
@@ -432,7 +434,8 @@ class _Reader:
         statement = number + body
         parts = fitting.fitted(context.parts, context.short, statement)
         if parts is None:
-            self.note.skipped.append((block.line, "what governs it is too long; shorten its lead"))
+            problem = "what governs it is too long; shorten its lead."
+            self.note.refused.append((block.line, Code.INVALID_FILE, problem))
             return
         room = MAX_TEXT_BYTES - size(prefix(parts))
         pieces = [("", statement)]
@@ -441,7 +444,7 @@ class _Reader:
                 # A secret must be seen whole: its second half looks like nothing.
                 refuse_secrets(body)
             except FieldError as error:
-                self.note.skipped.append((block.line, f"text {error}"))
+                self.note.refused.append((block.line, error.code, f"text {error}"))
                 return
             if is_code:
                 spare = size(body) - size(block.text.strip("\n")) + 2

@@ -155,9 +155,9 @@ class Explainer:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._sources: dict[str, SourceFile | None] = {}
-        # A finder takes many times its file's size in memory.
         self._edits: dict[tuple[int, str], dict[str, NoteItem]] = {}
         self._current: dict[int, dict[str | None, list[FactRow]]] = {}
+        # A finder takes many times its file's size in memory.
         self._finder = lru_cache(_FINDERS_KEPT)(lambda source: PassageFinder(source.text()))
 
     def __call__(self, scope: Scope, row: FactRow) -> Staleness:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, naming
+from capsa.core.fields import refuse_secrets
 from capsa.core.scope import Scope
 from capsa.core.text import digest
 from capsa.core.time import to_micros
@@ -229,6 +230,10 @@ class Planner:
             raise CapsaError(
                 Code.INVALID_ENVELOPE, "needed to promote a candidate.", field="expected_record_id"
             )
+        if target.state == CANDIDATE:
+            # It may have been proposed before its secret was recognised.
+            with naming("text"):
+                refuse_secrets(target.text)
         source = source_when_confirmed(self.context, self.scope, self.draft, target)
         row = self._next(target, **self._changed_columns(target, source))
         if _classification(row) != _classification(target):

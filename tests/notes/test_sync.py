@@ -1,0 +1,255 @@
+from pathlib import Path
+
+import pytest
+
+import capsa
+from tests.support import git, refused, run_capsa, texts
+
+RULES = """\
+## Always
+- deploy on Fridays
+- install packages with npm
+- delete branches with `git branch -D`
+
+## Never
+- push to main
+"""
+
+
+@pytest.fixture
+def project(repository, db, encoder, clock):
+    with capsa.open(db, model=encoder, clock=clock) as opened:
+        yield opened
+
+
+def write(text, name="AGENTS.md"):
+    Path(name).parent.mkdir(parents=True, exist_ok=True)
+    Path(name).write_text(text, "utf-8", newline="")
+
+
+def synced(memory, text=RULES, name="AGENTS.md", approve=True):
+    write(text, name)
+    return memory.sync(approve=approve)
+
+
+def listed(memory, state="VALIDATED_CURRENT"):
+    return memory.list_facts(states=[state], limit=None).results
+
+
+def said(memory, state="VALIDATED_CURRENT"):
+    return sorted(fact.text for fact in listed(memory, state))
+
+
+def holding(memory, words, state="VALIDATED_CURRENT"):
+    (fact,) = (fact for fact in listed(memory, state) if words in fact.text)
+    return fact
+
+
+def actions(report):
+    return sorted(change.action for change in report.changes)
+
+
+@pytest.mark.parametrize(
+    "edited, stale",
+    [
+        (RULES.replace("- deploy on Fridays\n", "") + "- deploy on Fridays\n", 1),
+        (RULES.replace("## Always", "## Forbidden"), 3),
+        (RULES.replace("- deploy on Fridays", "<!--\n- deploy on Fridays\n-->"), 1),
+        (RULES.replace("## Always\n", "## Always\nOnly in an emergency:\n"), 3),
+        (RULES.replace("-D", "-d"), 1),
+        (RULES.replace("\n", "\r\n"), 0),
+        ("\ufeff" + RULES.replace("- ", "* ").replace("with npm", "with\n  npm"), 0),
+    ],
+)
+def test_a_change_to_anything_that_governs_an_item_makes_it_stale(project, edited, stale):
+    synced(project)
+    write(edited)
+    assert (len(said(project, "STALE")), len(said(project))) == (stale, 4 - stale)
+
+
+@pytest.mark.parametrize(
+    "name, before, after",
+    [
+        ("settings.py", "DEBUG = True\n", "# DEBUG = True\n"),
+        ("notes.md", "## Allowed\n- DEBUG = True\n", "## Forbidden\n- DEBUG = True\n"),
+        ("notes.md", "DEBUG = True\n", "<!-- DEBUG = True -->\n"),
+        ("notes.md", "Set DEBUG = True\n", "Never set DEBUG = True\n"),
+    ],
+)
+def test_a_quote_is_watched_with_what_governs_it(project, name, before, after):
+    write(before, name)
+    project.add("Debugging is on", source=name, quote="DEBUG = True")
+    write(f"\n{before}".replace("\n", "\r\n"), name)
+    assert said(project) == ["Debugging is on"]
+    write(after, name)
+    assert said(project) == []
+
+
+def test_a_whole_file_is_the_same_with_other_line_ends(project):
+    write("a = 1\nb = 2\n", "config.py")
+    project.add("There are two settings", source="config.py")
+    write("a = 1\r\nb = 2\r\n", "config.py")
+    assert said(project, "STALE") == []
+
+
+def test_an_edit_of_case_alone_is_a_replacement(project):
+    synced(project)
+    old = holding(project, "-D")
+    assert actions(synced(project, RULES.replace("-D", "-d"))) == ["edited"]
+    assert project.find(old.id).replaced_by == holding(project, "branch -d").id
+
+
+def test_the_owners_wording_survives_until_the_item_changes(project):
+    synced(project, approve=False)
+    session = project.review()
+    session.decide("edit", text="Always: deploy on Friday mornings")
+    project.sync(approve=True)
+    assert "Always: deploy on Friday mornings" in said(project) and len(said(project)) == 4
+    project.replace(holding(project, "npm").id, "Always: install with npm ci")
+    before = said(project)
+
+    assert project.sync(approve=True).is_in_line and said(project) == before
+    synced(project, RULES.replace("npm", "pnpm"))
+    assert holding(project, "npm").text == "Always: install packages with pnpm"
+
+
+def test_what_the_owner_turned_down_stays_out_wherever_it_moves(project):
+    synced(project, approve=False)
+    project.reject(holding(project, "Fridays", "CANDIDATE").id)
+    project.sync(approve=True)
+    project.retire(holding(project, "npm").id)
+    Path("AGENTS.md").rename("CLAUDE.md")
+    project.sync(approve=True)
+    assert len(said(project)) == 2 and project.sync().is_in_line
+
+
+def test_facts_follow_a_renamed_file(project, repository):
+    synced(project, name="CLAUDE.md")
+    ids = {fact.id for fact in listed(project)}
+    Path("CLAUDE.md").rename("AGENTS.md")
+
+    assert actions(project.sync()) == ["moved"] * 4
+    assert {fact.id for fact in listed(project)} == ids
+    assert holding(project, "main").source_provenance.source_ref == "AGENTS.md:7"
+
+
+def test_a_named_path_is_remembered_and_followed_through_a_rename(project, repository):
+    write("# Ops\n- Backups run at night\n", "wiki/ops.md")
+    assert project.sync(approve=True).files == {}
+    project.sync("wiki", approve=True)
+    write("# Mail\n- Mail leaves at noon\n", "wiki/mail.md")
+    assert actions(project.sync(approve=True)) == ["added"]
+    git(repository, "add", ".")
+    git(repository, "commit", "-m", "Notes")
+    git(repository, "mv", "wiki", "handbook")
+    assert actions(project.sync(approve=True)) == ["moved"] * 2
+
+
+def test_a_named_path_leaves_other_notes_alone(project):
+    synced(project)
+    write("- Use tabs\n", "web/AGENTS.md")
+    write("")
+    assert actions(project.sync("web", approve=True)) == ["added"]
+
+
+def test_an_edit_that_is_taken_back_leaves_nothing_to_decide(project):
+    synced(project)
+    before = said(project)
+    synced(project, RULES.replace("npm", "pnpm"), approve=False)
+    synced(project, approve=False)
+    assert (said(project), project.inbox().total) == (before, 0)
+
+
+def test_a_deletion_waits_for_review_unless_approved(project):
+    synced(project)
+    Path("AGENTS.md").unlink()
+    assert actions(project.sync()) == ["stale"] * 4 and said(project) == []
+    assert actions(project.sync(approve=True)) == ["retired"] * 4
+    assert actions(synced(project)) == ["added"] * 4
+
+
+@pytest.mark.parametrize("wording", ["install packages with yarn", "install", "install. Be quick."])
+def test_the_new_wording_is_the_item_whole_and_alone(project, wording):
+    synced(project)
+    write(RULES.replace("install packages with npm", wording))
+    assert [fact.change.new_passage for fact in project.recheck().results] == [wording]
+
+
+def test_still_true_is_refused_for_words_that_were_never_shown(project):
+    synced(project)
+    write(RULES.replace("npm", "pnpm"))
+    session = project.review()
+    assert session.item.new_passage == "install packages with pnpm"
+    write(RULES.replace("npm", "nothing"))
+    with refused("VERSION_CONFLICT"):
+        session.decide("approve")
+
+
+def test_a_superseded_decision_goes_to_the_history(project):
+    record = "# 1. Use MySQL\n\nDate: 2020-01-02\n\n## Status\n\n{}\n\n## Decision\n\nUse MySQL.\n"
+    synced(project, record.format("Accepted"), "doc/adr/0001-use-mysql.md")
+    fact = holding(project, "MySQL")
+    assert (fact.memory_type, fact.source_timestamp.year) == ("DECISION_RATIONALE", 2020)
+
+    write(record.format("Superseded by ADR 2"), "doc/adr/0001-use-mysql.md")
+    assert said(project) == []
+    project.sync(approve=True)
+    assert said(project) == [] and project.sync().is_in_line
+    assert any("Superseded" in text for text in said(project, "REVOKED"))
+
+
+def test_a_secret_is_reported_and_the_rest_is_stored(project):
+    token = "ghp_" + "a1B2" * 9
+    report = synced(project, f"{RULES}- use {token}\n")
+    assert [(o.line, o.error_code) for o in report.omissions] == [(8, "RAW_OR_SENSITIVE_CONTENT")]
+    assert len(said(project)) == 4 and token not in report.model_dump_json()
+
+
+def test_a_file_that_cannot_be_read_retires_nothing(project):
+    synced(project)
+    Path("AGENTS.md").write_bytes(b"\xff\xfe\x00")
+    report = project.sync(approve=True)
+    assert (report.changes, [o.error_code for o in report.omissions]) == ([], ["INVALID_FILE"])
+
+
+def test_search_and_the_brief_say_when_a_sync_is_due(project):
+    synced(project)
+    assert "capsa sync" not in project.brief().text
+    write(f"{RULES}- force anything\n")
+    assert "capsa sync" in project.brief().text
+    assert "capsa sync" in "".join(project.search("deploy").notes)
+    project.sync()
+    assert "capsa sync" not in "".join(project.search("deploy").notes)
+
+
+def test_check_and_dry_run_change_nothing(project, cli):
+    write(RULES)
+    assert (cli("sync", "--check").exit_code, cli("sync", "--dry-run").exit_code) == (1, 0)
+    assert project.list_facts().results == []
+    project.sync()
+    assert cli("sync", "--check").exit_code == 1
+    project.sync(approve=True)
+    assert cli("sync", "--check").exit_code == 0
+
+
+def test_a_sync_with_nothing_to_do_loads_no_model(repository):
+    write(RULES)
+    assert run_capsa("sync", "--approve").returncode == 0
+    write(f"\n\n{RULES}")
+    imported = run_capsa("sync", "--approve", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "capsa.notes.sync" in imported and "tokenizers" not in imported
+
+
+def test_an_export_restores_facts_that_are_still_followed(project, encoder, tmp_path):
+    synced(project)
+    project.export(tmp_path / "all.jsonl")
+    with capsa.open(tmp_path / "second.db", model=encoder) as second:
+        second.import_files(tmp_path / "all.jsonl")
+        assert second.sync().is_in_line
+        write(RULES.replace("## Always", "## Forbidden"))
+        assert texts(second.list_facts(states=["VALIDATED_CURRENT"])) == ["Never: push to main"]
+
+
+def test_outside_a_repository_the_way_out_is_named(memory):
+    with pytest.raises(capsa.CapsaError, match="capsa import"):
+        memory.sync()
