@@ -25,7 +25,7 @@ Set up with:
 make setup  # once
 make run
 ```
-
+---
 <!-- a private
 remark -->
 <rules>
@@ -76,7 +76,7 @@ def test_each_passage_is_a_fact_with_its_context_and_line(project):
             "AGENTS.md:17",
             "Backend > Testing: Set up with:\n```sh\nmake setup  # once\nmake run\n```",
         ),
-        ("AGENTS.md:26", "Backend > Testing: Keep it short"),
+        ("AGENTS.md:26", "Backend > Testing: <rules>: Keep it short"),
         ("AGENTS.md:31", "Backend > Testing: Port: 8080; Service: api"),
         ("AGENTS.md:33", "Always rebase before merging"),
     ]
@@ -232,7 +232,9 @@ def test_a_folder_is_imported_with_a_type_and_tags(memory, stored, tmp_path):
 
 
 def test_a_tree_without_git_is_watched_too(db, encoder, tmp_path):
-    with capsa.open(db, model=encoder, root=tmp_path, project="shop") as memory:
+    with capsa.open(
+        db, model=encoder, root=tmp_path, authority=capsa.Authority(project_id="shop")
+    ) as memory:
         load(memory, RULES, approve=True)
         (tmp_path / "AGENTS.md").write_text(RULES.replace("npm", "pnpm"))
         assert len(in_state(memory, "STALE")) == 1
