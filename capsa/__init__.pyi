@@ -29,6 +29,7 @@ from .notes.sync import NoteChange, Omission, SyncReport
 from .recall.brief import BriefEntry, BriefResponse
 from .recall.projects import ProjectReport
 from .recall.request import Coverage, SearchRequest, SearchResponse
+from .recall.section import SectionResponse
 from .recall.status import CompactionRun, ScopeStatus, StatusResponse
 from .records.capsules.checks import AuditFinding, CapsuleAudit, CapsuleValidation
 from .records.capsules.drafts import CreatedCapsule
@@ -102,7 +103,7 @@ __all__ = [
     "ProposalResponse", "ProposedDecision", "Provenance", "RecheckResponse", "Record", "Redaction",
     "RefusedItem", "ReindexReport", "RestoreReport", "ReviewSession", "ReviewStep", "Sanitation",
     "Schedule", "ScheduleReport", "ScheduledJob", "Scope", "ScopeStatus", "SearchRequest",
-    "SearchResponse", "SessionEntries", "SimilarCapsule", "SimilarFact", "SkippedFact",
-    "SourceGroup", "Spore", "StaleFact", "Staleness", "StatusResponse", "SyncReport", "Token",
-    "TokenList", "TokenMetrics", "VerbatimPayload", "open",
+    "SearchResponse", "SectionResponse", "SessionEntries", "SimilarCapsule", "SimilarFact",
+    "SkippedFact", "SourceGroup", "Spore", "StaleFact", "Staleness", "StatusResponse", "SyncReport",
+    "Token", "TokenList", "TokenMetrics", "VerbatimPayload", "open",
 ]  # fmt: skip

@@ -63,6 +63,7 @@ class FactOptions(TypedDict, total=False):
     source_time: str | date | None
     ttl: str | timedelta | None
     idempotency_key: str | None
+    paths: Sequence[str] | None
 
 
 class ReviewOptions(TypedDict, total=False):
@@ -277,13 +278,17 @@ class Memory:
         memory_type: MemoryType | None = None,
         since: str | date | None = None,
         until: str | date | None = None,
+        path: StrPath | None = None,
         max_bytes: int | None = None,
         max_tokens: int | None = None,
         strict: bool = False,
         explain: bool = False,
         rerank: bool = False,
     ) -> capsa.SearchResponse[Record]:
-        """Search one scope, and the user's too when `with_user` is set."""
+        """Search one scope, and the user's too when `with_user` is set.
+
+        With `path`, the rules for that file come first, and those for other files are left out.
+        """
         given = locals() | {"mode": str(mode).upper()}
         fields = {name: given[name] for name in capsa.SearchRequest.model_fields if name in given}
         return self.query(capsa.SearchRequest.parse(fields), scope=scope, with_user=with_user)
@@ -311,15 +316,28 @@ class Memory:
 
     def find(self, memory_id: str, *, scope: Scope | None = None) -> Fact:
         """The latest revision of a fact: in `scope`, or by default in any."""
-        found_in, row = lookup.locate(self.context, memory_id)
-        if scope is not None and self.context.resolve(scope) != found_in:
-            raise lookup.not_found()
+        found_in, row = lookup.locate(self.context, memory_id, scope)
         return lookup.present(self.context, found_in, [row])[0]
 
     def show(self, memory_id: str) -> FactResponse:
         """Every revision of a fact, newest first, whatever its state."""
         scope, row = lookup.locate(self.context, memory_id)
         return self.get(row.memory_id, scope=scope, history=row.revision)
+
+    def section(
+        self,
+        memory_id: str,
+        *,
+        scope: Scope | None = None,
+        max_bytes: int | None = None,
+        max_tokens: int | None = None,
+    ) -> capsa.SectionResponse:
+        """The section of a note that a fact is in, in order. A budget keeps the nearest items."""
+        from capsa.recall.section import SectionBudget, section
+
+        room = SectionBudget.parse({"max_bytes": max_bytes, "max_tokens": max_tokens})
+        found_in, row = lookup.locate(self.context, memory_id, scope)
+        return section(self.context, found_in, row, room)
 
     def timeline(self, memory_id: str) -> list[Fact]:
         """A fact's revisions among those of what it replaced or was replaced by, newest first."""

@@ -14,6 +14,11 @@ def say(text: str = "") -> None:
     print(printable(text))
 
 
+def say_lines(text: str, margin: str = "") -> None:
+    """For stored text, which may hold code."""
+    print(margin + printable(text, keep="\n\t").replace("\n", f"\n{margin}"))
+
+
 def warn(text: str) -> None:
     sys.stdout.flush()
     print(printable(text), file=sys.stderr)
@@ -35,16 +40,29 @@ def size(count: float) -> str:
     return f"{count:.1f} GB"
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]], *, wraps: int = -1) -> None:
-    """In a terminal the column `wraps` folds to fit; in a pipe each row stays one line."""
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
+def table(
+    headings: Sequence[str],
+    rows: Iterable[Sequence[object]],
+    *,
+    wraps: int = -1,
+    has_lines: bool = False,
+) -> None:
+    """In a terminal the column `wraps` folds to fit; in a pipe each row stays one line.
+
+    With `has_lines` the last column keeps its own lines, indented so that none passes for a row.
+    """
+    keep = [*[""] * (len(headings) - 1), "\n\t" * has_lines]
+    cells = [
+        [printable(str(cell), keep=k) for cell, k in zip(row, keep, strict=True)] for row in rows
+    ]
     if not cells:
         return
     if not sys.stdout.isatty():
         lines = [headings, *cells] if any(headings) else cells
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        margin = "\n" + " " * sum(width + 2 for width in widths[:-1])
         for line in lines:
-            print("  ".join(map(str.ljust, line, widths)).rstrip())
+            print("  ".join(map(str.ljust, line, widths)).rstrip().replace("\n", margin))
         return
     from rich.console import Console
     from rich.table import Table

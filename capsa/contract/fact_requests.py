@@ -24,8 +24,24 @@ from capsa.core.fields import (
     Uuid,
     omitted_when_none,
 )
-from capsa.recall.request import ByteBudget, QueryText, ResultCount, SearchRequest, TokenBudget
-from capsa.records.facts.drafts import Change, Declared, Draft, FactText, Reason, Revision, Subject
+from capsa.recall.request import (
+    ByteBudget,
+    FilePath,
+    QueryText,
+    ResultCount,
+    SearchRequest,
+    TokenBudget,
+)
+from capsa.records.facts.drafts import (
+    Change,
+    Declared,
+    Draft,
+    FactText,
+    Globs,
+    Reason,
+    Revision,
+    Subject,
+)
 from capsa.records.facts.model import MemoryType, UpdateMode
 from capsa.records.facts.provenance import FreshnessInput, ProvenanceInput, hex_digest
 from capsa.retrieval.query import Mode
@@ -74,6 +90,7 @@ class SearchBody(Choices):
     memory_type: SkipJsonSchema[MemoryType | None] = None
     since: Since | None = None
     until: Until | None = None
+    path: Annotated[FilePath | None, BlankIsAbsent] = None
     intent_class: Intent
     top_k: ResultCount = 5
 
@@ -89,6 +106,10 @@ class GetBody(Model):
     memory_id: Uuid
     retrieval_mode: RetrievalMode = "CURRENT"
     before_revision: Revision | None = None
+    section: bool = False
+    # For a section.
+    max_bytes: SkipJsonSchema[ByteBudget] = 6000
+    max_tokens: SkipJsonSchema[TokenBudget | None] = None
 
 
 class StoreBody(Choices):
@@ -104,6 +125,7 @@ class StoreBody(Choices):
     confidence: Fraction = 0.5
     tags: Tags = Field(default_factory=list)
     subject: Subject | None = None
+    paths: Globs | None = omitted_when_none()
 
     def to_draft(self) -> Draft:
         request = self.model_dump(mode="json", exclude={"last_verified_at"})
@@ -120,6 +142,7 @@ class Verification(Model):
     confidence: SkipJsonSchema[Fraction | None] = None
     tags: SkipJsonSchema[Tags | None] = None
     subject: SkipJsonSchema[Subject | None] = None
+    paths: SkipJsonSchema[Globs | None] = omitted_when_none()
 
 
 class Replacement(Verification):
@@ -180,6 +203,7 @@ def _draft(body: StoreBody | Verification, key: str, request: dict[str, object])
         memory_type=body.memory_type,
         tags=body.tags,
         subject=body.subject,
+        paths=body.paths,
         confidence=body.confidence,
         source_time=body.source_timestamp,
         idempotency_key=key,

@@ -83,6 +83,14 @@ class Brief(Hit):
     source: str
     # What a reader must know before relying on the record.
     caution: str | None = omitted_when_none()
+    # The globs of the files that it applies to, unless it holds for the whole scope.
+    paths: list[str] | None = omitted_when_none()
+    # Where `fact` gives a long opening once and lists several statements under it: their ids.
+    memory_ids: list[str] | None = omitted_when_none()
+    # How much of `fact` is the context of its statement.
+    context_length: int = Field(default=0, exclude=True)
+    # For an item of a note: the note, and its position there.
+    place: tuple[str, int] | None = Field(default=None, exclude=True)
 
     @property
     def id(self) -> str:

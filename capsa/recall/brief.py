@@ -2,10 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
-from itertools import chain, zip_longest
+from itertools import accumulate, chain, islice, zip_longest
 from typing import get_args
 
 from pydantic import Field
@@ -17,6 +17,7 @@ from capsa.core.fields import omitted_when_none
 from capsa.core.scope import Scope
 from capsa.core.text import printable
 from capsa.core.time import from_micros
+from capsa.recall.openings import in_note_order, outline, parts
 from capsa.recall.projects import link_advice
 from capsa.records.facts import lookup
 from capsa.records.facts.freshness import freshness_of
@@ -28,10 +29,12 @@ from capsa.records.facts.model import (
     MemoryType,
     caution_for,
     dated_at,
+    paths_of,
+    position_of,
     type_label,
 )
+from capsa.records.facts.paths import path_rules
 from capsa.records.facts.watch_list import stale_by_file, sync_advice
-from capsa.retrieval.ranking.budget import allocate
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, documents, facts, scopes
 from capsa.store.tables.facts import FactRow
@@ -59,15 +62,21 @@ class BriefEntry(Brief):
     label: str
     when_to_apply: str | None = omitted_when_none()
 
-    @cached_property
+    @property
     def line(self) -> str:
-        """As the brief's text shows it."""
-        details = {"When": self.when_to_apply, "Caution": self.caution}
-        rest = "".join(f" {key}: {_quoted(text)}" for key, text in details.items() if text)
-        name = self.id if self.kind == "capsule" else self.id[:8]
-        # Whoever creates a capsule chooses its id, which may be any text.
-        name = name if _PLAIN_ID.fullmatch(name) else _quoted(name)
-        return f"- {self.label} {name} {self.date:%Y-%m-%d}: {_quoted(self.text)}{rest}"
+        """As the brief's text shows it, where it shares its context with no other."""
+        return _line(self, self.text)
+
+
+def _line(entry: BriefEntry, text: str) -> str:
+    # The context of a note's item already says where it applies.
+    paths = None if entry.context_length else ", ".join(entry.paths or ())
+    details = {"For": paths, "When": entry.when_to_apply, "Caution": entry.caution}
+    rest = "".join(f" {key}: {_quoted(value)}" for key, value in details.items() if value)
+    name = entry.id if entry.kind == "capsule" else entry.id[:8]
+    # Whoever creates a capsule chooses its id, which may be any text.
+    name = name if _PLAIN_ID.fullmatch(name) else _quoted(name)
+    return f"- {entry.label} {name} {entry.date:%Y-%m-%d}: {_quoted(text)}{rest}"
 
 
 class BriefResponse(Envelope):
@@ -148,17 +157,27 @@ def _add_facts(
 ) -> None:
     stale, now = stale_by_file(context, tx, scope, known), context.now()
 
-    def newest(types: Iterable[str]) -> list[BriefEntry]:
-        found = (
-            documents.newest_unexpired(tx, known.id, type_label(name), now, limit + len(stale))
-            for name in types
-        )
-        ids = sorted(set(chain(*found)) - stale, reverse=True)[:limit]
-        rows = sorted(facts.by_documents(tx, ids), reverse=True)
+    for_paths = path_rules(context, tx, known).documents
+    noted = facts.in_note_order(tx, known.id)
+    listed = {document_id for document_id, _ in noted}
+
+    def newest(types: Collection[str]) -> list[int]:
+        depth = limit + len(stale | for_paths | listed)
+        found = (documents.newest_unexpired(tx, known.id, type_label(t), now, depth) for t in types)
+        return sorted(set(chain(*found)) - listed, reverse=True)
+
+    def queue(ids: Iterable[int]) -> list[BriefEntry]:
+        places = {i: n for n, i in enumerate(islice((i for i in ids if i not in stale), limit))}
+        rows = sorted(facts.by_documents(tx, places), key=lambda row: places[row.document_id])
         return [_fact_entry(row, scope, freshness_of(context, scope, row, now)) for row in rows]
 
-    held.standing.append(newest(_STANDING))
-    held.others.append(newest(_OTHER_TYPES))
+    local: list[int] = []
+    for queues, types in ((held.standing, _STANDING), (held.others, _OTHER_TYPES)):
+        for ids in (newest(types), [i for i, memory_type in noted if memory_type in types]):
+            queues.append(queue(i for i in ids if i not in for_paths))
+            local += (i for i in ids if i in for_paths)
+    # A rule for some files does not bear on every task, so it waits for the project's own.
+    held.others.append(queue(local))
     counts = lookup.counts_in(tx, known.id, LIVE_STATES, now, len(stale))
     held.in_use += counts[CURRENT]
     held.pending += counts[CANDIDATE]
@@ -176,6 +195,9 @@ def _fact_entry(row: FactRow, scope: Scope, freshness: Freshness | None) -> Brie
         date=from_micros(dated_at(row)),
         source=row.source_ref,
         caution=caution_for(freshness),
+        paths=paths_of(row) or None,
+        context_length=row.context_length,
+        place=position_of(row),
         scope=scope,
         label=_STANDING.get(row.memory_type, "fact"),
     )
@@ -219,11 +241,20 @@ def _fit(
         raise CapsaError(
             Code.INVALID_ENVELOPE, f"this brief needs at least {frame}.", field="max_tokens"
         )
-    lines = [entry.line for entry in ordered]
-    room = allocate(lines, max_tokens=max_tokens - frame, count_tokens=context.count_tokens)
-    entries = [ordered[index] for index in room.kept]
-    while not fits(entries):
-        entries.pop()
+    entries: list[BriefEntry] = []
+    room, said = max_tokens - frame, set[str]()
+    for entry in ordered:
+        openings = list(accumulate(parts(entry)))
+        known = next((opening for opening in reversed(openings) if opening in said), "")
+        cost = context.count_tokens(_line(entry, entry.text[len(known) :])) + 1
+        if cost <= room:
+            entries.append(entry)
+            room -= cost
+            said.update(openings)
+    if not fits(entries):
+        del entries[
+            bisect_left(range(len(entries)), True, key=lambda n: not fits(entries[: n + 1])) :
+        ]
     return entries
 
 
@@ -235,10 +266,12 @@ def _in_turns(queues: list[list[BriefEntry]]) -> list[BriefEntry]:
 def _render(searched: Sequence[Scope], entries: list[BriefEntry], held: _Holdings) -> str:
     lines = list(_OPENING)
     for scope in searched:
-        lines += [
-            f"Scope: {scope}",
-            *(entry.line for entry in entries if entry.scope.key == scope.key),
-        ]
+        lines.append(f"Scope: {scope}")
+        own = in_note_order([entry for entry in entries if entry.scope.key == scope.key])
+        lines += (
+            "  " * depth + (_line(entry, text) if entry else f"- Under {_quoted(text.rstrip())}")
+            for depth, text, entry in outline(own)
+        )
     lines.append(f"Not shown: {held.pending:,} awaiting review, {held.stale:,} stale.")
     # A note's name is chosen by whoever commits it.
     lines += (_quoted(note)[1:-1] for note in held.notes)

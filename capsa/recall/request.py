@@ -1,9 +1,10 @@
 """What a search takes and gives."""
 
+import os
 from collections.abc import Iterator
 from typing import Annotated, Generic, Literal, TypeVar
 
-from pydantic import AfterValidator, Field, SerializeAsAny
+from pydantic import AfterValidator, BeforeValidator, Field, SerializeAsAny
 
 from capsa.core.envelope import Degradation, Envelope, Hit, RecordKind
 from capsa.core.fields import Model, NotBoolean, Since, Tags, Until, omitted_when_none
@@ -12,6 +13,7 @@ from capsa.records.facts.model import MemoryType
 from capsa.retrieval.query import Mode
 
 MAX_QUERY_BYTES = 4096
+MAX_PATH_LENGTH = 1024
 MAX_RESULTS = 100
 MAX_BYTES = 200_000
 MAX_TOKENS = 50_000
@@ -27,6 +29,14 @@ def _query_text(text: str) -> str:
     return text
 
 
+def _file_path(path: object) -> object:
+    path = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if isinstance(path, str) and (UNSTORABLE.search(path) or not 0 < len(path) <= MAX_PATH_LENGTH):
+        raise ValueError(f"must be a file's path, of 1 to {MAX_PATH_LENGTH:,} characters")
+    return path
+
+
+FilePath = Annotated[str, BeforeValidator(_file_path)]
 QueryText = Annotated[str, AfterValidator(_query_text)]
 ResultCount = Annotated[int, Field(ge=1, le=MAX_RESULTS), NotBoolean]
 ByteBudget = Annotated[int, Field(ge=1, le=MAX_BYTES), NotBoolean]
@@ -53,6 +63,8 @@ class SearchRequest(Model):
     memory_type: MemoryType | None = None
     since: Since | None = None
     until: Until | None = None
+    # The file at hand. Its rules come first, and other files' rules are left out.
+    path: FilePath | None = None
 
 
 class Coverage(Model):

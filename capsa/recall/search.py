@@ -5,16 +5,18 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from capsa.context import Context
-from capsa.core.envelope import Budget, Contradiction, Degradation, Hit, Record, Status
+from capsa.core.envelope import Brief, Budget, Contradiction, Degradation, Hit, Record, Status
 from capsa.core.scope import Scope
 from capsa.core.time import to_micros
+from capsa.recall.openings import joined
 from capsa.recall.request import Coverage, SearchRequest, SearchResponse
 from capsa.records.facts import lookup
 from capsa.records.facts.model import tag_label, type_label
+from capsa.records.facts.paths import file_in_project, path_rules
 from capsa.records.facts.watch_list import stale_by_file, sync_advice
 from capsa.records.kind import loader
 from capsa.retrieval.query import Filter, Query, Ranked
-from capsa.retrieval.ranking.budget import allocate
+from capsa.retrieval.ranking.budget import Allocation, allocate
 from capsa.retrieval.searcher import ScopeReader
 from capsa.store.backend import Transaction
 
@@ -61,11 +63,16 @@ def search(
     """Each scope is ranked by itself; their hits are then merged by score."""
     query = Query(request.query, request.mode, explain=request.explain, rerank=request.rerank)
     wanted = _filter(request, labels)
+    file = request.path and file_in_project(context, scopes[0], request.path)
     found = _Findings()
     for scope in scopes:
         with context.searcher.read(scope, query) as reader:
             if reader:
-                _search_scope(context, scope, reader, query, wanted, request.limit, leading, found)
+                rules = path_rules(context, reader.tx, reader.row)
+                # One scope's rules for the file lead another's facts too.
+                priors = rules.priors(file) if rules.documents or scopes[1:] else None
+                own = wanted._replace(priors=priors) if priors else wanted
+                _search_scope(context, scope, reader, query, own, request.limit, leading, found)
     return _respond(context, scopes[0], request, query, found)
 
 
@@ -128,13 +135,7 @@ def _respond(
         record.keep_clashes_with(other for _, other in page)
     is_strong = any(ranked.is_close for ranked, _ in page)
     hits = [] if request.strict and not is_strong else _ranked_hits(page, request)
-    allocation = allocate(
-        [hit.model_dump_json() for hit in hits],
-        max_bytes=request.max_bytes,
-        max_tokens=request.max_tokens,
-        count_tokens=context.count_tokens,
-    )
-    results = [hits[index] for index in allocation.kept]
+    results, allocation, dropped = _fitted(context, hits, request)
     unencoded = query.is_semantic and query.encoded is None and found.records > 0
     conditions: dict[Degradation, object] = {
         "HISTORY_SEMANTIC_PARTIAL": found.compacted,
@@ -166,8 +167,8 @@ def _respond(
             returned=len(results),
             serialized_bytes=allocation.bytes,
             serialized_tokens=allocation.tokens,
-            truncated=len(results) < len(hits),
-            dropped=len(hits) - len(results),
+            truncated=dropped > 0,
+            dropped=dropped,
             max_bytes=request.max_bytes,
             max_tokens=request.max_tokens,
         ),
@@ -184,6 +185,33 @@ def _ranked_hits(page: list[tuple[Ranked, Record]], request: SearchRequest) -> l
         hit.explanation = ranked.explanation
         hits.append(hit)
     return hits
+
+
+def _fitted(
+    context: Context, hits: list[Any], request: SearchRequest
+) -> tuple[list[Any], Allocation, int]:
+    """The results that the budget has room for, their size, and how many hits it left out."""
+
+    def room_for(results: Sequence[Hit]) -> Allocation:
+        return allocate(
+            [result.model_dump_json() for result in results],
+            max_bytes=request.max_bytes,
+            max_tokens=request.max_tokens,
+            count_tokens=context.count_tokens,
+        )
+
+    results = joined(hits) if request.detail == "brief" else hits
+    allocation = room_for(results)
+    if len(allocation.kept) == len(results):
+        return results, allocation, 0
+    if len(results) == len(hits):
+        return [hits[at] for at in allocation.kept], allocation, len(hits) - len(allocation.kept)
+    # What a hit costs depends on which of its siblings are there already.
+    kept: list[Brief] = []
+    for hit in hits:
+        if len(room_for(tried := joined([*kept, hit])).kept) == len(tried):
+            kept.append(hit)
+    return joined(kept), room_for(joined(kept)), len(hits) - len(kept)
 
 
 def _status(degradations: list[Degradation]) -> Status:

@@ -34,6 +34,14 @@ class Query:
         return self.mode in ("KEYWORD", "HYBRID")
 
 
+class Priors(NamedTuple):
+    """What documents' scores are multiplied by, from 0 to 1. With 0 a document is filtered out."""
+
+    # A document takes the factor of the last group that has it.
+    groups: tuple[tuple[frozenset[int], float], ...]
+    others: float = 1.0
+
+
 class Filter(NamedTuple):
     history: bool = False
     kinds: tuple[RecordKind, ...] | None = None
@@ -48,6 +56,7 @@ class Filter(NamedTuple):
     admits_stale: bool = False
     # Whether to find out which stale and disputed documents bear on the query.
     reports_withheld: bool = False
+    priors: Priors | None = None
 
 
 class Ranked(NamedTuple):

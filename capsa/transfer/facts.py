@@ -41,6 +41,7 @@ from capsa.records.facts.model import (
     provenance_of,
     tags_of,
 )
+from capsa.records.facts.paths import as_given
 from capsa.records.facts.provenance import FreshnessInput, ProvenanceInput, Source
 from capsa.store.backend import Transaction
 from capsa.store.tables import documents, facts, idempotency, scopes
@@ -193,6 +194,7 @@ class FactRecord(StoredRecord):
                     tags=fact.tags,
                     source=row.source_ref,
                     date=(fact.source_timestamp or fact.created_at).isoformat(),
+                    applies_to=as_given(paths_of(row)),
                 )
 
 

@@ -1,7 +1,7 @@
 """What readers make of a file: items, each with the line that it came from."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
@@ -40,6 +40,7 @@ class ViewRow(NamedTuple):
     tags: list[str]
     source: str
     date: str
+    applies_to: Sequence[str] = ()
 
 
 class StoredRecord(Model):

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby
 
 from capsa.core.text import collapse, printable
@@ -32,7 +32,8 @@ def csv_line(cells: Iterable[str]) -> str:
 
 def csv_records(found: Iterable[ViewRow]) -> Iterator[tuple[str, str]]:
     for entry in found:
-        yield entry.kind, csv_line((entry._asdict() | {"tags": _joined(entry.tags)}).values())
+        lists = {"tags": _joined(entry.tags), "applies_to": _joined(entry.applies_to)}
+        yield entry.kind, csv_line((entry._asdict() | lists).values())
 
 
 def markdown_records(found: Iterable[ViewRow]) -> Iterator[tuple[str, str]]:
@@ -42,6 +43,7 @@ def markdown_records(found: Iterable[ViewRow]) -> Iterator[tuple[str, str]]:
         heading += f"\n### {kind.capitalize()}s: {state}\n\n"
         for entry in group:
             details = [entry.source, entry.date[:10], *entry.tags, entry.id]
+            details[:0] = (f"for {glob}" for glob in entry.applies_to)
             about = ", ".join(map(_escaped, filter(None, details)))
             yield kind, f"{heading}- {_escaped(entry.text)} *({about})*\n"
             heading = ""
@@ -61,7 +63,7 @@ def unguard(cell: str) -> str:
     return re.sub(f"{_CELL_START}'{_TRIGGER}", r"\1", cell)
 
 
-def _joined(tags: list[str]) -> str:
+def _joined(tags: Sequence[str]) -> str:
     """With commas, unless that would read back as other tags."""
     is_plain = not any(re.search(r"""[,;|\[\]"']""", tag) for tag in tags)
     return ", ".join(tags) if is_plain else json.dumps(tags, ensure_ascii=False)

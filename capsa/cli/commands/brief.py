@@ -8,7 +8,7 @@ import typer
 import capsa
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation, print_json
-from capsa.cli.output import plural, say, warn
+from capsa.cli.output import plural, say, say_lines, table, warn
 from capsa.core.errors import CapsaError
 
 commands = Commands()
@@ -77,9 +77,9 @@ def _change_lines(change: "capsa.Staleness") -> list[str]:
 def _describe_recheck(response: "capsa.RecheckResponse") -> None:
     for fact in response.results:
         elsewhere = "" if fact.scope == response.scope else f"  ({fact.scope})"
-        say(f"{fact.id[:8]}  {fact.text}{elsewhere}")
+        table(("", ""), [(fact.id[:8], f"{fact.text}{elsewhere}")], has_lines=True)
         for line in _change_lines(fact.change):
-            say(f"          {line}")
+            say_lines(line, " " * 10)
         say()
     where = str(response.scope)
     if others := len(response.scopes) - 1:

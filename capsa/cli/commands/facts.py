@@ -26,6 +26,10 @@ Quote = Annotated[str | None, typer.Option(help="Watch only this passage of the 
 Ttl = Annotated[
     str | None, typer.Option(metavar="DURATION", help="Goes stale after this, e.g. 90d.")
 ]
+Paths = Annotated[
+    list[str] | None,
+    options.repeated("--path", "Applies only to these files, from the repository's root.", "GLOB"),
+]
 Date = Annotated[
     str | None,
     typer.Option("--date", metavar="DATE", help="When the source said it. Default: now."),
@@ -38,6 +42,7 @@ def add(
     text: Text,
     memory_type: options.Type = None,
     tags: options.Tag = None,
+    paths: Paths = None,
     subject: Subject = None,
     source: Source = None,
     quote: Quote = None,
@@ -60,6 +65,7 @@ def replace(
     text: Text,
     memory_type: options.Type = None,
     tags: options.Tag = None,
+    paths: Paths = None,
     subject: Subject = None,
     source: Source = None,
     quote: Quote = None,
@@ -78,6 +84,7 @@ def reverify(
     run: Invocation,
     memory_id: options.Id,
     tags: options.Tag = None,
+    paths: Paths = None,
     source: Source = None,
     quote: Quote = None,
     ttl: Ttl = None,

@@ -12,9 +12,16 @@ from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation
 from capsa.cli.output import plural, say, table
 from capsa.cli.views.capsules import describe_card
-from capsa.cli.views.facts import describe_history, standing, state_name, stored_state
+from capsa.cli.views.facts import (
+    applies_to,
+    describe_history,
+    describe_section,
+    standing,
+    state_name,
+    stored_state,
+    with_caution,
+)
 from capsa.core.errors import CapsaError, Code
-from capsa.core.text import collapse
 
 commands = Commands()
 
@@ -39,6 +46,10 @@ def search(
     memory_type: options.Type = None,
     since: options.Since = None,
     until: options.Until = None,
+    path: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Put this file's rules first; leave out other files'."),
+    ] = None,
     with_user: options.WithUser = False,
 ) -> None:
     """Find memory by its words and its meaning."""
@@ -47,10 +58,20 @@ def search(
 
 
 @commands.add()
-def show(run: Invocation, memory_id: options.Id) -> None:
+def show(
+    run: Invocation,
+    memory_id: options.Id,
+    section: Annotated[
+        bool, typer.Option("--section", help="Show its whole section of a note, in order.")
+    ] = False,
+    max_tokens: Annotated[int, typer.Option(metavar="N", help="For a section's JSON.")] = 20_000,
+) -> None:
     """Show a fact with its source and every revision, or a capsule with its evidence."""
     # Opened first, so that a missing store is not taken for a missing record.
     memory = run.memory
+    if section:
+        run.emit(memory.section(**run.options("section")), describe_section)
+        return
     with _unless_not_found():
         run.emit(memory.show(run.fact_id(memory_id)), describe_history)
         return
@@ -116,8 +137,10 @@ def _describe_search(response: "capsa.SearchResponse[capsa.Record]", with_user: 
         columns["State"] = [state_name(brief.lifecycle_state) for brief in briefs]
     if with_user:
         columns["Scope"] = [hit.scope for hit in hits]
-    columns["Text"] = [collapse(f"{b.text} ({b.caution})" if b.caution else b.text) for b in briefs]
-    table(list(columns), zip(*columns.values(), strict=True))
+    if any(brief.paths for brief in briefs):
+        columns["For"] = [applies_to(brief.paths) for brief in briefs]
+    columns["Text"] = [with_caution(brief) for brief in briefs]
+    table(list(columns), zip(*columns.values(), strict=True), has_lines=True)
     if explanations := [hit.explanation for hit in hits if hit.explanation]:
         _describe_arms(columns["Id"], explanations)
     if response.degradation:
@@ -159,16 +182,19 @@ def _number(value: float | None) -> str:
 def _describe_list(response: "capsa.FactResponse", with_user: bool) -> None:
     where = f"{response.scope}{' and user' if with_user else ''}"
     say(f"{len(response.results):,} of {plural(response.total or 0, 'fact')} in {where}.")
+    has_paths = any(fact.paths for fact in response.results)
     table(
-        ["Id", "Date", "State", *(["Scope"] if with_user else []), "Text"],
+        ["Id", "Date", "State", *["Scope"] * with_user, *["For"] * has_paths, "Text"],
         (
             [
                 fact.id[:8],
                 f"{fact.brief().date:%Y-%m-%d}",
                 standing(fact),
-                *([fact.scope] if with_user else []),
+                *[fact.scope] * with_user,
+                *[applies_to(fact.paths)] * has_paths,
                 fact.text,
             ]
             for fact in response.results
         ),
+        has_lines=True,
     )

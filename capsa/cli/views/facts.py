@@ -1,9 +1,11 @@
 """Facts in words."""
 
 import capsa
-from capsa.cli.output import say, table
+from capsa.cli.output import say, say_lines, table
 
 _STATE_NAMES = {"VALIDATED_CURRENT": "current", "REVOKED": "retired"}
+
+_GLOB_WIDTH = 24
 
 
 def state_name(state: str) -> str:
@@ -24,6 +26,18 @@ def standing(fact: "capsa.Fact") -> str:
     if fact.lifecycle_state == "CANDIDATE" and fact.contradiction_state == "UNRESOLVED":
         details.append("contradicts")
     return state_name(fact.lifecycle_state) + (f" ({', '.join(details)})" if details else "")
+
+
+def applies_to(paths: list[str] | None) -> str:
+    """Short enough for a column; `show` gives them all."""
+    first, *others = paths or ["all"]
+    shown = first if len(first) <= _GLOB_WIDTH else f"{first[: _GLOB_WIDTH - 1]}…"
+    return f"{shown} +{len(others)}" if others else shown
+
+
+def with_caution(brief: "capsa.Brief") -> str:
+    gap = "\n" if "\n" in brief.text else " "
+    return f"{brief.text}{gap}({brief.caution})" if brief.caution else brief.text
 
 
 def describe_write(response: "capsa.FactResponse", verb: str) -> None:
@@ -55,6 +69,7 @@ def describe_history(response: "capsa.FactResponse") -> None:
         "scope": fact.scope,
         "state": standing(fact),
         "type": fact.memory_type,
+        "applies to": ", ".join(fact.paths or ()),
         "tags": ", ".join(fact.tags),
         "source": f"{source.source_ref} ({source.source_class})",
         "from": f"{fact.contribution_origin.contributor_class.lower().replace('_', ' ')}",
@@ -62,7 +77,7 @@ def describe_history(response: "capsa.FactResponse") -> None:
         "replaces": ", ".join(fact.supersedes),
         "replaced by": fact.replaced_by,
     }
-    say(fact.text)
+    say_lines(fact.text)
     say()
     table(("", ""), ((name, value) for name, value in details.items() if value))
     say()
@@ -79,3 +94,13 @@ def describe_history(response: "capsa.FactResponse") -> None:
             for revision in response.results
         ),
     )
+
+
+def describe_section(response: "capsa.SectionResponse") -> None:
+    say(response.section or "It is not from a note, so it has no section.")
+    is_mixed = any(item.lifecycle_state != "VALIDATED_CURRENT" for item in response.results)
+    rows = [
+        [item.id[:8], *[state_name(item.lifecycle_state)] * is_mixed, with_caution(item)]
+        for item in response.results
+    ]
+    table([""] * (2 + is_mixed), rows, has_lines=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import capsa
-from capsa.cli.output import places, plural, say, table
+from capsa.cli.output import places, plural, say, say_lines, table
 
 KIND_NAMES = {
     "contradiction": "contradiction",
@@ -61,9 +61,9 @@ def _describe_item(item: "capsa.InboxItem", *, with_scope: bool) -> None:
     where = f" in {item.scope}" if with_scope else ""
     say(f"{name}  {KIND_NAMES[item.kind]}{where}, from {item.source}, by {item.proposed_by}")
     for line in [item.text, *item.remarks, *map(": ".join, item.details.items())]:
-        say(f"  {line}")
+        say_lines(line, "  ")
     if item.new_passage:
-        say(f"  The file now says: {item.new_passage}")
+        say_lines(f"The file now says: {item.new_passage}", "  ")
     for similar in item.similar:
         if similar.is_close or similar is item.similar[0]:
-            say(f"    {likeness(similar)} {similar.id[:8]}: {similar.text}")
+            say_lines(f"{likeness(similar)} {similar.id[:8]}: {similar.text}", "    ")

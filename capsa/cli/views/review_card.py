@@ -92,4 +92,4 @@ def _panel(title: str, colour: str, parts: list[RenderableType]) -> Panel:
 
 
 def _text(text: str, style: str = "") -> Text:
-    return Text(printable(text), style, overflow="fold")
+    return Text(printable(text, keep="\n\t"), style, overflow="fold")

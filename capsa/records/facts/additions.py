@@ -16,6 +16,7 @@ from capsa.records.facts import revisions, rules
 from capsa.records.facts.drafts import Draft, source_of
 from capsa.records.facts.duplicates import identity, stored_twins
 from capsa.records.facts.model import CANDIDATE, CURRENT, Added, MemoryType, Outcome
+from capsa.records.facts.paths import from_root
 from capsa.retrieval.encoder.embedder import Embedding
 from capsa.retrieval.index.writer import merge_after_bulk_write
 from capsa.store.backend import Transaction
@@ -78,6 +79,7 @@ def submit(context: Context, scope: Scope, draft: Draft, *, candidate: bool = Fa
         verified_by=verified_by,
         confidence=0.5 if draft.confidence is None else draft.confidence,
         tags=revisions.list_column(draft.tags or []),
+        paths=revisions.list_column(from_root(context, scope, draft.paths) if draft.paths else []),
         **source.columns(),
     )
     if draft.idempotency_key is None:

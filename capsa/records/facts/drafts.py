@@ -10,7 +10,16 @@ from pydantic import AfterValidator, BeforeValidator, Field, InstanceOf
 from capsa.context import Context
 from capsa.core.authority import VerifiedBy
 from capsa.core.errors import CapsaError, Code, FieldError, naming
-from capsa.core.fields import Fraction, Identifier, Model, NotBoolean, Since, Tags, stored_text
+from capsa.core.fields import (
+    Fraction,
+    Identifier,
+    Model,
+    NotBoolean,
+    Since,
+    Tags,
+    omitted_when_none,
+    stored_text,
+)
 from capsa.core.scope import Scope
 from capsa.core.text import collapse, sha256, tidy
 from capsa.core.time import parse_duration
@@ -89,6 +98,8 @@ class Draft(Model):
         Annotated[timedelta, BeforeValidator(parse_duration), AfterValidator(_within_a_year)] | None
     ) = None
     idempotency_key: Identifier | None = None
+    # Globs from the repository's root: it applies only to those files.
+    paths: Globs | None = omitted_when_none()
     declared: InstanceOf[Declared] | None = Field(default=None, exclude=True)
 
     def required_text(self) -> str:

@@ -52,8 +52,11 @@ def load(context: Context, tx: Transaction, scope: Scope, ids: Sequence[int]) ->
     return dict(zip((row.document_id for row in rows), present(context, scope, rows), strict=True))
 
 
-def locate(context: Context, identifier: str) -> tuple[Scope, FactRow]:
-    """The latest revision of the fact whose id is or starts with `identifier`, in any scope."""
+def locate(context: Context, identifier: str, only: Scope | None = None) -> tuple[Scope, FactRow]:
+    """The latest revision of the fact whose id is or starts with `identifier`.
+
+    It may be in any scope, unless `only` names one.
+    """
     prefix = identifier.strip().lower()
     if len(prefix) < MIN_ID_PREFIX or prefix.strip("0123456789abcdef-"):
         raise CapsaError(
@@ -69,6 +72,8 @@ def locate(context: Context, identifier: str) -> tuple[Scope, FactRow]:
             raise not_found()
         if len(found) > 1:
             raise CapsaError(Code.INVALID_ENVELOPE, "Several ids start that way; give more of it.")
+        if only is not None and context.resolve(only) != found[0][0]:
+            raise not_found()
         return found[0][0], facts.revisions(tx, found[0][1], limit=1)[0]
 
 

@@ -158,6 +158,8 @@ class Fact(Record):
     paths: list[str] | None = omitted_when_none()
     # How much of the text is the context that governs the statement, such as a note's headings.
     context_length: int = Field(default=0, exclude=True)
+    # For an item of a note: the note, and its position there.
+    place: tuple[str, int] | None = Field(default=None, exclude=True)
 
     @property
     def context(self) -> str:
@@ -190,6 +192,9 @@ class Fact(Record):
             date=self.source_timestamp or self.created_at,
             source=self.source_provenance.source_ref,
             caution=caution_for(self.freshness),
+            paths=self.paths,
+            context_length=self.context_length,
+            place=self.place,
         )
 
 
@@ -304,6 +309,16 @@ def place_of(note: str | None) -> NotePlace | None:
     return NotePlace.model_validate_json(note) if note else None
 
 
+def position_of(row: FactRow) -> tuple[str, int] | None:
+    place = place_of(row.note)
+    return (row.watched_path or row.origin or "", place.position) if place else None
+
+
+def is_in_section(place: NotePlace, section: str) -> bool:
+    """A section takes in its subsections. The text before the first heading has none."""
+    return f"{place.section} > ".startswith(f"{section} > ")
+
+
 def provenance_of(row: FactRow) -> dict[str, str | None]:
     return dict(zip(_PROVENANCE_FIELDS, _provenance_values(row), strict=True))
 
@@ -344,6 +359,7 @@ def to_fact(row: FactRow, scope: Scope, freshness: Freshness | None) -> Fact:
             "replaces": row.replaces if row.state == CANDIDATE else None,
             "paths": paths_of(row) or None,
             "context_length": row.context_length,
+            "place": position_of(row),
             "decision": json.loads(row.decision) if row.decision else None,
         }
     )

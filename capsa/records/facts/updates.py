@@ -29,6 +29,7 @@ from capsa.records.facts.model import (
     subject_of,
     tags_of,
 )
+from capsa.records.facts.paths import from_root
 from capsa.records.facts.provenance import Source
 from capsa.retrieval.index.writer import stored_embeddings
 from capsa.store.backend import Transaction
@@ -134,7 +135,6 @@ class Planner:
             ),
             text=draft.required_text(),
             context_length=context_kept(target, draft.required_text()),
-            paths=target.paths,
             parent_record_id=target.record_id,
             supersedes=target.memory_id,
             contradiction_state="RESOLVED",
@@ -259,9 +259,22 @@ class Planner:
             "subject": draft.subject or base.subject,
             "confidence": base.confidence if draft.confidence is None else draft.confidence,
             "tags": base.tags if draft.tags is None else revisions.list_column(draft.tags),
+            "paths": self._paths(base),
             "decision": self._decision(),
             **(source.columns() if source else {}),
         }
+
+    def _paths(self, base: FactRow) -> str:
+        if self.draft.paths is None:
+            return base.paths
+        paths = revisions.list_column(from_root(self.context, self.scope, self.draft.paths))
+        if base.note and paths != base.paths:
+            raise CapsaError(
+                Code.INVALID_ENVELOPE,
+                "this fact's note decides them. Change them there, and run `capsa sync`.",
+                field="paths",
+            )
+        return paths
 
     def _obstacle(self, row: FactRow, *leaving: FactRow) -> Plan | None:
         """What stops `row` from becoming current once `leaving` are gone."""

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from capsa.retrieval.arrays import GrowingArray, Positions
+from capsa.retrieval.arrays import GrowingArray, Positions, Scores
 from capsa.retrieval.query import Filter
 from capsa.store.backend import Transaction
 from capsa.store.tables import columns, facts
@@ -122,6 +122,12 @@ class Columns:
             mask &= self["id"] != wanted.excluded
         if wanted.only_without_vectors:
             mask &= self["vector_count"] == 0
+        priors = None
+        if wanted.priors:
+            priors = np.full(len(self), wanted.priors.others)
+            for ids, factor in wanted.priors.groups:
+                priors[self.positions_of(list(ids))] = factor
+            mask &= priors > 0
         expiry = self["expires_at"]
         visible = mask if wanted.history else mask & self["is_current"]
         stale = disputed = np.zeros(len(self), bool)
@@ -135,7 +141,7 @@ class Columns:
             disputed = mask & self._mask_of(self.disputed)
         # The answer holds until the next expiry, unless the clock goes back.
         next_expiry = int(expiry.min(where=expiry >= now, initial=NEVER))
-        groups = (Selection(self, group) for group in (visible, stale, disputed))
+        groups = (Selection(self, group, priors) for group in (visible, stale, disputed))
         return range(now, next_expiry), Selections(*groups)
 
 
@@ -145,6 +151,16 @@ class Selection:
 
     columns: Columns
     mask: NDArray[np.bool_]
+    # By position, what a score is multiplied by.
+    priors: Scores | None = None
+
+    @cached_property
+    def favoured(self) -> "Selection | None":
+        """Those that the priors prefer to others."""
+        if self.priors is None:
+            return None
+        mask = self.mask & (self.priors > self.priors.min(where=self.mask, initial=1))
+        return Selection(self.columns, mask) if mask.any() else None
 
     @cached_property
     def size(self) -> int:

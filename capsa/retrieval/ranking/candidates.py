@@ -53,9 +53,10 @@ class Candidates(NamedTuple):
         shares = {name: values[rows] for name, values in self.shares.items()}
         return Candidates(self.positions[rows], self.groups[rows], self.cosines[rows], shares)
 
-    def best(self, count: int) -> "Candidates":
+    def best(self, count: int, priors: Scores | None = None) -> "Candidates":
         """The best `count` of each group in turn. Ties go by insertion order."""
-        order = np.lexsort((self.positions, -self.scores, self.groups))
+        scores = self.scores if priors is None else self.scores * priors[self.positions]
+        order = np.lexsort((self.positions, -scores, self.groups))
         if len(order) == 0 or self.groups[-1] == 0:
             return self.take(order[:count])
         groups = self.groups[order]
@@ -83,6 +84,10 @@ class ScopeSearch:
         self.groups, self.visible, self._depth = groups, groups[0], depth
         if query.encoded:
             self.vectors.start_scan(query.encoded.vector, self.visible)
+        # Favoured documents are proposed by themselves too, or the others could crowd them out.
+        if self.visible.favoured and query.mode != "EXACT":
+            groups = [*groups, self.visible.favoured]
+        self._proposing = groups
         # For each group, best first.
         self.by_words = [np.empty(0, np.intp)] * len(groups)
         if query.is_by_words:
@@ -92,11 +97,19 @@ class ScopeSearch:
             self.by_words = self._exact()
 
     def candidates(self) -> Candidates:
-        positions, cosines = zip(*map(self._pool, self.groups, self.by_words), strict=True)
+        pools = list(map(self._pool, self._proposing, self.by_words))
+        if len(pools) > len(self.groups):
+            own, favoured = pools[0], pools.pop()
+            both, once = np.unique(np.concatenate([own[0], favoured[0]]), return_index=True)
+            pools[0] = both, np.concatenate([own[1], favoured[1]])[once]
+        positions, cosines = zip(*pools, strict=True)
         if len(positions) == 1:
             return Candidates(positions[0], np.zeros(len(positions[0]), np.intp), cosines[0], {})
         groups = np.arange(len(positions)).repeat(list(map(len, positions)))
         return Candidates(np.concatenate(positions), groups, np.concatenate(cosines), {})
+
+    def priors_of(self, found: Candidates) -> Scores | float:
+        return 1.0 if self.visible.priors is None else self.visible.priors[found.positions]
 
     def _exact(self) -> list[Positions]:
         wanted = fold(self.query.text)

@@ -84,9 +84,10 @@ def _by_one_signal(search: ScopeSearch) -> Candidates:
     if search.query.mode == "EXACT":
         found.shares["exact"] = np.ones(len(found.positions))
     elif search.query.mode == "SEMANTIC":
-        found.shares["semantic"] = (1 + found.cosines) / 2
+        found.shares["semantic"] = (1 + found.cosines * search.priors_of(found)) / 2
     else:
-        found.shares["keyword"] = search.keywords.strength(found.positions) / (K1 + 1)
+        strength = search.keywords.strength(found.positions) / (K1 + 1)
+        found.shares["keyword"] = strength * search.priors_of(found)
     return found
 
 
@@ -104,7 +105,7 @@ def _hybrid(search: ScopeSearch, vector: QueryVector, count: int) -> Candidates:
             found.shares[name] = weights[name] * measure(found)
         return found
 
-    found = measured(search.candidates(), quick).best(finalists)
+    found = measured(search.candidates(), quick).best(finalists, search.visible.priors)
     own = int(found.groups.searchsorted(1))
     if weights["context"] and search.columns["source_key"][found.positions[:own]].any():
         # The neighbours of the finalists join them. Withheld documents neither lend nor gain.
@@ -118,10 +119,11 @@ def _hybrid(search: ScopeSearch, vector: QueryVector, count: int) -> Candidates:
         gains[around.borrowers] = around.gains(found.scores[:size], directions)
         found.shares["context"] = weights["context"] * gains
         kept = np.concatenate([around.borrowers, np.arange(size, len(positions))])
-        found = found.take(kept).best(finalists)
+        found = found.take(kept).best(finalists, search.visible.priors)
     highest = sum(weights[name] * signal.ceiling for name, signal in SIGNALS.items())
+    divisor = highest / search.priors_of(found)
     for share in measured(found, slow).shares.values():
-        share /= highest
+        share /= divisor
     return found
 
 
@@ -132,7 +134,8 @@ def _reranked(search: ScopeSearch, reranker: "CrossEncoder", found: Candidates) 
     if judged is not None:
         for share in found.shares.values():
             share *= 1 - _RERANK_WEIGHT
-        found.shares["rerank"] = _RERANK_WEIGHT * np.pad(judged, (0, len(found.groups) - len(ids)))
+        judged = np.pad(judged, (0, len(found.groups) - len(ids)))
+        found.shares["rerank"] = _RERANK_WEIGHT * judged * search.priors_of(found)
     return found
 
 

@@ -56,6 +56,7 @@ def _extend_facts(tx: Transaction, integer: str, text: str) -> None:
         ALTER TABLE facts ADD COLUMN context_length {integer} NOT NULL DEFAULT 0;
         ALTER TABLE facts ADD COLUMN paths {text} NOT NULL DEFAULT '[]';
         ALTER TABLE facts ADD COLUMN replaces {text};
+        CREATE INDEX facts_for_paths ON facts (scope_id) WHERE paths <> '[]';
     """)
     # Format 1 told what an import had retired from what the owner had by this reason alone.
     reason = tx.json_text("decision", "reason")

@@ -167,6 +167,16 @@ def in_contradiction(tx: Transaction, scope_id: int) -> list[int]:
     return list(map(int, (tx.value(sql, (scope_id,)) or "").split()))
 
 
+def by_globs(tx: Transaction, scope_id: int) -> dict[str, list[int]]:
+    """The documents of the revisions that apply to some files only, by their `paths`."""
+    rows = tx.rows(
+        "SELECT paths, string_agg(CAST(document_id AS TEXT), ' ') FROM facts "
+        "WHERE scope_id = ? AND paths <> '[]' GROUP BY paths",
+        (scope_id,),
+    )
+    return {paths: sorted(map(int, ids.split())) for paths, ids in rows}
+
+
 def clashing_with(tx: Transaction, scope_id: int, document_ids: Iterable[int]) -> list[int]:
     """Those of them that share a subject with one of these documents."""
     # The `|| ''` keeps SQLite to the index of subjects.
@@ -219,6 +229,27 @@ def latest_by_method(tx: Transaction, scope_id: int, method: str) -> list[FactRo
         "(SELECT 1 FROM facts n WHERE n.memory_id = f.memory_id AND n.revision > f.revision)"
     )
     return sorted(FactRow(*row) for row in tx.rows(sql, (scope_id, method)))
+
+
+def of_note(tx: Transaction, scope_id: int, file: str) -> list[FactRow]:
+    """The unsuperseded revisions that have a place in this note."""
+    sql = (
+        f"{_SELECT} WHERE {IN_STORED_ORDER} AND f.note IS NOT NULL AND f.superseded_at IS NULL "
+        "AND coalesce(f.watched_path, f.origin) = ?"
+    )
+    return [FactRow(*row) for row in tx.rows(sql, (scope_id, file))]
+
+
+def in_note_order(tx: Transaction, scope_id: int) -> list[tuple[int, str]]:
+    """The documents and types of followed notes' current facts. Notes nearer the root lead."""
+    rows = tx.rows(
+        "SELECT document_id, memory_type FROM facts WHERE scope_id = ? AND note IS NOT NULL "
+        "AND watched_path IS NOT NULL AND superseded_at IS NULL AND state = 'VALIDATED_CURRENT' "
+        "ORDER BY length(watched_path) - length(replace(watched_path, '/', '')), watched_path, "
+        f"CAST({tx.json_text('note', 'position')} AS INTEGER)",
+        (scope_id,),
+    )
+    return list(rows)
 
 
 def relocate(tx: Transaction, rows: Iterable[FactRow]) -> None:

@@ -23,6 +23,7 @@ NAMES = {
     ),
     "tags": ("tags", "tag", "labels", "categories", "category", "keywords"),
     "source": ("source", "source_ref", "url", "link", "reference"),
+    "paths": ("applies_to", "globs"),
     "memory_type": ("memory_type", "type"),
     "state": ("lifecycle_state", "state", "status"),
     **{name: (name,) for name in ("subject", "confidence", "ttl", "quote", "scope", "user_id")},
@@ -156,6 +157,8 @@ def _converted(fields: dict[str, Any], order: DateOrder | None) -> dict[str, Any
         fields["source_time"] = parse_date(fields["source_time"], order)
     if "tags" in fields:
         fields["tags"] = _tags(fields["tags"])
+    if "paths" in fields:
+        fields["paths"] = _tags(fields["paths"])
     if kind := str(fields.pop("memory_type", "")).strip():
         if (known := re.sub("[ -]", "_", kind.upper())) in get_args(MemoryType):
             fields["memory_type"] = known

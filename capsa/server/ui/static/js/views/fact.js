@@ -136,6 +136,7 @@ function about(record) {
     "Goes stale": expiry[policy.kind]?.(),
     Passage: policy.anchor,
     Scope: record.scope.name,
+    "Applies to": record.paths?.join(", "),
     Type: spaced(record.memory_type),
     Tags: record.tags.join(", "),
     Replaces: link(record.supersedes[0]),

@@ -3,7 +3,7 @@
 import { recordHref } from "../address.js";
 import { h } from "../dom.js";
 import { badge, byline, stateBadge } from "../parts.js";
-import { text } from "../text.js";
+import { phrase, text } from "../text.js";
 import { day } from "../words.js";
 
 /** `aside` goes at the end of the row. */
@@ -31,6 +31,7 @@ function fact(record, scope) {
       ".row",
       record.lifecycle_state !== "VALIDATED_CURRENT" && stateBadge(record.lifecycle_state),
       record.freshness === "unchecked" && badge("source not checked", "warn"),
+      record.paths && h("small", "for ", phrase(record.paths.join(", "))),
       byline(
         record.source_provenance.source_ref,
         day(record.source_timestamp ?? record.created_at),
