@@ -41,17 +41,46 @@ class ScopeReader:
     _index: "ScopeIndex"
     _weights: Mapping[str, float]
 
-    def search(self, query: Query, wanted: Filter, limit: int, now: int) -> Ranking:
+    def search(self, query: Query, wanted: Filter, limit: int, now: int, spare: int = 0) -> Ranking:
+        """Up to `limit` hits, and `spare` more for a caller that may not use them all."""
         from capsa.retrieval.ranking.scorer import rank
 
         selections = self._index.columns.select(self.tx, wanted, now)
-        return rank(self.tx, self._index, query, selections, limit, self._weights)
+        return rank(self.tx, self._index, query, selections, limit, spare, self._weights)
 
     def admitted(self, ids: Sequence[int], wanted: Filter, now: int) -> list[int]:
         """Those of the scope's documents `ids` that a search could return."""
         columns = self._index.columns
         mask = columns.select(self.tx, wanted, now).visible.mask[columns.positions_of(ids)]
         return [i for i, is_admitted in zip(ids, mask, strict=True) if is_admitted]
+
+    def vectors_of(self, ids: Sequence[int]) -> dict[int, bytes]:
+        """The first vector of each of these documents that has one."""
+        return self._index.vectors.first_of(self.tx, self._index.columns.positions_of(ids))
+
+    def nearest(
+        self, texts: Mapping[int, str], wanted: Filter, count: int, now: int
+    ) -> dict[int, dict[int, float | None]]:
+        """For each stored document, up to `count` others that are most like it, with their cosines.
+
+        One without a vector goes by the words of its text, and has no cosines.
+        """
+        from capsa.retrieval.encoder.space import QueryVector
+
+        columns = self._index.columns
+        visible, vectors = columns.select(self.tx, wanted, now).visible, self.vectors_of([*texts])
+        found: dict[int, dict[int, float | None]] = {}
+        for document_id, text in texts.items():
+            if vector := vectors.get(document_id):
+                query = QueryVector.of_stored(vector)
+                found[document_id] = {
+                    **self._index.vectors.nearest(self.tx, query, visible, count + 1)
+                }
+            else:
+                hits = self.search(Query(text, "KEYWORD"), wanted, count + 1, now).hits
+                found[document_id] = dict.fromkeys(hit.document_id for hit in hits)
+            found[document_id].pop(document_id, None)
+        return found
 
     def query_like(self, document_id: int) -> Query | None:
         """A query by meaning that needs no model: the document's own vector, if it has one."""

@@ -13,6 +13,7 @@ from capsa.retrieval.arrays import (
     Scores,
     all_are_one,
     among_highest,
+    best_first,
     distinct,
     dot_products,
     norms,
@@ -98,6 +99,27 @@ class VectorIndex:
             cosines[present] = np.maximum.reduceat(query.cosines(stored), starts)
             directions[present] = stored[starts]
         return cosines, directions
+
+    def nearest(
+        self, tx: Transaction, query: QueryVector, selection: Selection, count: int
+    ) -> dict[int, float]:
+        """The cosines of the `count` nearest documents, by their ids."""
+        positions = self.propose(tx, query, selection, count)
+        cosines, _ = self.compare(tx, query, positions)
+        best = best_first(cosines, positions, count)
+        ids = self._columns["id"][positions[best]]
+        return dict(zip(ids.tolist(), cosines[best].tolist(), strict=True))
+
+    def first_of(self, tx: Transaction, positions: Positions) -> dict[int, bytes]:
+        """By id, the first vector of each document that has any."""
+        positions = positions[self._columns["vector_count"][positions] > 0]
+        if len(positions) == 0:
+            return {}
+        stored, counts = self._read(tx, positions), self._columns["vector_count"][positions]
+        if len(stored) > len(positions):
+            stored = stored[counts.cumsum() - counts]
+        ids = self._columns["id"][positions].tolist()
+        return dict(zip(ids, map(np.ndarray.tobytes, stored), strict=True))
 
     def _read(self, tx: Transaction, positions: Positions) -> Bytes:
         if self._resident:

@@ -50,29 +50,32 @@ def rank(
     query: Query,
     selections: Selections,
     limit: int,
+    spare: int,
     weights: Mapping[str, float],
 ) -> Ranking:
     visible, stale, disputed = selections
     groups = [visible, *filter(attrgetter("size"), (stale, disputed))]
-    count = max(limit, _FINALISTS) if query.reranker else limit
+    wanted = limit + spare
+    count = max(wanted, _FINALISTS) if query.reranker else wanted
     encoded = query.encoded if query.mode == "HYBRID" else None
-    depth = max(limit, _POOL) if encoded else count
+    depth = max(wanted, _POOL) if encoded else count
     search = ScopeSearch(tx, index, query, groups, depth, {**WEIGHTS, **weights})
     found = _hybrid(search, encoded.vector, count) if encoded else _by_one_signal(search)
-    ranked = dict(zip(groups, _ranked(search, found.best(limit)), strict=True))
+    ranked = dict(zip(groups, _ranked(search, found.best(wanted)), strict=True))
     hits = ranked[visible]
 
     def bearing(withheld: Selection, bar_without_hits: float) -> list[int]:
         bar = hits[0].score if hits else bar_without_hits
-        return [h.document_id for h in ranked.get(withheld, ()) if h.is_close or h.score >= bar]
+        best = ranked.get(withheld, [])[:limit]
+        return [hit.document_id for hit in best if hit.is_close or hit.score >= bar]
 
     # A vector search always returns something; a keyword hit is a match in itself.
     outdated, rivals = bearing(stale, 0.0), bearing(disputed, 1.0 if query.is_semantic else 0.0)
     if query.reranker:
         finalists = found.take(np.flatnonzero(found.groups == 0)).best(count)
-        hits = _ranked(search, _reranked(search, query.reranker, finalists).best(limit))[0]
+        hits = _ranked(search, _reranked(search, query.reranker, finalists).best(wanted))[0]
     if index.columns.disputed:
-        close = [hit.document_id for hit in hits if hit.is_close]
+        close = [hit.document_id for hit in hits[:limit] if hit.is_close]
         rivals = sorted({*rivals, *facts.clashing_with(tx, index.columns.scope.id, close)})
     lacking = len(visible.without_vectors) if query.is_semantic else 0
     compacted = lacking and int(index.columns["is_historical"][visible.without_vectors].sum())

@@ -50,7 +50,7 @@ _stemmers = threading.local()
 def document_terms(text: str) -> list[str]:
     """Every term of `text` in order, repeats included."""
     terms: list[str] = []
-    for run, token in _TOKEN.findall(_normalise(text)):
+    for run, token in _TOKEN.findall(plain(text)):
         terms += _run_terms(run) if run else [term for term, _ in _token_terms(token)]
     return terms
 
@@ -58,7 +58,7 @@ def document_terms(text: str) -> list[str]:
 def query_terms(text: str) -> list[str]:
     """The distinct terms of a query, without stop words unless it holds nothing else."""
     terms: list[str] = []
-    for run, token in _TOKEN.findall(_normalise(text)):
+    for run, token in _TOKEN.findall(plain(text)):
         for part in _QUESTION_WORD.split(run) if run else ():
             terms += [term for term in _run_terms(part) if not _is_stop_character(term)]
         if token:
@@ -71,7 +71,7 @@ def is_unspaced(text: str) -> bool:
     return not text.isascii() and any(run for run, _ in _TOKEN.findall(text))
 
 
-def _normalise(text: str) -> str:
+def plain(text: str) -> str:
     if text.isascii():
         return text
     return normalised("NFKC", _INVISIBLE.sub("", text)).replace("’", "'")
@@ -96,13 +96,13 @@ def _token_terms(token: str) -> tuple[tuple[str, bool], ...]:
         parts = [part for word in _JOINER.split(token) for part in _CASE_CHANGE.split(word)]
     terms = []
     for part in [token, *parts] if len(parts) > 1 else parts:
-        if word := _fold(part[:MAX_TERM_LENGTH]):
+        if word := folded(part[:MAX_TERM_LENGTH]):
             is_acronym = len(part) > 1 and part.isupper()
-            terms.append((_stem(word), word in STOP_WORDS and not is_acronym))
+            terms.append((stemmed(word), word in STOP_WORDS and not is_acronym))
     return tuple(terms)
 
 
-def _fold(word: str) -> str:
+def folded(word: str) -> str:
     if word.isascii():
         return word.lower()
     bare = _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFD", word.casefold()))
@@ -110,7 +110,7 @@ def _fold(word: str) -> str:
     return "".join(str(unicodedata.decimal(letter, letter)) for letter in word)
 
 
-def _stem(word: str) -> str:
+def stemmed(word: str) -> str:
     if not word.isalpha() and _NOT_A_WORD.search(word):
         return word
     language = _language_of(word[0])

@@ -43,6 +43,13 @@ class Period(NamedTuple):
         in_month: NDArray[np.bool_] = months % 12 + 1 == self.month
         return in_month
 
+    def precedes(self, later: int, earlier: int) -> bool:
+        """Whether it is a time at which only the earlier of two instants had come."""
+        if self.month is None:
+            return later >= self.end
+        in_month: list[bool] = self.holds(np.array([earlier, later])).tolist()
+        return in_month == [True, False]
+
 
 def named_period(query: str) -> Period | None:
     query = query.lower()

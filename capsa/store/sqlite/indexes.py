@@ -1,13 +1,18 @@
-"""FTS5 as a store of postings, and sqlite-vec as a store of vectors."""
+"""FTS5 as a store of postings, and sqlite-vec as a store of vectors.
+
+numpy is imported where it is used, since the brief reads vectors without it.
+"""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 import apsw
-import numpy as np
-from numpy.typing import NDArray
 
 from capsa.store.backend import Entries, Keywords, Transaction, Vectors
-from capsa.store.tables.columns import integers
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
 
 # sqlite-vec allocates a whole chunk per scope: at its default of 1,024, a scope that holds one
 # fact would take 400 KB.
@@ -43,7 +48,9 @@ class SqliteKeywords(Keywords):
         sql = "INSERT OR REPLACE INTO terms_content (id, c0) VALUES (?, ?)"
         self._write(sql, scope_id, entries)
 
-    def occurrences(self, scope_id: int, terms: Sequence[str]) -> list[NDArray[np.int64]]:
+    def occurrences(self, scope_id: int, terms: Sequence[str]) -> list["NDArray[np.int64]"]:
+        from capsa.store.tables.columns import integers
+
         sql = "SELECT string_agg(doc, ' ') FROM postings WHERE term = ?"
         return [integers(self._tx.value(sql, (f"{scope_id}:{term}",))) for term in terms]
 
@@ -114,7 +121,9 @@ class SqliteVectors(Vectors):
             (query, count, scope_id),
         )
 
-    def scan(self, scope_id: int) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int8]]]:
+    def scan(self, scope_id: int) -> Iterator[tuple["NDArray[np.int64]", "NDArray[np.int8]"]]:
+        import numpy as np
+
         # This reads sqlite-vec's chunks as they are stored (its ARCHITECTURE.md gives the layout),
         # because the virtual table visits every scope's rows and opens a blob for each.
         last_chunk = -1
@@ -134,6 +143,8 @@ class SqliteVectors(Vectors):
         return {vector_id for (vector_id,) in self._tx.rows("SELECT rowid FROM vectors_rowids")}
 
     def in_sparse_chunks(self, scope_id: int) -> list[int]:
+        import numpy as np
+
         # sqlite-vec frees a chunk only when it is empty, and inserts only into a scope's last one.
         chunks = self._tx.rows(
             "SELECT validity, rowids FROM vectors_chunks WHERE partition00 = ? ORDER BY chunk_id",
@@ -148,5 +159,7 @@ class SqliteVectors(Vectors):
         return stranded
 
 
-def _used_slots(validity: bytes) -> NDArray[np.bool_]:
+def _used_slots(validity: bytes) -> "NDArray[np.bool_]":
+    import numpy as np
+
     return np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little").astype(bool)

@@ -10,6 +10,7 @@ from capsa.core.errors import CapsaError, Code
 from capsa.store.backend import Keywords, Row, Transaction, Vectors
 from capsa.store.migrations import TABLES
 from capsa.store.sqlite.connections import damaged
+from capsa.store.sqlite.indexes import SqliteKeywords, SqliteVectors
 
 # What FTS5 and sqlite-vec keep their indexes in.
 _OF_TERMS = ("terms_config", "terms_content", "terms_data", "terms_idx")
@@ -23,17 +24,12 @@ class SqliteTransaction(Transaction):
         self._connection = connection
         self.lineage = lineage
 
-    # Both import numpy, which commands that rank nothing start without.
     @property
     def keywords(self) -> Keywords:
-        from capsa.store.sqlite.indexes import SqliteKeywords
-
         return SqliteKeywords(self)
 
     @property
     def vectors(self) -> Vectors:
-        from capsa.store.sqlite.indexes import SqliteVectors
-
         return SqliteVectors(self)
 
     def rows(self, sql: str, parameters: Sequence[Any] = ()) -> list[Row]:

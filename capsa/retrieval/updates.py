@@ -1,0 +1,326 @@
+"""Guess whether a later statement updates an earlier one, or repeats it. No model is run.
+
+Each guess is a logistic model. `python -m benchmarks.updates DATA_FOLDER fit` fits the weights,
+and docs/updates.md has the method and the figures.
+"""
+
+import math
+from collections.abc import Mapping
+from difflib import SequenceMatcher
+from typing import Literal, NamedTuple
+
+from capsa.retrieval.text.statement import Statement, size, statement_of, words_in
+
+Relation = Literal["updates", "repeats"]
+Features = dict[str, float]
+# By document; None where there is no vector to tell.
+Cosines = Mapping[int, float | None]
+Span = tuple[int, int]
+
+# The chance of an update that is enough to ask about it, to order the answers to a question by
+# it, and to mark a fact when there is no question to go by.
+_WORTH_ASKING, _LIKELY, _SURE = 0.12, 0.35, 0.65
+# A bare change surely outdates something, and has no subject that a question could confirm.
+_IF_BARE = 0.25
+# The same for a repeat: to ask about it, and to show only one of the two.
+_MAY_REPEAT, _REPEATS = 0.4, 0.65
+# Judging takes time, and pairs that are further apart hardly ever pass. A text of a few words has
+# a vaguer vector than a sentence has.
+CLOSE_COSINE = 0.68
+_MIN_COSINE, _MIN_COSINE_IF_SHORT, _SHORT_BYTES = 0.45, 0.3, 40
+_MAX_BEHIND, _VERY_NEAR = 0.15, 0.75
+# With more words than this apart, only a number or a word such as "now" can link two statements.
+_MOST_UNSHARED = 7
+# A run of more differing words than this is another clause, not a swapped term.
+_LONGEST_SWAP = 3
+
+# fmt: off
+WEIGHTS: dict[str, Features] = {
+    "bare": {
+        "behind": -10.6, "bias": -4.3, "cosine": 10.8,
+    },
+    "negation": {
+        "asked by name": -0.5, "asked of a swap": -0.9, "asked of both": 1.2,
+        "asked of earlier": -0.3, "asked of one": -1.2, "behind": -10.8, "bias": -4.6,
+        "change": 1.9, "code": -3.4, "cosine": 10.7, "long": -3.4, "short": 1.6, "swap": -1.5,
+        "unshared": -1.0,
+    },
+    "value": {
+        "asked by name": -0.7, "asked of a swap": -1.0, "asked of both": 1.0,
+        "asked of earlier": -0.7, "asked of one": -1.0, "behind": -13.0, "bias": -9.7,
+        "change": -0.1, "code": -3.0, "cosine": 14.3, "long": -4.4, "short": 2.1, "swap": -2.2,
+        "unit": 1.5, "unshared": -0.8,
+    },
+    "words": {
+        "asked by name": -0.6, "asked of a swap": -1.7, "asked of both": 1.5,
+        "asked of earlier": -0.8, "asked of one": -1.8, "behind": -11.7, "bias": -5.3,
+        "change": 2.8, "code": -2.4, "cosine": 9.3, "last": 0.8, "long": -3.7, "name": 0.7,
+        "same meaning": -8.8, "short": 1.5, "unshared": -1.1, "value": -2.2,
+    },
+    "repeat": {
+        "bias": -3.2, "cosine": 6.0, "frame": -2.2, "overlap": 1.6, "swap": -1.1, "unshared": -1.4,
+    },
+}
+# fmt: on
+
+
+class Guess(NamedTuple):
+    relation: Relation
+    chance: float
+
+
+def judge(earlier: str, later: str, cosine: float | None = None) -> Guess | None:
+    """How `later` may stand to `earlier`, if that is worth asking about.
+
+    `cosine` is that of their stored vectors. Without it the words decide, a little less well.
+    """
+    return Pair(earlier, later, cosine).guess()
+
+
+def near_enough(
+    later: str, cosines: Cosines, count: int = 2, *, asking: bool = False
+) -> list[tuple[int, float | None, float]]:
+    """Of the statements with these cosines to `later`, those that are worth judging.
+
+    They are the `count` nearest, and any that are very near or have no cosine. Each comes with its
+    cosine, and with how far behind the nearest it is.
+    """
+    nearest = sorted(filter(None, cosines.values()), reverse=True)[:count] or [0.0]
+    floor = _MIN_COSINE_IF_SHORT if asking or len(later.encode()) <= _SHORT_BYTES else _MIN_COSINE
+    floor = min(max(floor, nearest[0] - _MAX_BEHIND, nearest[-1]), _VERY_NEAR)
+    return [
+        (i, cosine, 0.0 if cosine is None else nearest[0] - cosine)
+        for i, cosine in cosines.items()
+        if cosine is None or cosine >= floor
+    ]
+
+
+def differing_words(earlier: str, later: str) -> tuple[list[Span], list[Span]]:
+    """For each text, where its runs of words start and end that the other does not match."""
+    sides = list(words_in(earlier)), list(words_in(later))
+    old, new = ([word.literal or word.key for word, _ in side] for side in sides)
+    spans: tuple[list[Span], list[Span]] = [], []
+    for tag, *ends in SequenceMatcher(None, old, new).get_opcodes():
+        for side, found, start, end in zip(sides, spans, ends[::2], ends[1::2], strict=True):
+            if tag != "equal" and start < end:
+                found.append((side[start][1][0], side[end - 1][1][1]))
+    return spans
+
+
+class Pair:
+    """What two statements share, and where they differ."""
+
+    def __init__(self, earlier: str, later: str, cosine: float | None, behind: float = 0.0) -> None:
+        self.old, self.new = old, new = statement_of(earlier), statement_of(later)
+        self.shared = old.words & new.words
+        self.common = size(self.shared)
+        self.lost, self.gained = old.length - self.common, new.length - self.common
+        self.overlap = 2 * self.common / max(old.length + new.length, 1)
+        # Without vectors, the cosine that usually goes with this share of words.
+        self.cosine = 0.3 + 0.6 * self.overlap if cosine is None else cosine
+        self.behind = behind
+        # A caller that knows better clears this, which leaves only a repeat.
+        self.may_update = True
+
+    def guess(self) -> Guess | None:
+        repeats, updates = self._repeat_chance(), self._update_chance(None)
+        if repeats >= _REPEATS or repeats >= max(_MAY_REPEAT, updates):
+            return Guess("repeats", repeats)
+        return Guess("updates", updates) if updates >= _WORTH_ASKING else None
+
+    def outdates(self, question: str | None) -> float:
+        """The chance that the two answer `question` differently, or 0 if that is too low to say."""
+        chance = self._update_chance(question)
+        enough = _IF_BARE if self._is_bare() else _LIKELY if question else _SURE
+        return chance if chance >= enough and self._repeat_chance() < _REPEATS else 0.0
+
+    def is_asked_for(self, question: str) -> bool:
+        """Whether `question` looks up the earlier one, by a number or name that only it holds."""
+        only_old = (self.old.values | self.old.names).difference(self.new.content)
+        return not (self.new.tells_change or only_old.isdisjoint(statement_of(question).content))
+
+    def is_repeat(self, question: str) -> bool:
+        """Whether the first can stand for both. Not if only the second has a word of `question`."""
+        return self._repeat_chance() >= _REPEATS and statement_of(question).words.isdisjoint(
+            self.new.words - self.old.words
+        )
+
+    def is_beside(self, question: str) -> bool:
+        """Whether the pair may be judged without `question`, which tells no two subjects apart.
+
+        A swapped word is not enough for that: it may just name a second item.
+        """
+        old, new = self.old, self.new
+        differs = new.tells_change or old.values != new.values or old.is_negated != new.is_negated
+        return differs and not (
+            self._swaps() and statement_of(question).words & (old.words ^ new.words)
+        )
+
+    def repeat_features(self) -> Features | None:
+        """None where a number, a name, a negation or an order tells the two apart."""
+        old, new = self.old, self.new
+        if (
+            self.lost + self.gained > _MOST_UNSHARED
+            or old.is_negated != new.is_negated
+            # "Once a week" is "weekly".
+            or not (old.values ^ new.values) <= {"1"}
+            or old.literals != new.literals
+            or self._renamed()
+            or old.tells_change != new.tells_change
+            or _is_exchange(old, new)
+        ):
+            return None
+        return {
+            "bias": 1.0,
+            "cosine": self.cosine,
+            "overlap": self.overlap,
+            "unshared": math.log1p(self.lost + self.gained),
+            "swap": bool(self._swaps()),
+            "frame": _keeps_frame(old, new),
+        }
+
+    def update_features(self, question: str | None = None) -> tuple[str, Features] | None:
+        """The kind of update that this could be, and the evidence. None if it could be none."""
+        old, new = self.old, self.new
+        change, fewest = new.tells_change, min(self.lost, self.gained)
+        if not (change or new.values) and self.lost + self.gained > _MOST_UNSHARED:
+            return None
+        if (new.tells_addition and not (change or new.is_recent)) or _differ(
+            old.labels, new.labels
+        ):
+            return None
+        features = {"bias": 1.0, "cosine": min(self.cosine, 0.7)}
+        features["behind"] = self.behind * (self.overlap < 1)
+        unshared = math.log1p(self.lost + self.gained)
+        old_values, new_values = old.values - new.values, new.values - old.values
+        if new_values and (old_values or (old.values and change)):
+            kind, change = "value", change or new.is_recent
+            units = _units(old, old_values or old.values)
+            features["unit"] = not units.isdisjoint(_units(new, new_values))
+            features["unshared"] = unshared * (not change)
+        elif old.is_negated != new.is_negated and self.common >= max(fewest, 0.5):
+            kind = "negation"
+            features["unshared"] = math.log1p(fewest) + unshared / 2
+        elif self._is_bare():
+            return "bare", features
+        elif not self.common and self.lost + self.gained > 2:
+            return None
+        elif (
+            fewest
+            or _is_exchange(old, new)
+            or (not unshared and _differ(old.literals, new.literals))
+        ):
+            is_loose = question and self.lost + self.gained > _MOST_UNSHARED and not self._renamed()
+            # Two bans hold side by side.
+            if is_loose or (old.is_negated and new.is_negated):
+                return None
+            kind = "words"
+            features["unshared"] = unshared
+            features["name"] = self._renamed() / max(fewest, 1)
+            features["same meaning"] = max(self.cosine - 0.8, 0) * bool(fewest)
+            features["value"] = old.values != new.values
+        else:
+            return None
+        swaps = self._swaps()
+        if kind == "words":
+            # What is said of a subject tends to come after it.
+            features["last"] = not fewest or (len(swaps) == 1 and not next(iter(swaps))[1])
+        else:
+            # Another subject with another value is a second fact.
+            features["swap"] = bool(swaps) and max(self.lost, self.gained) <= 2
+        features["change"] = change
+        features["code"] = math.log1p(max(len("".join(old.literals ^ new.literals)) - 30, 0) / 10)
+        features["short"] = 1 / (1 + self.lost + self.gained)
+        features["long"] = max(math.log((new.length + 1) / 12), 0) * (1 - self.overlap)
+        if asked := frozenset(statement_of(question).content if question else ()):
+            in_old, in_new = asked.intersection(old.content), asked.intersection(new.content)
+            apart = in_old ^ in_new
+            features["asked of both"] = size(in_old & in_new) / size(asked) - 0.5
+            features["asked of one"] = math.log1p(size(apart)) * (not change)
+            features["asked of earlier"] = math.log1p(size(in_old - in_new)) * change
+            features["asked of a swap"] = bool(swaps and apart) and not (
+                in_old - in_new and in_new - in_old
+            )
+            features["asked by name"] = not (
+                change or apart.isdisjoint((*old.values, *new.values, *old.names, *new.names))
+            )
+        return kind, features
+
+    def _repeat_chance(self) -> float:
+        features = self.repeat_features()
+        return _chance("repeat", features) if features else 0.0
+
+    def _update_chance(self, question: str | None) -> float:
+        found = self.may_update and self.update_features(question)
+        return _chance(*found) if found else 0.0
+
+    def _is_bare(self) -> bool:
+        """Whether the later one leaves its subject to be understood, as "We moved to pnpm" does."""
+        is_short = 0 < self.gained <= 2 and 0 < self.lost <= 6 and not self.common
+        return is_short and self.new.opens_with_change and not self.old.tells_change
+
+    def _renamed(self) -> int:
+        """How many of the two name something that the other does not."""
+        return (not self.old.names <= self.new.words) + (not self.new.names <= self.old.words)
+
+    def _swaps(self) -> set[tuple[str, str]]:
+        """The places where each has a few words of its own, by what stands before and after."""
+        return _gaps(self.old, self.shared) & _gaps(self.new, self.shared) - {("", "")}
+
+
+def _chance(kind: str, features: Features) -> float:
+    weights = WEIGHTS[kind]
+    logit = sum([weights[name] * value for name, value in features.items()])
+    return (1 + math.tanh(logit / 2)) / 2
+
+
+def _differ(one: frozenset[str], other: frozenset[str]) -> bool:
+    return not (one <= other or other <= one)
+
+
+def _gaps(statement: Statement, shared: frozenset[str]) -> set[tuple[str, str]]:
+    gaps: set[tuple[str, str]] = set()
+    before, run = "", list[str]()
+    for key in (*statement.content, ""):
+        if key in statement.words and key not in shared:
+            run.append(key)
+            continue
+        # One value stands in the place of any other.
+        after = "0" if key in statement.values else key
+        if run:
+            if size(run) <= _LONGEST_SWAP:
+                gaps.add((before, after))
+            run = []
+        before = after
+    return gaps
+
+
+def _units(statement: Statement, values: frozenset[str]) -> set[str]:
+    """What these values measure: the words beside them, and their signs."""
+    keys = ("", *statement.content, "")
+    return {
+        unit
+        for at, key in enumerate(statement.content)
+        if key in values
+        for unit in (keys[at], keys[at + 2], key.strip("0123456789.,:"))
+        if unit
+    }
+
+
+def _keeps_frame(old: Statement, new: Statement) -> bool:
+    """Whether one run of words is replaced by another, and all the rest stands as it was."""
+    one, other = old.sequence, new.sequence
+    shortest = min(len(one), len(other))
+    start = next((i for i in range(shortest) if one[i] != other[i]), shortest)
+    end = next((i for i in range(shortest - start) if one[~i] != other[~i]), shortest - start)
+    lost = old.words.intersection(one[start : len(one) - end])
+    gained = new.words.intersection(other[start : len(other) - end])
+    return bool(lost and gained and start + end) and lost.isdisjoint(gained)
+
+
+def _is_exchange(old: Statement, new: Statement) -> bool:
+    """Whether two words have changed places, as in "tabs over spaces"."""
+    if len(old.sequence) != len(new.sequence):
+        return False
+    differing = [(a, b) for a, b in zip(old.sequence, new.sequence, strict=True) if a != b]
+    return len(differing) == 2 and differing[0] == differing[1][::-1]
