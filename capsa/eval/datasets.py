@@ -38,6 +38,9 @@ class Question(NamedTuple):
     scope: str = ""
     # For reporting only: ranking never sees it.
     category: str | None = None
+    # The documents that its answer updates, and those that resemble it and hold as well.
+    stale: tuple[str, ...] = ()
+    compatible: tuple[str, ...] = ()
 
 
 @dataclass
@@ -116,6 +119,12 @@ def read_beir(folder: Path, queries: Path | None, split: str) -> LabelledSet:
             Code.INVALID_FILE,
             f"{qrels} judges the query {min(unknown)}, which queries.jsonl lacks.",
         )
+    named = {d for question in questions for d in (*question.stale, *question.compatible)}
+    if unknown := named - {passage.id for passage in passages}:
+        raise CapsaError(
+            Code.INVALID_FILE,
+            f"A query names {min(unknown)} as stale or compatible, and corpus.jsonl lacks it.",
+        )
     judged = [q for q in questions if any(grade > 0 for grade in judgements.get(q.id, {}).values())]
     if not judged:
         raise CapsaError(Code.INVALID_FILE, f"{qrels} has no relevant document for any query.")
@@ -132,6 +141,8 @@ def read_questions(path: Path, scopes: Collection[str] | None = None) -> list[Qu
             query_text(line, fields),
             text_field(line, metadata, "scope", required=False),
             text_field(line, metadata, "category", required=False) or None,
+            _ids(line, metadata, "stale"),
+            _ids(line, metadata, "compatible"),
         )
         if scopes is not None and question.scope not in scopes:
             raise line.error(f"no document has this query's metadata.scope ({question.scope!r}).")
@@ -204,6 +215,14 @@ def _metadata(line: Line, fields: dict[str, Any]) -> dict[str, Any]:
     if not isinstance(metadata, dict):
         raise line.error("`metadata` must be an object.")
     return lower_keys(metadata)
+
+
+def _ids(line: Line, fields: dict[str, Any], name: str) -> tuple[str, ...]:
+    """A field that holds one document's id, or a list of them."""
+    value = fields.get(name)
+    values = value if isinstance(value, list) else [value]
+    ids = (text_field(line, {name: item}, name, required=False) for item in values)
+    return tuple(filter(None, ids))
 
 
 def _new_id(line: Line, fields: dict[str, Any], seen: Collection[str]) -> str:

@@ -60,6 +60,34 @@ class Trust(Model):
     wrong_state_results: int
 
 
+class Updated(Model):
+    """Shares of the queries that name a stale document."""
+
+    queries: int
+    # The answer is above the stale document.
+    later_leads: float
+    # The stale document is a hit, and its `outdated_by` is the answer.
+    marked: float
+    later_first: float
+
+
+class Compatible(Model):
+    """Shares of the queries whose answer nothing updates. Each is a mistake."""
+
+    queries: int
+    marked: float
+    outranked: float
+    marked_or_outranked: float
+    # One of the two is missing, and the other counts a repeat.
+    hidden: float
+
+
+class Updates(Model):
+    # For "all", and for each category.
+    updated: dict[str, Updated]
+    compatible: Compatible | None = omitted_when_none()
+
+
 class Difference(Model):
     """This run minus the other, with a 95% interval from resampling the queries in pairs."""
 
@@ -80,6 +108,7 @@ class Report(Model):
     metrics: Metrics
     runs: dict[str, RunResult]
     worst_queries: list[WorstQuery]
+    updates: Updates | None = omitted_when_none()
     trust: Trust | None = omitted_when_none()
     compared_with: str | None = omitted_when_none()
     comparison: dict[str, Difference] | None = omitted_when_none()
@@ -121,6 +150,8 @@ def tables(report: Report) -> Iterator[Table]:
         ]
         title = f"{report.mode} against {report.compared_with}"
         yield Table(title, ["Metric", "Other", "Difference", "95% interval"], rows)
+    if report.updates:
+        yield from _update_tables(report.updates)
     if report.trust:
         yield _trust_table(report.trust)
     if report.worst_queries:
@@ -135,6 +166,20 @@ def tables(report: Report) -> Iterator[Table]:
             for query in report.worst_queries
         ]
         yield Table("Worst queries", ["Id", "nDCG@10", "Query", "Expected", "Found first"], rows)
+
+
+def _update_tables(updates: Updates) -> Iterator[Table]:
+    def cells(shares: Updated | Compatible) -> list[str]:
+        return [
+            f"{n:.3f}" if isinstance(n, float) else str(n) for n in shares.model_dump().values()
+        ]
+
+    headings = ["Category", "Queries", "Later fact leads", "Earlier marked", "Later fact first"]
+    rows = [[name, *cells(shares)] for name, shares in updates.updated.items()]
+    yield Table("Updates", headings, rows)
+    if updates.compatible:
+        headings = ["Queries", "Wrongly marked", "Outranked", "Either", "Hidden as a repeat"]
+        yield Table("Facts that still hold", headings, [cells(updates.compatible)])
 
 
 def _trust_table(trust: Trust) -> Table:

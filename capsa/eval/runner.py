@@ -24,6 +24,7 @@ from capsa.eval.metrics import run_baseline
 from capsa.eval.report import BASELINE, Rankings, Report, RunResult, WorstQuery
 from capsa.eval.scratch import scratch_store
 from capsa.eval.trust import everyday_questions, measure_trust, spread
+from capsa.eval.updates import measure_updates
 from capsa.memory import Memory, StrPath
 from capsa.recall.request import SearchResponse
 from capsa.retrieval.encoder.models import Encoder
@@ -83,6 +84,8 @@ def evaluate(
                 labelled, mode, search, partial(timed, search), scratch.ids_in, progress
             )
         report = _report(labelled, runs, scratch.encoder.name, compare, other)
+        options = {"mode": modes[0], "limit": DEPTH, "rerank": rerank}
+        report.updates = measure_updates(scratch, labelled, **options)
         if trust:
             report.trust = measure_trust(scratch, labelled, strays, modes[0], max_tokens)
     return report

@@ -5,6 +5,7 @@ import pytest
 
 import capsa
 from capsa.eval import evaluate, evaluate_store
+from capsa.eval.report import tables
 from capsa.eval.runner import read_set
 from capsa.retrieval.index.columns import Columns
 from tests.support import ROOT, SHARED, SHOP, WordEncoder, needs_shared
@@ -12,7 +13,7 @@ from tests.support import ROOT, SHARED, SHOP, WordEncoder, needs_shared
 CORPUS = [
     {"_id": "d1", "title": "Apples", "text": "grow on trees", "metadata": {"scope": "a b"}},
     {"_id": "d2", "text": "pears grow slowly", "metadata": {"scope": "a b", "session": 1}},
-    {"_id": "d3", "text": "pears grow slowly", "metadata": {"scope": "a b"}},
+    {"_id": "d3", "text": "pears are sold abroad", "metadata": {"scope": "a b"}},
     {"_id": "d4", "text": "apples " * 900, "metadata": {"scope": "c", "timestamp": "2024-05-01"}},
 ]
 QUERIES = [
@@ -21,7 +22,7 @@ QUERIES = [
     {"_id": "q3", "text": "plums", "metadata": {"scope": "c"}},
 ]
 QRELS = "query-id\tcorpus-id\tscore\nq1\td1\t1\nq2\td3\t1\nq3\td4\t1\n"
-# q1 is found first, q2 second (behind its twin), and q3 shares no word with its document.
+# q1 is found first, q2 second (behind a shorter text), and q3 shares no word with its document.
 KEYWORD_NDCG = (1 + 1 / math.log2(3) + 0) / 3
 
 
@@ -182,3 +183,41 @@ def test_ranking_holds_on_the_terse_set():
     """all-MiniLM-L6-v2 alone has an R@5 of 0.776 here."""
     report = evaluate(ROOT / "benchmarks" / "terse", modes=["hybrid"], trust=False)
     assert report.metrics["R@5"] >= 0.776
+
+
+def test_a_set_that_names_stale_documents_is_measured_for_updates(folder, own_cache):
+    assert evaluate(folder, modes=["keyword"], model=WordEncoder()).updates is None
+    facts = {
+        "old": "The limit is 100 calls",
+        "new": "The limit is 500 calls",
+        "gone": "Apples ripen slowly outdoors",
+        "here": "Pears replaced apples in the orchard last spring after a long drought",
+        "small": "The pool has 4 threads",
+        "large": "The pool has 8 threads",
+    }
+    write_lines(folder / "corpus.jsonl", [{"_id": i, "text": text} for i, text in facts.items()])
+    asked = {
+        "new": ("limit", {"stale": "old", "category": "number"}),
+        "here": ("apples", {"stale": ["gone"]}),
+        "small": ("pool", {"compatible": ["large"]}),
+    }
+    queries = [{"_id": i, "text": text, "metadata": more} for i, (text, more) in asked.items()]
+    write_lines(folder / "queries.jsonl", queries)
+    (folder / "qrels" / "test.tsv").write_text("".join(f"{i}\t{i}\t1\n" for i in asked))
+    report = evaluate(folder, modes=["keyword"], model=WordEncoder())
+    assert report.updates.model_dump() == {
+        "updated": {
+            "all": {"queries": 2, "later_leads": 0.5, "marked": 0.5, "later_first": 0.5},
+            "number": {"queries": 1, "later_leads": 1, "marked": 1, "later_first": 1},
+        },
+        "compatible": {
+            **dict.fromkeys(("queries", "marked", "outranked", "marked_or_outranked"), 1),
+            "hidden": 0,
+        },
+    }
+    assert {"Updates", "Facts that still hold"} <= {table.title for table in tables(report)}
+
+    queries[0]["metadata"]["stale"] = "older"
+    write_lines(folder / "queries.jsonl", queries)
+    with pytest.raises(capsa.CapsaError, match="names older as stale"):
+        read_set(folder)
