@@ -70,6 +70,8 @@ from .records.facts.model import (
     Group,
     GroupMember,
     Provenance,
+    Related,
+    RelatedFact,
 )
 from .records.facts.recheck import RecheckResponse, StaleFact, Staleness
 from .retrieval.encoder.models import Encoder
@@ -101,9 +103,10 @@ __all__ = [
     "NoteChange", "Omission", "PayloadArtifacts", "PayloadOrigin", "PayloadPattern",
     "PendingCapsule", "PortableState", "PreviewFact", "ProjectReport", "Propagation",
     "ProposalResponse", "ProposedDecision", "Provenance", "RecheckResponse", "Record", "Redaction",
-    "RefusedItem", "ReindexReport", "RestoreReport", "ReviewSession", "ReviewStep", "Sanitation",
-    "Schedule", "ScheduleReport", "ScheduledJob", "Scope", "ScopeStatus", "SearchRequest",
-    "SearchResponse", "SectionResponse", "SessionEntries", "SimilarCapsule", "SimilarFact",
-    "SkippedFact", "SourceGroup", "Spore", "StaleFact", "Staleness", "StatusResponse", "SyncReport",
-    "Token", "TokenList", "TokenMetrics", "VerbatimPayload", "open",
+    "RefusedItem", "ReindexReport", "Related", "RelatedFact", "RestoreReport", "ReviewSession",
+    "ReviewStep", "Sanitation", "Schedule", "ScheduleReport", "ScheduledJob", "Scope",
+    "ScopeStatus", "SearchRequest", "SearchResponse", "SectionResponse", "SessionEntries",
+    "SimilarCapsule", "SimilarFact", "SkippedFact", "SourceGroup", "Spore", "StaleFact",
+    "Staleness", "StatusResponse", "SyncReport", "Token", "TokenList", "TokenMetrics",
+    "VerbatimPayload", "open",
 ]  # fmt: skip

@@ -249,11 +249,16 @@ class Memory:
         self, draft: capsa.Draft, *, scope: Scope | None = None, candidate: bool = False
     ) -> FactResponse:
         """`add`, for arguments that are already checked."""
+        from capsa.recall.related import related
         from capsa.records.facts.additions import store, submit
 
         scope = self.context.resolve(scope, writing=True)
         submission = submit(self.context, scope, draft, candidate=candidate)
-        return self._answer("memory_store", scope, *store(self.context, scope, [submission]))
+        [outcome] = store(self.context, scope, [submission])
+        response = self._answer("memory_store", scope, outcome)
+        for new in related(self.context, scope, [outcome.row] if outcome.is_written else []):
+            response.related = new.related
+        return response
 
     def update(self, change: capsa.Change, *, scope: Scope | None = None) -> FactResponse:
         """Make any decision on a fact of `scope`, as `replace`, `approve` and the others do."""

@@ -44,6 +44,10 @@ class Hit(Model):
     relevance_score: float | None = None
     retrieval_rank: int | None = None
     explanation: Explanation | None = omitted_when_none()
+    outdated_by: str | None = omitted_when_none()
+    """The id of a later fact that seems to change this one. It is a guess: both are current."""
+    repeats: int | None = omitted_when_none()
+    """How many other matches say the same in other words, and were left out for this one."""
 
     # Each kind has both, as a field or a property.
     if TYPE_CHECKING:

@@ -15,6 +15,7 @@ from capsa.core.scope import Scope
 from capsa.core.worktree import WorkTree
 from capsa.notes.discovery import find_notes, renamed
 from capsa.notes.plan import Followed, Said, Step, plan
+from capsa.recall.related import related
 from capsa.records.facts import revisions
 from capsa.records.facts.additions import BATCH, Embeddings, in_batches, submit
 from capsa.records.facts.drafts import Draft
@@ -26,6 +27,7 @@ from capsa.records.facts.model import (
     FROM_NOTES,
     Decision,
     MemoryType,
+    RelatedFact,
     UpdateMode,
     place_of,
     tags_of,
@@ -79,6 +81,8 @@ class SyncReport(Model):
     unchanged: int = 0
     # Of those, the ones that are still candidates.
     waiting: int = 0
+    # Added facts that probably update or repeat current ones. A dry run finds none.
+    related: list[RelatedFact] = Field(default_factory=list)
     omissions: list[Omission] = Field(default_factory=list)
     notes: list[str] = Field(default_factory=list)
 
@@ -134,6 +138,7 @@ class Sync:
         self._unrelated: set[str] = set()
         self._proposed: set[str | None] = set()
         self._leaving: set[str] = set()
+        self._added: list[FactRow] = []
         with context.database.read() as tx:
             scopes.require_on(tx, scope)
             known = scopes.find(tx, scope)
@@ -200,6 +205,7 @@ class Sync:
             context.progress("Syncing", min(number * BATCH, len(writes)), len(writes))
         new = 0 if report.dry_run else sum(c.action in ("added", "edited") for c in report.changes)
         merge_after_bulk_write(context.database, new)
+        report.related = related(context, self._scope, self._added)
         if new and (failure := context.embedder.hindrance):
             report.notes.append(f"Vectors will be filled in later. {failure.message}")
         return report
@@ -367,7 +373,9 @@ class Sync:
                 writer.supersede(row, replaced_by)
             writer.relocate([write.relocated for write in batch if write.relocated])
             embeddings = {row.text: copied.get(row.document_id) for row, _ in leaving} | embedded
-            writer.append([row for write in batch for row in write.appended], embeddings)
+            rows = writer.append([row for write in batch for row in write.appended], embeddings)
+        added = {w.change.id for w in batch if w.change and w.change.action == "added"}
+        self._added += [row for row in rows if row.memory_id in added]
         return batch
 
 
@@ -397,8 +405,8 @@ def _touched(write: _Write) -> list[FactRow]:
 
 def _unrelated(files: Sequence[Followed], steps: Sequence[Step]) -> set[str]:
     """Files outside the tree that have nothing in common with their last import: scratch files."""
-    related = {said.file.name for _, said, row in steps if said and row}
-    return {file.name for file in files if not file.is_watched} - related
+    kept = {said.file.name for _, said, row in steps if said and row}
+    return {file.name for file in files if not file.is_watched} - kept
 
 
 def _enclosing(file: str) -> list[str]:

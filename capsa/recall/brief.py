@@ -35,7 +35,8 @@ from capsa.records.facts.model import (
 )
 from capsa.records.facts.paths import path_rules
 from capsa.records.facts.watch_list import stale_by_file, sync_advice
-from capsa.store.backend import Transaction
+from capsa.retrieval.ranking.budget import allocate
+from capsa.store.backend import Transaction, vector_ids
 from capsa.store.tables import capsules, documents, facts, scopes
 from capsa.store.tables.facts import FactRow
 from capsa.store.tables.scopes import ScopeRow
@@ -43,6 +44,8 @@ from capsa.store.tables.scopes import ScopeRow
 MAX_TOKENS = 50_000
 # An id and a date alone take this many, which bounds how many records are worth reading.
 _FEWEST_TOKENS_A_LINE = 10
+# Updates are looked for among the first this many facts of each queue.
+_MOST_COMPARED = 200
 # These bear on every task, so nobody would think of searching for them.
 _STANDING: dict[str, str] = {"WORKFLOW_RULE": "rule", "PREFERENCE": "preference"}
 _OTHER_TYPES = [name for name in get_args(MemoryType) if name not in _STANDING]
@@ -76,7 +79,8 @@ def _line(entry: BriefEntry, text: str) -> str:
     name = entry.id if entry.kind == "capsule" else entry.id[:8]
     # Whoever creates a capsule chooses its id, which may be any text.
     name = name if _PLAIN_ID.fullmatch(name) else _quoted(name)
-    return f"- {entry.label} {name} {entry.date:%Y-%m-%d}: {_quoted(text)}{rest}"
+    mark = f" (probably outdated by {entry.outdated_by[:8]})" if entry.outdated_by else ""
+    return f"- {entry.label} {name} {entry.date:%Y-%m-%d}{mark}: {_quoted(text)}{rest}"
 
 
 class BriefResponse(Envelope):
@@ -107,6 +111,8 @@ class _Holdings:
     standing: list[list[BriefEntry]] = field(default_factory=list)
     others: list[list[BriefEntry]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # For each scope, the facts among those.
+    rows: list[list[FactRow]] = field(default_factory=list)
     in_use: int = 0
     pending: int = 0
     stale: int = 0
@@ -123,7 +129,12 @@ def brief(context: Context, searched: Sequence[Scope], max_tokens: int) -> Brief
             if known := scopes.find(tx, scope):
                 _add_facts(context, tx, scope, known, limit, held)
                 _add_capsules(context, tx, scope, known, limit, held)
-    entries = _fit(context, searched, held, max_tokens)
+        ordered = [*_in_turns(held.standing), *_in_turns(held.others)]
+        # Judging takes time, so it is kept to the records that have a chance of being shown.
+        lines = [entry.text[entry.context_length :] for entry in ordered]
+        room = allocate(lines, max_tokens=max_tokens, count_tokens=context.count_tokens)
+        marked = _with_updates(tx, ordered, room.kept, held)
+    entries = _fit(context, searched, marked, held, max_tokens)
     text = _render(searched, entries, held)
     dropped = held.in_use - len(entries)
     is_starved = bool(dropped and not entries)
@@ -169,8 +180,10 @@ def _add_facts(
     def queue(ids: Iterable[int]) -> list[BriefEntry]:
         places = {i: n for n, i in enumerate(islice((i for i in ids if i not in stale), limit))}
         rows = sorted(facts.by_documents(tx, places), key=lambda row: places[row.document_id])
+        held.rows[-1] += rows[:_MOST_COMPARED]
         return [_fact_entry(row, scope, freshness_of(context, scope, row, now)) for row in rows]
 
+    held.rows.append([])
     local: list[int] = []
     for queues, types in ((held.standing, _STANDING), (held.others, _OTHER_TYPES)):
         for ids in (newest(types), [i for i, memory_type in noted if memory_type in types]):
@@ -227,13 +240,40 @@ def _capsule_entries(
     return queue
 
 
+def _with_updates(
+    tx: Transaction, ordered: list[BriefEntry], kept: Sequence[int], held: _Holdings
+) -> list[BriefEntry]:
+    """The entries at `kept`, with each outdated fact marked and after the one that updates it."""
+    entries = list(ordered)
+    if all(len(rows) < 2 for rows in held.rows):
+        return entries
+    from capsa.recall.outdated import Likeness, in_order, updates_among
+
+    places = {entry.id: at for at, entry in enumerate(entries) if entry.kind == "fact"}
+    ahead: dict[int, list[int]] = {}
+    for rows in held.rows:
+        at = {row.document_id: places[row.memory_id] for row in rows}
+        firsts = {vector_ids(i, 1)[0]: i for i in at}
+        stored = tx.vectors.read(firsts) if tx.vectors.exists() else {}
+        likeness = Likeness({firsts[i]: vector for i, vector in stored.items()})
+        wanted = {i for i in at if at[i] in kept}
+        for i, updates in updates_among(rows, likeness, only=wanted).items():
+            ahead[at[i]] = [at[update.later.document_id] for update in updates]
+            fields = {name: getattr(entries[at[i]], name) for name in BriefEntry.model_fields}
+            entries[at[i]] = BriefEntry(**fields | {"outdated_by": updates[0].later.memory_id})
+    return [entries[at] for at in in_order(kept, ahead)]
+
+
 def _fit(
-    context: Context, searched: Sequence[Scope], held: _Holdings, max_tokens: int
+    context: Context,
+    searched: Sequence[Scope],
+    ordered: list[BriefEntry],
+    held: _Holdings,
+    max_tokens: int,
 ) -> list[BriefEntry]:
     def fits(entries: list[BriefEntry]) -> bool:
         return context.count_tokens(_render(searched, entries, held)) <= max_tokens
 
-    ordered = [*_in_turns(held.standing), *_in_turns(held.others)]
     if fits(ordered):
         return ordered
     frame = context.count_tokens(_render(searched, [], held))

@@ -1,27 +1,34 @@
 """One search over every kind of record, under one budget, saying whatever is missing."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from capsa.context import Context
 from capsa.core.envelope import Brief, Budget, Contradiction, Degradation, Hit, Record, Status
 from capsa.core.scope import Scope
 from capsa.core.time import to_micros
 from capsa.recall.openings import joined
+from capsa.recall.outdated import COMPARED, Likeness, Place, arrange
 from capsa.recall.request import Coverage, SearchRequest, SearchResponse
 from capsa.records.facts import lookup
 from capsa.records.facts.model import tag_label, type_label
 from capsa.records.facts.paths import file_in_project, path_rules
 from capsa.records.facts.watch_list import stale_by_file, sync_advice
 from capsa.records.kind import loader
-from capsa.retrieval.query import Filter, Query, Ranked
+from capsa.retrieval.query import Filter, Query, Ranked, Ranking
 from capsa.retrieval.ranking.budget import Allocation, allocate
 from capsa.retrieval.searcher import ScopeReader
 from capsa.store.backend import Transaction
+from capsa.store.tables import facts
+from capsa.store.tables.facts import FactRow
 
 # Given a scope's id, the documents of capsules that come first, whatever their score.
 Leading = Callable[[Transaction, int], Sequence[int]]
+
+# A search looks no further than this past its limit for hits that are not rewordings.
+_MOST_REPEATS = 80
 
 _NOTES: dict[Degradation, str] = {
     "HISTORY_SEMANTIC_PARTIAL": "Compacted records have no vectors, so only keywords can find "
@@ -34,22 +41,25 @@ _NOTES: dict[Degradation, str] = {
 }
 
 
+class _Found(NamedTuple):
+    # Its place among the hits of all scopes: that of a leading document, else by score.
+    order: tuple[float, float]
+    ranked: Ranked
+    record: Record
+    place: Place
+
+
 @dataclass
 class _Findings:
     """What the scopes of one search hold."""
 
-    hits: list[tuple[Ranked, Record]] = field(default_factory=list)
-    # Each leading document, with its place.
-    leading: dict[int, int] = field(default_factory=dict)
+    hits: list[_Found] = field(default_factory=list)
     contradictions: list[Contradiction] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     stale_matches: int = 0
     records: int = 0
     compacted: int = 0
     awaiting_vectors: int = 0
-
-    def order(self, hit: Ranked) -> tuple[int, float, int]:
-        return self.leading.get(hit.document_id, len(self.leading)), -hit.score, hit.document_id
 
 
 def search(
@@ -104,23 +114,53 @@ def _search_scope(
     if not wanted.history:
         wanted = wanted._replace(stale=stale_by_file(context, tx, scope, reader.row))
         found.notes += filter(None, [sync_advice(context, tx, scope, reader.row)])
-    ranking = reader.search(query, wanted, limit, now)
+    ranking, places, rows = _ranked_places(reader, query, wanted, limit, now)
     hits = {hit.document_id: hit for hit in ranking.hits}
+    # A fact that has moved up keeps its own score, and is merged by that of its new place.
+    scores = sorted((hits[place.document_id].score for place in places), reverse=True)
+    orders = {place: (math.inf, -score) for place, score in zip(places, scores, strict=True)}
     first = reader.admitted(leading(tx, reader.row.id), wanted, now) if leading else []
-    for place, document_id in enumerate(first[:limit]):
-        found.leading[document_id] = place
+    for number, document_id in enumerate(first[:limit]):
+        orders[Place(document_id)] = number, 0.0
         hit = hits.get(document_id) or Ranked(document_id, "capsule", 0.0, True)
         hits[document_id] = hit._replace(is_close=True)
-    for kind in {hit.kind for hit in hits.values()}:
-        ids = [document_id for document_id, hit in hits.items() if hit.kind == kind]
-        records = loader(kind)(context, tx, scope, ids)
-        found.hits += [(hits[document_id], records[document_id]) for document_id in ids]
+    ids = [place.document_id for place in orders]
+    read = [i for i in ids if i in rows]
+    records: dict[int, Record] = dict(
+        zip(read, lookup.present(context, scope, map(rows.__getitem__, read)), strict=True)
+    )
+    for kind in {hits[i].kind for i in ids if i not in rows}:
+        records |= loader(kind)(context, tx, scope, [i for i in ids if hits[i].kind == kind])
+    found.hits += [
+        _Found(order, hits[place.document_id], records[place.document_id], place)
+        for place, order in orders.items()
+    ]
     if ranking.disputed:
         found.contradictions += lookup.contradictions(tx, scope, ranking.disputed)
     found.stale_matches += len(ranking.stale)
     found.records += ranking.searched
     found.compacted += ranking.compacted
     found.awaiting_vectors += ranking.awaiting_vectors
+
+
+def _ranked_places(
+    reader: ScopeReader, query: Query, wanted: Filter, limit: int, now: int
+) -> tuple[Ranking, list[Place], dict[int, FactRow]]:
+    """The ranking, the places of its hits once updates and repeats are known, and facts read."""
+    if wanted.history or query.mode == "EXACT":
+        ranking = reader.search(query, wanted, limit, now)
+        return ranking, [Place(hit.document_id) for hit in ranking.hits], {}
+    count = max(limit, COMPARED)
+    depth = count
+    while True:
+        ranking = reader.search(query, wanted, limit, now, depth - limit)
+        ids = [hit.document_id for hit in ranking.hits]
+        rows = {row.document_id: row for row in facts.by_documents(reader.tx, ids)}
+        places = arrange(ids, rows, Likeness(reader.vectors_of([*rows])), query.text, count)
+        # Rewordings have given up their places, which the next hits fill.
+        if len(places) == count or len(ids) < depth or depth >= count + _MOST_REPEATS:
+            return ranking, places[:limit], rows
+        depth += max(count - len(places), depth - count, COMPARED)
 
 
 def _respond(
@@ -130,10 +170,10 @@ def _respond(
     query: Query,
     found: _Findings,
 ) -> "SearchResponse[Any]":
-    page = sorted(found.hits, key=lambda hit: found.order(hit[0]))[: request.limit]
-    for _, record in page:
-        record.keep_clashes_with(other for _, other in page)
-    is_strong = any(ranked.is_close for ranked, _ in page)
+    page = sorted(found.hits, key=lambda hit: hit.order)[: request.limit]
+    for hit in page:
+        hit.record.keep_clashes_with(other.record for other in page)
+    is_strong = any(hit.ranked.is_close for hit in page)
     hits = [] if request.strict and not is_strong else _ranked_hits(page, request)
     results, allocation, dropped = _fitted(context, hits, request)
     unencoded = query.is_semantic and query.encoded is None and found.records > 0
@@ -176,13 +216,15 @@ def _respond(
     )
 
 
-def _ranked_hits(page: list[tuple[Ranked, Record]], request: SearchRequest) -> list[Hit]:
+def _ranked_hits(page: list[_Found], request: SearchRequest) -> list[Hit]:
     hits: list[Hit] = []
-    for rank, (ranked, record) in enumerate(page, 1):
+    for rank, (_, ranked, record, place) in enumerate(page, 1):
         hit = record.brief() if request.detail == "brief" else record
         hit.relevance_score = round(ranked.score, 6)
         hit.retrieval_rank = rank
         hit.explanation = ranked.explanation
+        if place.outdated_by or place.repeats:
+            hit.outdated_by, hit.repeats = place.outdated_by, place.repeats or None
         hits.append(hit)
     return hits
 

@@ -45,6 +45,7 @@ def import_notes(
     ]
     _count(report, synced)
     report.notes += synced.notes
+    report.related += synced.related
     for omission in synced.omissions:
         if code := omission.error_code:
             where = {"file": omission.file, "line": omission.line or 1}

@@ -7,6 +7,7 @@ from pydantic import Field
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.scope import Scope
+from capsa.records.facts.model import RelatedFact
 from capsa.transfer.items import Item, StoredRecord, Verdict
 
 PREVIEW_ITEMS = 20
@@ -84,6 +85,8 @@ class ImportReport(Model):
     """Ids of facts whose passages are gone, but which this import could not retire."""
     left_out: list[str] = Field(default_factory=list)
     """Parts of notes that are no statements, such as comments: where each is, and why."""
+    related: list[RelatedFact] = Field(default_factory=list)
+    """The new facts that probably update or repeat current ones. A dry run finds none."""
     preview: list[PreviewFact] = Field(default_factory=list)
     """In a dry run, the first facts that would be stored."""
     notes: list[str] = Field(default_factory=list)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
+from capsa.recall.related import related
 from capsa.records.facts import additions, updates
 from capsa.records.facts.additions import Embeddings, Submission, new_texts, store, submit
 from capsa.records.facts.drafts import Change, Draft
@@ -87,6 +88,9 @@ class StatementImport:
         for (item, submission), outcome in zip(wanted, outcomes, strict=True):
             verdict = self._settle(item, submission.row.text, outcome)
             count_item(report, self.path, item, verdict, self.scope)
+        if not self.run.dry_run:
+            written = [outcome.row for outcome in outcomes if outcome.is_written]
+            report.related += related(self.context, self.scope, written)
         return len(checked.entries) + len(checked.refused)
 
     def _wanted(self, entries: list[tuple[Item, Submission]]) -> list[tuple[Item, Submission]]:

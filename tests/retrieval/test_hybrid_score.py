@@ -61,7 +61,9 @@ def test_every_share_of_every_score_is_the_references(memory, db, encoder, seed)
         best = sorted((sum(shares.values()) for shares in expected.values()), reverse=True)
         with capsa.open(db, model=encoder) as cold:
             for searcher, limit in ((memory, 100), (cold, 3)):
-                hits = searcher.search(query, scope=SHOP, limit=limit, explain=True).results
+                # The history is in the order of the scores, with every repeat.
+                options = {"limit": limit, "explain": True, "history": True}
+                hits = searcher.search(query, scope=SHOP, **options).results
                 hits = [hit for hit in hits if hit.text in expected]
                 scores = [hit.relevance_score for hit in hits]
                 assert scores == pytest.approx(best[:limit], abs=2e-5)

@@ -78,7 +78,8 @@ def missed(memory):
     """The queries whose answer is not first. A question of the chat is neither right nor wrong."""
 
     def first(query):
-        found = texts(memory.search(query, scope=SHOP))
+        # The history is in the order of the scores, whichever fact is the later.
+        found = texts(memory.search(query, scope=SHOP, history=True))
         return next(text for text in found if not text.startswith("Mira:"))
 
     return [query for query, answer in QUERIES.items() if answer not in first(query)]

@@ -67,16 +67,18 @@ def test_recall_against_exact_search(db, monkeypatch, scan_limit):
 
 
 def test_ties_go_by_insertion_order(memory, db, encoder):
-    # The test model ignores punctuation, so all of these have one vector and one BM25 score.
+    # The test model ignores signs, so all of these have one vector and one BM25 score.
     same = [
-        f"alpha beta {'!' * (count % 40)} {'?' * (count // 40)}".strip() for count in range(400)
+        f"alpha beta {'<' * (count % 40)} {'=' * (count // 40)}".strip() for count in range(400)
     ]
     stored = [" ".join(text.split()) for text in same]
     memory.add_many(stored, scope=SHOP)
     for mode in ("semantic", "hybrid", "keyword"):
         with capsa.open(db, model=encoder) as opened:
             for _ in ("cold", "warm"):
-                assert texts(opened.search("alpha", scope=SHOP, mode=mode)) == stored[:10]
+                # Outside the history they would take one place, as repeats.
+                found = opened.search("alpha", scope=SHOP, mode=mode, history=True)
+                assert texts(found) == stored[:10]
 
 
 @pytest.mark.parametrize("other", [WordEncoder(dimension=32, name="small"), WordEncoder("twin")])

@@ -10,6 +10,7 @@ import capsa
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation
 from capsa.cli.output import plural, say, warn
+from capsa.cli.views.facts import describe_all_related
 from capsa.core.text import collapse
 
 commands = Commands()
@@ -88,6 +89,7 @@ def _describe(report: "capsa.SyncReport", verbose: bool) -> None:
         )
     elif report.is_in_line and report.files:
         say("Memory is in line with the notes.")
+    describe_all_related(report.related)
     waiting = report.waiting + counts["stale"]
     if not (report.approved or report.dry_run):
         waiting += counts["added"] + counts["edited"]

@@ -139,7 +139,7 @@ def _describe_search(response: "capsa.SearchResponse[capsa.Record]", with_user: 
         columns["Scope"] = [hit.scope for hit in hits]
     if any(brief.paths for brief in briefs):
         columns["For"] = [applies_to(brief.paths) for brief in briefs]
-    columns["Text"] = [with_caution(brief) for brief in briefs]
+    columns["Text"] = list(map(_text_with_remarks, hits, briefs))
     table(list(columns), zip(*columns.values(), strict=True), has_lines=True)
     if explanations := [hit.explanation for hit in hits if hit.explanation]:
         _describe_arms(columns["Id"], explanations)
@@ -155,6 +155,14 @@ def _describe_search(response: "capsa.SearchResponse[capsa.Record]", with_user: 
         say(f"Left out: {plural(response.stale_matches, 'stale fact')}; --history shows them.")
     for clash in response.contradictions:
         say(f"Disputed: candidate {clash.memory_id[:8]} contradicts {clash.current_memory_id:.8}.")
+
+
+def _text_with_remarks(hit: "capsa.Record", brief: "capsa.Brief") -> str:
+    remarks = (
+        hit.outdated_by and f"probably outdated by {hit.outdated_by[:8]}",
+        hit.repeats and f"and {plural(hit.repeats, 'other wording')}",
+    )
+    return with_caution(brief) + "".join(f" ({remark})" for remark in remarks if remark)
 
 
 def _describe_arms(ids: list[object], explanations: list["capsa.Explanation"]) -> None:

@@ -10,6 +10,7 @@ import capsa
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation
 from capsa.cli.output import places, plural, say, table, warn
+from capsa.cli.views.facts import describe_all_related
 
 commands = Commands()
 _IDS_SHOWN = 10
@@ -122,6 +123,7 @@ def _describe_import(report: "capsa.ImportReport") -> None:
     if report.outdated:
         advice = "" if report.approved else ", or import with --approve to follow the file"
         say(f"No longer in the file: {_ids(report.outdated)}. Use `capsa retire`{advice}.")
+    describe_all_related(report.related)
     if facts and not report.approved and not report.dry_run:
         say("Searches leave candidates out until you approve them: run `capsa review`.")
 

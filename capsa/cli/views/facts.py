@@ -2,8 +2,10 @@
 
 import capsa
 from capsa.cli.output import say, say_lines, table
+from capsa.core.text import collapse
 
 _STATE_NAMES = {"VALIDATED_CURRENT": "current", "REVOKED": "retired"}
+_RELATED_SHOWN = 5
 
 _GLOB_WIDTH = 24
 
@@ -54,6 +56,27 @@ def describe_write(response: "capsa.FactResponse", verb: str) -> None:
                 say(f"To bring it into use, run: capsa {command} {fact.id[:8]}")
         else:
             say(f"{verb} {where} ({standing(fact)}, revision {fact.revision}).")
+            _describe_related(fact.id, response.related, fact.lifecycle_state == "CANDIDATE")
+
+
+def describe_all_related(facts: "list[capsa.RelatedFact]") -> None:
+    for fact in facts[:_RELATED_SHOWN]:
+        say(f"New fact {fact.id[:8]}: {collapse(fact.text)}")
+        _describe_related(fact.id, fact.related, fact.is_candidate)
+    if (more := len(facts) - _RELATED_SHOWN) > 0:
+        say(f"{more:,} more may update or repeat a current fact; --json lists them.")
+
+
+def _describe_related(new_id: str, related: "list[capsa.Related]", is_candidate: bool) -> None:
+    """What a new fact may update or repeat, and the command that settles each."""
+    for other in related:
+        new, old = new_id[:8], other.id[:8]
+        if other.relation == "updates":
+            command = f"approve {new} --replaces {old}" if is_candidate else f"retire {old}"
+        else:
+            command = f"{'reject' if is_candidate else 'retire'} {new}"
+        say(f"  It may {other.relation.removesuffix('s')} {old}: {collapse(other.text)}")
+        say(f"    If so, run: capsa {command}")
 
 
 def describe_history(response: "capsa.FactResponse") -> None:

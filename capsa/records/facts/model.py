@@ -223,6 +223,30 @@ class Group(Model):
     members: list[GroupMember]
 
 
+class Related(Model):
+    """A current fact that a new one probably updates or repeats. It is a guess."""
+
+    id: str
+    """The current fact's id."""
+    text: str
+    """What it says."""
+    relation: Literal["updates", "repeats"]
+    """What the new fact seems to do to it."""
+
+
+class RelatedFact(Model):
+    """A new fact that probably updates or repeats current ones."""
+
+    id: str
+    """The new fact's id."""
+    text: str
+    """Its text."""
+    is_candidate: bool
+    """Whether it awaits review."""
+    related: list[Related]
+    """Up to three current facts, the likeliest first."""
+
+
 class FactResponse(Envelope):
     """The answer to a write, or to a read by id or by state."""
 
@@ -232,6 +256,8 @@ class FactResponse(Envelope):
     # In a listing, how many facts there are on all pages.
     total: int | None = omitted_when_none()
     group_cas: Group | None = omitted_when_none()
+    related: list[Related] = Field(default_factory=list, exclude_if=lambda related: not related)
+    """After storing a fact: up to three current ones that it probably updates or repeats."""
 
     @property
     def record(self) -> Fact:

@@ -4,7 +4,7 @@ import { recordHref } from "../address.js";
 import { h } from "../dom.js";
 import { badge, byline, stateBadge } from "../parts.js";
 import { phrase, text } from "../text.js";
-import { day } from "../words.js";
+import { day, plural } from "../words.js";
 
 /** `aside` goes at the end of the row. */
 export function recordRow(record, { aside, withScope }) {
@@ -32,6 +32,8 @@ function fact(record, scope) {
       record.lifecycle_state !== "VALIDATED_CURRENT" && stateBadge(record.lifecycle_state),
       record.freshness === "unchecked" && badge("source not checked", "warn"),
       record.paths && h("small", "for ", phrase(record.paths.join(", "))),
+      record.outdated_by && badge(`probably outdated by ${record.outdated_by.slice(0, 8)}`, "warn"),
+      record.repeats && badge(plural(record.repeats, "other wording"), "info"),
       byline(
         record.source_provenance.source_ref,
         day(record.source_timestamp ?? record.created_at),
