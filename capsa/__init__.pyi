@@ -26,8 +26,10 @@ from .handoff.proposals import ProposedDecision
 from .handoff.validation import HandoffIssue
 from .memory import Memory, open
 from .notes.sync import NoteChange, Omission, SyncReport
-from .recall.brief import BriefEntry, BriefResponse
+from .recall.brief import BriefResponse
+from .recall.evidence import BriefEntry
 from .recall.projects import ProjectReport
+from .recall.recall import RecallResponse
 from .recall.request import Coverage, SearchRequest, SearchResponse
 from .recall.section import SectionResponse
 from .recall.status import CompactionRun, ScopeStatus, StatusResponse
@@ -102,11 +104,11 @@ __all__ = [
     "IntegrationStep", "LoadedHandoff", "Memory", "MetricHistory", "NewToken", "NextStatus",
     "NoteChange", "Omission", "PayloadArtifacts", "PayloadOrigin", "PayloadPattern",
     "PendingCapsule", "PortableState", "PreviewFact", "ProjectReport", "Propagation",
-    "ProposalResponse", "ProposedDecision", "Provenance", "RecheckResponse", "Record", "Redaction",
-    "RefusedItem", "ReindexReport", "Related", "RelatedFact", "RestoreReport", "ReviewSession",
-    "ReviewStep", "Sanitation", "Schedule", "ScheduleReport", "ScheduledJob", "Scope",
-    "ScopeStatus", "SearchRequest", "SearchResponse", "SectionResponse", "SessionEntries",
-    "SimilarCapsule", "SimilarFact", "SkippedFact", "SourceGroup", "Spore", "StaleFact",
-    "Staleness", "StatusResponse", "SyncReport", "Token", "TokenList", "TokenMetrics",
+    "ProposalResponse", "ProposedDecision", "Provenance", "RecallResponse", "RecheckResponse",
+    "Record", "Redaction", "RefusedItem", "ReindexReport", "Related", "RelatedFact",
+    "RestoreReport", "ReviewSession", "ReviewStep", "Sanitation", "Schedule", "ScheduleReport",
+    "ScheduledJob", "Scope", "ScopeStatus", "SearchRequest", "SearchResponse", "SectionResponse",
+    "SessionEntries", "SimilarCapsule", "SimilarFact", "SkippedFact", "SourceGroup", "Spore",
+    "StaleFact", "Staleness", "StatusResponse", "SyncReport", "Token", "TokenList", "TokenMetrics",
     "VerbatimPayload", "open",
 ]  # fmt: skip

@@ -319,6 +319,28 @@ class Memory:
 
         return brief(self.context, self.context.read_scopes(scope, with_user), max_tokens)
 
+    def recall(
+        self,
+        text: str | None = None,
+        *,
+        path: StrPath | Sequence[StrPath] | None = None,
+        scope: Scope | None = None,
+        with_user: bool = False,
+        conversation: str | None = None,
+        max_tokens: int = 400,
+    ) -> capsa.RecallResponse:
+        """The few records that bear on a prompt, an error or a file. Usually there are none.
+
+        While this `Memory` is open, no record is given twice to one `conversation`.
+        """
+        from capsa.recall.recall import RecallRequest, recall
+
+        paths = [path] if isinstance(path, str | os.PathLike) else list(path or ())
+        request = RecallRequest.parse(
+            {"text": text, "path": paths, "conversation": conversation, "max_tokens": max_tokens}
+        )
+        return recall(self.context, self.context.read_scopes(scope, with_user), request)
+
     def find(self, memory_id: str, *, scope: Scope | None = None) -> Fact:
         """The latest revision of a fact: in `scope`, or by default in any."""
         found_in, row = lookup.locate(self.context, memory_id, scope)

@@ -11,7 +11,7 @@ MODULES = {
     "facts": ("add", "replace", "reverify", "retire"),
     "search": ("search", "show", "list"),
     "status": ("status", "project"),
-    "brief": ("brief", "recheck"),
+    "brief": ("brief", "recall", "recheck"),
     "review": ("review", "approve", "reject", "undo"),
     "notes": ("sync",),
     "transfer": ("import", "export"),

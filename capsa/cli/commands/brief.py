@@ -33,6 +33,24 @@ def brief(
         run.emit(run.memory.brief(**run.options()), lambda response: print(response.text))
 
 
+@commands.add(context_settings={"ignore_unknown_options": True})
+def recall(
+    run: Invocation,
+    text: Annotated[str | None, typer.Argument(help="A prompt, or an error.")] = None,
+    path: Annotated[
+        list[str] | None,
+        typer.Option(metavar="FILE", help="A file that is about to change. May be repeated."),
+    ] = None,
+    with_user: options.WithUser = False,
+    max_tokens: Annotated[
+        int, typer.Option(metavar="N", help="The most that the whole text may take.")
+    ] = 400,
+) -> None:
+    """Print the few records that bear on a prompt, an error or a file; usually nothing."""
+    response = run.memory.recall(**run.options())
+    run.emit(response, lambda response: print(response.text, end="\n" * bool(response.text)))
+
+
 def _hook_answer(run: Invocation, client: str) -> dict[str, Any]:
     from capsa.clients.registry import find_client
 

@@ -90,6 +90,11 @@ class PathRules:
         """How much each document counts in a search for `file`, or for no file."""
         return self._without_file if file is None else self._for_file(file)
 
+    def applying(self, file: str) -> list[int]:
+        """The documents of the rules for `file`: those of its nearest folder first."""
+        _, (applying, _), (nearest, _) = self._for_file(file).groups
+        return [*sorted(nearest), *sorted(applying - nearest)]
+
     def _weigh(self, file: str) -> Priors:
         depths = {}
         for stored in self._by_globs:
