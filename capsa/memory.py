@@ -312,12 +312,24 @@ class Memory:
         return response
 
     def brief(
-        self, *, scope: Scope | None = None, with_user: bool = False, max_tokens: int = 1500
+        self,
+        *,
+        scope: Scope | None = None,
+        with_user: bool = False,
+        max_tokens: int = 1500,
+        loaded: Sequence[str] = (),
+        after_compaction: bool = False,
     ) -> capsa.BriefResponse:
-        """Current facts and active capsules, as a `text` to put before an agent."""
+        """What matters most at the start of work, as a `text` to put before an agent.
+
+        `loaded` has the globs, from the repository's root, of the notes that the agent's client
+        loads by itself. Their facts are left out. `after_compaction` gives more of the room to
+        the checkpoint of unfinished work.
+        """
         from capsa.recall.brief import brief
 
-        return brief(self.context, self.context.read_scopes(scope, with_user), max_tokens)
+        searched = self.context.read_scopes(scope, with_user)
+        return brief(self.context, searched, max_tokens, loaded)
 
     def recall(
         self,

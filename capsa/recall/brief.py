@@ -14,6 +14,7 @@ from capsa.core.fields import omitted_when_none
 from capsa.core.scope import Scope
 from capsa.core.time import from_micros
 from capsa.recall.evidence import STANDING, BriefEntry, check_budget, entry_of, fit, framed, quoted
+from capsa.recall.loaded import loaded_notes
 from capsa.recall.projects import link_advice
 from capsa.records.facts import lookup
 from capsa.records.facts.freshness import freshness_of
@@ -80,14 +81,16 @@ class _Holdings:
     advice: str | None = None
 
 
-def brief(context: Context, searched: Sequence[Scope], max_tokens: int) -> BriefResponse:
+def brief(
+    context: Context, searched: Sequence[Scope], max_tokens: int, loaded: Sequence[str]
+) -> BriefResponse:
     check_budget(max_tokens)
     held = _Holdings(advice=link_advice(context, searched[0]))
     limit = max_tokens // _FEWEST_TOKENS_A_LINE + 1
     with context.database.read() as tx:
         for scope in searched:
             if known := scopes.find(tx, scope):
-                _add_facts(context, tx, scope, known, limit, held)
+                _add_facts(context, tx, scope, known, limit, held, loaded)
                 _add_capsules(context, tx, scope, known, limit, held)
         ordered = [*_in_turns(held.standing), *_in_turns(held.others)]
         # Judging takes time, so it is kept to the records that have a chance of being shown.
@@ -124,13 +127,23 @@ def brief(context: Context, searched: Sequence[Scope], max_tokens: int) -> Brief
 
 
 def _add_facts(
-    context: Context, tx: Transaction, scope: Scope, known: ScopeRow, limit: int, held: _Holdings
+    context: Context,
+    tx: Transaction,
+    scope: Scope,
+    known: ScopeRow,
+    limit: int,
+    held: _Holdings,
+    loaded: Sequence[str],
 ) -> None:
     stale, now = stale_by_file(context, tx, scope, known), context.now()
 
     for_paths = path_rules(context, tx, known).documents
     noted = facts.in_note_order(tx, known.id)
-    listed = {document_id for document_id, _ in noted}
+    listed = {document_id for document_id, *_ in noted}
+    files = (
+        loaded_notes(context.tree_of(scope), loaded, {file for *_, file in noted}) if noted else ()
+    )
+    noted = [row for row in noted if row[2] not in files]
 
     def newest(types: Collection[str]) -> list[int]:
         depth = limit + len(stale | for_paths | listed)
@@ -146,7 +159,7 @@ def _add_facts(
     held.rows.append([])
     local: list[int] = []
     for queues, types in ((held.standing, STANDING), (held.others, _OTHER_TYPES)):
-        for ids in (newest(types), [i for i, memory_type in noted if memory_type in types]):
+        for ids in (newest(types), [i for i, memory_type, _ in noted if memory_type in types]):
             queues.append(queue(i for i in ids if i not in for_paths))
             local += (i for i in ids if i in for_paths)
     # A rule for some files does not bear on every task, so it waits for the project's own.

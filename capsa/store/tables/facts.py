@@ -240,10 +240,11 @@ def of_note(tx: Transaction, scope_id: int, file: str) -> list[FactRow]:
     return [FactRow(*row) for row in tx.rows(sql, (scope_id, file))]
 
 
-def in_note_order(tx: Transaction, scope_id: int) -> list[tuple[int, str]]:
-    """The documents and types of followed notes' current facts. Notes nearer the root lead."""
+def in_note_order(tx: Transaction, scope_id: int) -> list[tuple[int, str, str]]:
+    """The documents, types and files of followed notes' current facts, from the root down."""
     rows = tx.rows(
-        "SELECT document_id, memory_type FROM facts WHERE scope_id = ? AND note IS NOT NULL "
+        "SELECT document_id, memory_type, watched_path FROM facts "
+        "WHERE scope_id = ? AND note IS NOT NULL "
         "AND watched_path IS NOT NULL AND superseded_at IS NULL AND state = 'VALIDATED_CURRENT' "
         "ORDER BY length(watched_path) - length(replace(watched_path, '/', '')), watched_path, "
         f"CAST({tx.json_text('note', 'position')} AS INTEGER)",
