@@ -2,8 +2,8 @@
 
 import re
 import threading
-from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections import OrderedDict, defaultdict
+from collections.abc import Sequence
 from functools import partial
 from itertools import chain
 from typing import Annotated
@@ -16,18 +16,28 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model
 from capsa.core.scope import Scope
 from capsa.core.text import UNSTORABLE, collapse
-from capsa.recall.evidence import BriefEntry, entry_of, fit, framed
+from capsa.recall.evidence import STANDING, BriefEntry, entry_of, fit, framed
 from capsa.recall.request import FilePath, SearchRequest, TokenBudget
 from capsa.recall.search import search
 from capsa.records.facts import lookup
-from capsa.records.facts.model import is_current
+from capsa.records.facts.model import Fact, is_current
 from capsa.records.facts.paths import file_in_project, path_rules
 from capsa.store.tables import facts, scopes
 
 _CONVERSATIONS_KEPT = 64
-# A request comes first in a prompt, and the cause last in an error.
-_START_CHARACTERS, _END_CHARACTERS = 500, 500
-_FILE_NAME = re.compile(r"[\w@.\[\]/-]+\.\w+")
+_COMPARED, _MOST = 10, 5
+# A request comes first in a long prompt, and the cause last in an error.
+_PART_CHARACTERS = 400
+# What the best record's cosine must reach, with a little credit for words. Small talk seldom does.
+_BAR = 0.41
+_CREDIT_PER_BM25, _MOST_BM25 = 0.005, 20
+# Once one record bears on a text, others need less.
+_SLACK = 0.05
+# A name that more records have says nothing of which one is meant.
+_MOST_HOLDERS, _MOST_NAMES = 3, 20
+_WORD = re.compile(r"[\w@/-]++(?:\.[\w@/-]++)*+", re.ASCII)
+# A file, or an identifier such as PoolTimeout, max_size or ECONNRESET.
+_NAME = re.compile(r"\w\w\.[a-z]|[a-z]{2}[A-Z][a-z]|[^\W_]_[^\W_]|\A[A-Z]{7}|\A[A-Z]{1,3}\d{3}")
 
 
 class RecallRequest(Model):
@@ -67,10 +77,13 @@ def recall(context: Context, searched: Sequence[Scope], request: RecallRequest) 
     if request.conversation:
         given = context.searcher.cache(0, _Conversations).given(request.conversation)
     files = [file_in_project(context, searched[0], path) for path in request.path]
+    text, file = request.text or "", request.path[0] if len(files) == 1 else None
+    rules = [rule for f in files for scope in searched for rule in _rules_for(context, scope, f)]
     found = chain(
-        _bearing_on(context, searched, request.text or "", request.path),
-        *(_naming(context, searched, file) for file in files),
-        *(_rules_for(context, scope, file) for file in files for scope in searched),
+        rules[:_MOST],
+        *(_bearing_on(context, searched, part, file) for part in _parts(text)),
+        _naming(context, searched, [*_names_in(text), *files], file),
+        rules[_MOST:],
     )
     wanted: dict[str, BriefEntry] = {}
     for entry in map(entry_of, found):
@@ -96,37 +109,83 @@ def recall(context: Context, searched: Sequence[Scope], request: RecallRequest) 
     )
 
 
+def _parts(text: str) -> list[str]:
+    """What to search by: a text, or the two ends of a long one."""
+    parts = [text]
+    if len(text) > 2 * _PART_CHARACTERS:
+        last_lines = text.rstrip()[-_PART_CHARACTERS:].splitlines()[-3:]
+        parts = [text[:_PART_CHARACTERS], " ".join(last_lines)]
+    return [query for part in parts if (query := collapse(UNSTORABLE.sub(" ", part)))]
+
+
 def _bearing_on(
-    context: Context, searched: Sequence[Scope], text: str, paths: Sequence[str]
-) -> Iterator[Record]:
-    if len(text) > _START_CHARACTERS + _END_CHARACTERS:
-        text = f"{text[:_START_CHARACTERS]} {text[-_END_CHARACTERS:]}"
-    if not (query := collapse(UNSTORABLE.sub(" ", text))):
-        return
-    request = SearchRequest(query=query, limit=3, path=paths[0] if len(paths) == 1 else None)
+    context: Context, searched: Sequence[Scope], query: str, path: str | None
+) -> list[Record]:
+    request = SearchRequest(query=query, limit=_COMPARED, path=path, explain=True)
     response = search(context, searched, request)
-    yield from response.results if response.match == "strong" else ()
+    evidence = {
+        hit.brief().id: why.cosine + _CREDIT_PER_BM25 * min(why.bm25 or 0, _MOST_BM25)
+        for hit in response
+        if (why := hit.explanation) and why.cosine is not None
+    }
+    # A strong match allows for the size of the scope: the best of many is close by chance.
+    if response.match != "strong" or max(evidence.values(), default=0) < _BAR:
+        return []
+    close = {key for key, value in evidence.items() if value >= _BAR - _SLACK}
+    close |= {hit.outdated_by for hit in response if hit.outdated_by and hit.brief().id in close}
+    return [hit for hit in response if hit.brief().id in close][:_MOST]
 
 
-def _naming(context: Context, searched: Sequence[Scope], file: str) -> Iterator[Record]:
-    """The records that speak of `file`, by its name or by the end of its path."""
-    name = file.rstrip("/").rpartition("/")[2][-200:]
-    if "." not in name.strip("."):
-        return
-    for hit in search(context, searched, SearchRequest(query=name, mode="KEYWORD", limit=10)):
-        named = _FILE_NAME.findall(hit.brief().text)
-        if any(f"/{file}".endswith("/" + word.removeprefix("./")) for word in named):
-            yield hit
+def _names_in(text: str) -> list[str]:
+    """The last first, since that is where an error says what went wrong."""
+    ends = text[: 10 * _PART_CHARACTERS], text[-10 * _PART_CHARACTERS :]
+    words = reversed(_WORD.findall(" ".join(ends)))
+    names = dict.fromkeys(word for word in words if len(word) < 200 and _NAME.search(word))
+    return list(names)[:_MOST_NAMES]
 
 
-def _rules_for(context: Context, scope: Scope, file: str) -> Iterator[Record]:
+def _naming(
+    context: Context, searched: Sequence[Scope], names: Sequence[str], path: str | None
+) -> list[Record]:
+    """The records that are among the few to speak of one of these identifiers or files."""
+    ends = [re.split(r"/|\.(?=[A-Z])", name.rstrip("/"))[-1] for name in names[: 2 * _MOST_NAMES]]
+    if not (query := collapse(" ".join(end[:100] for end in ends if end.isascii()))):
+        return []
+    request = SearchRequest(query=query, mode="KEYWORD", limit=4 * _COMPARED, path=path)
+    hits = search(context, searched, request).results
+    holders: dict[str, list[int]] = defaultdict(list)
+    for number, brief in enumerate(hit.brief() for hit in hits):
+        for word in set(_WORD.findall(brief.text[brief.context_length :])):
+            holders[word].append(number)
+    found = (
+        number
+        for name in names
+        for word, numbers in holders.items()
+        if len(numbers) <= _MOST_HOLDERS and _is_same_name(name, word)
+        for number in numbers
+    )
+    return [hits[number] for number in dict.fromkeys(found)][:_MOST_HOLDERS]
+
+
+def _is_same_name(name: str, word: str) -> bool:
+    """Either may be the end of the other, as `db.py` is of `src/db.py`."""
+    short, long = sorted((name, word), key=len)
+    is_end = long.endswith(short) and long[: -len(short)][-1:] in ("", "/", ".")
+    return is_end and _NAME.search(short) is not None
+
+
+def _rules_for(context: Context, scope: Scope, file: str) -> list[Fact]:
+    """What the owner tied to the file, then its notes' rules; the nearest folder's first."""
     with context.database.read() as tx:
         if (known := scopes.find(tx, scope)) is None:
-            return
+            return []
         places = {i: n for n, i in enumerate(path_rules(context, tx, known).applying(file))}
-        rows = sorted(facts.by_documents(tx, places), key=lambda row: places[row.document_id])
-    current = lookup.present(context, scope, filter(is_current, rows))
-    yield from (fact for fact in current if fact.freshness != "stale")
+        rows = facts.by_documents(tx, places)
+    rules = [
+        row for row in rows if is_current(row) and (not row.note or row.memory_type in STANDING)
+    ]
+    rules.sort(key=lambda row: (bool(row.note), places[row.document_id]))
+    return [fact for fact in lookup.present(context, scope, rules) if fact.freshness != "stale"]
 
 
 def _render(wanted: int, entries: list[BriefEntry]) -> str:
