@@ -18,44 +18,34 @@ class Backup(Model):
     """A copy of a store."""
 
     path: Path
-    """Its file."""
     bytes: int
-    """The size of the file."""
     written_at: datetime
-    """When the file was last written."""
 
 
 class BackupReport(Backup):
     """The backup that was just written and verified."""
 
     status: str = "OK"
-    """Always OK; a failure raises."""
     records: dict[str, int]
-    """How many records of each kind it holds."""
 
 
 class BackupList(Model):
     """The backups of a store that still exist."""
 
     status: str = "OK"
-    """Always OK; a failure raises."""
+    # Oldest first.
     backups: list[Backup]
-    """Oldest first."""
 
 
 class RestoreReport(Model):
     """The result of putting a backup in the store's place."""
 
     status: str = "OK"
-    """Always OK; a failure raises."""
     store: Path
-    """The store's file."""
     restored_from: Path
-    """The backup's file."""
     records: dict[str, int]
-    """How many records of each kind the store holds now."""
+    # Where the replaced store is kept. None when there was none.
     previous: Path | None
-    """Where the replaced store is kept. None when there was none."""
 
 
 def backup(context: Context, path: Path | None, *, overwrite: bool) -> BackupReport:

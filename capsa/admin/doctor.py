@@ -37,30 +37,25 @@ class Fault(Model):
     """One thing that is wrong with a store."""
 
     check: Check
-    """The check that found it."""
     message: str
-    """What is wrong, in a sentence."""
+    # The record that it concerns, if any.
     id: str | None = omitted_when_none()
-    """The record that it concerns, if any."""
+    # Whether `doctor(repair=True)` can mend it.
     repairable: bool = True
-    """Whether `doctor(repair=True)` can mend it."""
 
 
 class DoctorReport(Model):
     """The result of checking a store."""
 
+    # Its path, or its address without the password.
     store: str
-    """Its path, or its address without the password."""
     checked: list[Check]
-    """The checks that were run."""
     records: dict[str, int] = Field(default_factory=dict)
-    """How many records of each kind it holds."""
+    # What is wrong now: after a repair, what the second check still found.
     faults: list[Fault] = Field(default_factory=list)
-    """What is wrong now: after a repair, what the second check still found."""
+    # How many faults of each check a repair removed.
     repaired: dict[Check, int] = Field(default_factory=dict)
-    """How many faults of each check a repair removed."""
     notes: list[str] = Field(default_factory=list)
-    """Sentences for the user about what is left to know or do."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property

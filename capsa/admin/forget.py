@@ -33,38 +33,29 @@ class ForgottenRecord(Model):
     """A record that was erased, or that a dry run would erase."""
 
     kind: str
-    """Such as "fact" or "capsule"."""
     id: str
-    """The id that it had."""
     scope: Scope
-    """The scope that held it."""
+    # Unless selected: its place in a chain of replacements, or consumed by a selected capsule.
     reason: Reason
-    """Unless selected: its place in a chain of replacements, or consumed by a selected capsule."""
     revisions: int
-    """How many revisions go with it."""
+    # The date and the text are those of its latest revision.
     date: datetime
-    """The date of its latest revision."""
     text: str
-    """The text of its latest revision."""
 
 
 class ForgetReport(Model):
     """The result of an erasure."""
 
+    # INCOMPLETE if no read returns the records, but their bytes are not all gone yet.
     status: Literal["OK", "INCOMPLETE"] = "OK"
-    """INCOMPLETE if no read returns the records, but their bytes are not all gone yet."""
     dry_run: bool = False
-    """Whether this was a preview, which changed nothing."""
+    # The scope that was searched. None when ids were looked up in every scope.
     scope: Scope | None = None
-    """The scope that was searched. None when ids were looked up in every scope."""
     records: list[ForgottenRecord] = Field(default_factory=list)
-    """What was erased, or would be."""
+    # Capsa's own backups that still hold one of the records.
     backups: list[Path] = Field(default_factory=list)
-    """Capsa's own backups that still hold one of the records."""
     backups_deleted: list[Path] = Field(default_factory=list)
-    """The backups that `delete_backups` has deleted."""
     notes: list[str] = Field(default_factory=list)
-    """Sentences for the user about what is left to know or do."""
 
 
 def forget(

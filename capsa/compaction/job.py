@@ -27,23 +27,18 @@ class CompactionReport(Model):
     """What a compaction did, or would do."""
 
     status: str = "OK"
-    """Always OK; a failure raises."""
     dry_run: bool
-    """Whether this was a preview, which changed nothing."""
+    # How many scopes had records to compact.
     scopes: int
-    """How many scopes had records to compact."""
+    # Records moved to HISTORICAL.
     compacted: int = 0
-    """Records moved to HISTORICAL."""
     vectors_dropped: int = 0
-    """Vectors taken from those records."""
+    # Vectors of other records that were moved together, so that whole chunks came free.
     vectors_repacked: int = 0
-    """Vectors of other records that were moved together, so that whole chunks came free."""
+    # Records out of use that were left, because they are not old enough.
     too_recent: int = 0
-    """Records out of use that were left, because they are not old enough."""
     bytes_before: int
-    """The size of the store before."""
     bytes_after: int
-    """The size of the store afterwards."""
 
 
 def compact(

@@ -13,13 +13,9 @@ class ReindexReport(Model):
     """The result of giving records their vectors."""
 
     status: str = "OK"
-    """Always OK; a failure raises."""
     model: str
-    """The model that the store uses now."""
     switched: bool
-    """Whether it used another before."""
     encoded: int
-    """How many records were encoded."""
 
 
 def reindex(

@@ -27,28 +27,21 @@ class ScheduledJob(Model):
     """A job of the operating system that compacts a store."""
 
     scheduler: str
-    """systemd, cron, launchd or schtasks."""
     place: str
-    """Where the job is kept."""
+    # The time between runs. None if the job was edited beyond recognition.
     every: str | None
-    """The time between runs. None if the job was edited beyond recognition."""
     older_than: str | None
-    """How long a record must have been out of use. None as for `every`."""
     is_active: bool
-    """Whether the scheduler will start it."""
     definition: str
-    """The job in the scheduler's own format."""
 
 
 class ScheduleReport(Model):
     """The result of installing, showing or removing a store's job."""
 
     status: str = "OK"
-    """Always OK; a failure raises."""
+    # The store's path, or its address without the password.
     store: str
-    """The store's path, or its address without the password."""
     jobs: list[ScheduledJob]
-    """The jobs that were installed, found or removed."""
 
 
 class Schedule:

@@ -35,17 +35,13 @@ class ExportReport(Model):
     """What an export wrote."""
 
     status: str = "OK"
-    """Always OK; a failure raises."""
     format: ExportFormat
-    """The format that was written."""
     path: str | None = None
-    """The file, if it went to one."""
     scopes: list[Scope] = Field(default_factory=list)
-    """The scopes that had anything to write."""
+    # Counts by kind. In JSON Lines, each revision of a fact is a record.
     records: dict[str, int] = Field(default_factory=dict)
-    """Counts by kind. In JSON Lines, each revision of a fact is a record."""
+    # The export itself, when it went to no file or stream.
     content: str | None = omitted_when_none()
-    """The export itself, when it went to no file or stream."""
 
 
 def export_to_file(
