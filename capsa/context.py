@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from capsa.core.authority import Authority
-from capsa.core.envelope import CONTRACT_REVISION
+from capsa.core.envelope import CONTRACT_REVISION, Budget
 from capsa.core.errors import CapsaError
 from capsa.core.progress import Progress
 from capsa.core.scope import Scope
 from capsa.core.time import Clock, to_micros
 from capsa.core.worktree import WorkTree
-from capsa.retrieval.ranking.budget import TokenCounter
+from capsa.retrieval.ranking.budget import TokenCounter, allocate
 from capsa.retrieval.searcher import Searcher
 from capsa.store.backend import Database
 
@@ -82,6 +82,21 @@ class Context:
             # The write has committed, and must not be reported as failed.
             with suppress(CapsaError):
                 fill_vectors(self.database, self.embedder, limit=_BACKFILL_PER_WRITE)
+
+    def fit(
+        self, texts: list[str], max_bytes: int | None, max_tokens: int | None, most: int = 2**62
+    ) -> tuple[list[int], Budget]:
+        """The places of the texts that fit, among the first `most`, and the room that they take."""
+        limits: dict[str, Any] = {"max_bytes": max_bytes, "max_tokens": max_tokens}
+        room = allocate(texts[:most], count_tokens=self.count_tokens, **limits)
+        return room.kept, Budget(
+            returned=len(room.kept),
+            serialized_bytes=room.bytes,
+            serialized_tokens=room.tokens,
+            truncated=len(room.kept) < len(texts),
+            dropped=len(texts) - len(room.kept),
+            **limits,
+        )
 
     def audit(self, operation: str, scope: Scope) -> dict[str, Any]:
         # The count is the whole process's, so it would tell a guest what other callers do.

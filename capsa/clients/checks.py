@@ -4,48 +4,46 @@ import re
 import shutil
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from capsa.clients.launch import is_capsa_server
 from capsa.clients.registry import CLIENTS, SERVER_NAME, WORKSPACE_VARIABLE, Client, find_client
 from capsa.clients.settings import SettingsFile
 from capsa.core.errors import CapsaError
-from capsa.core.fields import Model
 from capsa.core.files import expanded
 from capsa.core.text_file import TextFile
 from capsa.core.worktree import find_root
 from capsa.server.binding import root_folder
 
 
-class Registration(Model):
+class Registration(NamedTuple):
     client: str
     file: Path
-    ok: bool
     # What is wrong and the way out, in full sentences.
     problem: str | None
+
+    @property
+    def ok(self) -> bool:
+        return self.problem is None
 
 
 def check_registrations() -> list[Registration]:
     """One result for each client that has Capsa in its user-level settings."""
-    checked = (_check(name, find_client(name)) for name in CLIENTS)
-    return [registration for registration in checked if registration]
-
-
-def _check(name: str, client: Client) -> Registration | None:
-    text = ""
-    try:
-        file = TextFile(client.config)
-        text = file.text
-        entry = SettingsFile(file).get((client.section, SERVER_NAME), dict)
-    except CapsaError as error:
-        if SERVER_NAME not in text:
-            return None
-        return Registration(client=name, file=client.config, ok=False, problem=error.message)
-    if not entry or not is_capsa_server(entry):
-        return None
-    fault = _fault(client, entry) if "command" in entry else None
-    problem = fault and f"{fault}. Run `capsa setup {name}` again."
-    return Registration(client=name, file=client.config, ok=fault is None, problem=problem)
+    found = []
+    for name in CLIENTS:
+        client, text = find_client(name), ""
+        try:
+            text = (file := TextFile(client.config)).text
+            entry = SettingsFile(file).get((client.section, SERVER_NAME), dict)
+        except CapsaError as error:
+            if SERVER_NAME in text:
+                found.append(Registration(name, client.config, error.message))
+            continue
+        if entry and is_capsa_server(entry):
+            fault = _fault(client, entry) if "command" in entry else None
+            problem = fault and f"{fault}. Run `capsa setup {name}` again."
+            found.append(Registration(name, client.config, problem))
+    return found
 
 
 def _fault(client: Client, entry: dict[str, Any]) -> str | None:
@@ -71,9 +69,8 @@ def _root_fault(client: Client, root: str, binds_git: bool) -> str | None:
     if folder is None:
         # Clients fill in the environment's variables, which need not be set in this shell.
         is_filled = client.root == WORKSPACE_VARIABLE or not re.search(r"\$\{[a-z]", root)
-        return (
-            None if is_filled else f"Its repository is {root}, which this client does not fill in"
-        )
+        fault = f"Its repository is {root}, which this client does not fill in"
+        return None if is_filled else fault
     path = Path(folder)
     if folder and not path.is_absolute():
         # It depends on where the client starts the server.

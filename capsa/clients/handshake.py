@@ -37,11 +37,8 @@ def shake_hands(launch: Launch, folder: Path) -> Handshake:
             outcome = last_words or getattr(error, "strerror", None) or "it did not answer"
     if isinstance(outcome, Handshake):
         return outcome
-    raise CapsaError(
-        Code.SETUP_FAILED,
-        f"The server did not work when started as {launch.command}: {outcome.rstrip('.')}. "
-        "Nothing was registered.",
-    )
+    cause = outcome.rstrip(".")
+    raise _refusal(f"The server did not work when started as {launch.command}: {cause}.")
 
 
 async def _converse(launch: Launch, folder: Path, log: TextIO) -> Handshake | str:

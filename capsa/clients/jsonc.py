@@ -3,7 +3,9 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
+
+from capsa.core.json_text import Member, members, next_token
 
 Keys = Sequence[str | int]
 
@@ -11,18 +13,9 @@ Keys = Sequence[str | int]
 _STRING = r'"(?:[^"\\]++|\\.)*+"?'
 _COMMENT = re.compile(rf"{_STRING}|(//[^\n]*|/\*.*?\*/)|/\*.*", re.DOTALL)
 _TRAILING_COMMA = re.compile(rf"{_STRING}|(,)(?=\s*+[\]}}])", re.DOTALL)
-_GAP = re.compile(r"[\s,:]*")
 _INDENT = re.compile(r"[ \t]*")
 _FIRST_INDENT = re.compile(r'\n([ \t]+)"')
 _BLANK_TO_LINE_END = re.compile(r"[ \t\r]*\n")
-_DECODER = json.JSONDecoder()
-
-
-class _Item(NamedTuple):
-    key: str | int
-    start: int
-    value_start: int
-    end: int
 
 
 def parse(text: str) -> Any:
@@ -61,17 +54,17 @@ class _Layout:
         self.code = _blanked(_COMMENT, text)
         self._strict = _blanked(_TRAILING_COMMA, self.code)
         self._step = match[1] if (match := _FIRST_INDENT.search(self.code)) else "  "
-        self._enter(self._skip(0))
+        self._enter(next_token(self._strict, 0))
         for key in keys:
             item = self.find(key)
             assert item is not None
             self._enter(item.value_start)
 
-    def find(self, key: str | int) -> _Item | None:
+    def find(self, key: str | int) -> Member | None:
         # Of a repeated key, parsers keep the last.
         return next((item for item in reversed(self.items) if item.key == key), None)
 
-    def replace(self, item: _Item, value: Any) -> str:
+    def replace(self, item: Member, value: Any) -> str:
         written = self._write(value, self._indent_at(item.start))
         return self.text[: item.value_start] + written + self.text[item.end :]
 
@@ -94,7 +87,7 @@ class _Layout:
             return f"{text[:at]}{item},{text[at:]}"
         return f"{text[: last.end]},{text[last.end : at]}{item}{text[at:]}"
 
-    def remove(self, item: _Item) -> str:
+    def remove(self, item: Member) -> str:
         text = self.text
         rest = text[item.end :]
         if (comma := self._comma_after(item)) >= 0:
@@ -111,33 +104,15 @@ class _Layout:
         return (trimmed if can_join else head) + rest
 
     def _enter(self, start: int) -> None:
-        items: list[_Item] = []
-        at = self._skip(start + 1)
-        while self._strict[at] not in "]}":
-            key: str | int = len(items)
-            value_start = at
-            if self._strict[start] == "{":
-                key, key_end = _DECODER.raw_decode(self._strict, at)
-                value_start = self._skip(key_end)
-            _, end = _DECODER.raw_decode(self._strict, value_start)
-            items.append(_Item(key, at, value_start, end))
-            at = self._skip(end)
-        self.open, self.items, self.close = start, items, at
+        self.open, self.items = start, list(members(self._strict, start))
+        self.close = next_token(self._strict, self.items[-1].end if self.items else start + 1)
 
-    def _skip(self, at: int) -> int:
-        return _end_of(_GAP, self._strict, at)
-
-    def _comma_after(self, item: _Item) -> int:
-        return self.code.find(",", item.end, self._skip(item.end))
+    def _comma_after(self, item: Member) -> int:
+        return self.code.find(",", item.end, next_token(self._strict, item.end))
 
     def _indent_at(self, at: int) -> str:
         line = self.text.rfind("\n", 0, at) + 1
-        return self.text[line : _end_of(_INDENT, self.text, line)]
+        return next(_INDENT.finditer(self.text, line))[0]
 
     def _write(self, value: Any, indent: str) -> str:
         return json.dumps(value, ensure_ascii=False, indent=self._step).replace("\n", f"\n{indent}")
-
-
-def _end_of(pattern: re.Pattern[str], text: str, at: int) -> int:
-    match = pattern.match(text, at)
-    return match.end() if match else at

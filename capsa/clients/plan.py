@@ -1,6 +1,8 @@
 """Work out every edit to a client's settings, guide and hooks, without writing any."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
@@ -32,37 +34,6 @@ GUIDE = """\
 """
 
 
-def put_guide(file: TextFile, header: str) -> bool:
-    """Add the guide or bring it up to date. True if it was already there."""
-    section = f"{_BEGIN}\n{GUIDE}{_END}"
-    if span := _find(file):
-        file.text = file.text[: span[0]] + section + file.text[span[1] :]
-    elif before := file.text or header:
-        file.text = f"{before}\n{section}\n"
-    else:
-        file.text = f"{section}\n"
-    return span is not None
-
-
-def remove_guide(file: TextFile, header: str) -> None:
-    if span := _find(file):
-        before, after = file.text[: span[0]], file.text[span[1] + 1 :]
-        # Adding the section put one line break before it.
-        rest = (
-            before.removesuffix("\n") if before.endswith("\n\n") or not after else before
-        ) + after
-        file.text = "" if rest == header else rest
-
-
-def _find(file: TextFile) -> tuple[int, int] | None:
-    markers = list(_MARKER.finditer(file.text))
-    if not markers:
-        return None
-    if [marker[1] for marker in markers] != ["begin", "end"]:
-        raise file.refusal("does not have exactly one `capsa:begin` line before one `capsa:end`")
-    return markers[0].start(), markers[1].end()
-
-
 Part = Literal["server", "guide", "hook"]
 Action = Literal["added", "updated", "unchanged", "removed"]
 
@@ -82,44 +53,53 @@ class SetupPlan:
     def put_server(self, wanted: dict[str, Any]) -> None:
         """What the user added to the entry, such as a timeout or a variable, is kept."""
         settings = SettingsFile(self._open(self.client.config))
-        before, keys = settings.file.text, (self.client.section, SERVER_NAME)
+        keys = (self.client.section, SERVER_NAME)
         entry = settings.get(keys, dict)
         settings.file.holds_token = "command" not in wanted
-        if entry is None:
-            settings.put(keys, wanted)
-        elif not is_capsa_server(entry):
+        if entry is not None and not is_capsa_server(entry):
             raise settings.file.refusal(f"already has another server named {SERVER_NAME}")
-        elif ("command" in entry) != ("command" in wanted):
-            # Clients refuse an entry that has keys of both transports.
-            settings.delete(keys, keep_depth=1)
-            settings.put(keys, wanted)
-        else:
-            for key, value in wanted.items():
-                if isinstance(value, dict):
-                    for name in value:
-                        settings.put((*keys, key, name), value[name])
-                else:
-                    settings.put((*keys, key), value)
-        self._note_put("server", settings.file, before, existed=entry is not None)
+        with self._step("server", settings.file, "added" if entry is None else "updated"):
+            if entry is None:
+                settings.put(keys, wanted)
+            elif ("command" in entry) != ("command" in wanted):
+                # Clients refuse an entry that has keys of both transports.
+                settings.delete(keys, keep_depth=1)
+                settings.put(keys, wanted)
+            else:
+                for key, value in wanted.items():
+                    if isinstance(value, dict):
+                        for name in value:
+                            settings.put((*keys, key, name), value[name])
+                    else:
+                        settings.put((*keys, key), value)
 
     def remove_server(self) -> None:
         settings = SettingsFile(self._open(self.client.config))
-        before, keys = settings.file.text, (self.client.section, SERVER_NAME)
+        keys = (self.client.section, SERVER_NAME)
         if is_capsa_server(settings.get(keys, dict) or {}):
-            settings.delete(keys, keep_depth=int(self.client.needs_sections))
-        self._note_removal("server", settings.file, before)
+            with self._step("server", settings.file, "removed"):
+                settings.delete(keys, keep_depth=int(self.client.needs_sections))
 
     def put_guide(self) -> None:
+        section = f"{_BEGIN}\n{GUIDE}{_END}"
         for file in map(self._open, self.client.guides[:1]):
-            before = file.text
-            existed = put_guide(file, self.client.guide_header)
-            self._note_put("guide", file, before, existed=existed)
+            span = _find_guide(file)
+            with self._step("guide", file, "updated" if span else "added"):
+                if span:
+                    file.text = file.text[: span[0]] + section + file.text[span[1] :]
+                else:
+                    before = file.text or self.client.guide_header
+                    file.text = f"{before}\n{section}\n" if before else f"{section}\n"
 
     def remove_guides(self) -> None:
         for file in map(self._open, self.client.guides):
-            before = file.text
-            remove_guide(file, self.client.guide_header)
-            self._note_removal("guide", file, before)
+            if span := _find_guide(file):
+                before, after = file.text[: span[0]], file.text[span[1] + 1 :]
+                if before.endswith("\n\n") or not after:
+                    # Adding the section put one line break before it.
+                    before = before.removesuffix("\n")
+                with self._step("guide", file, "removed"):
+                    file.text = "" if before + after == self.client.guide_header else before + after
 
     def has_hook(self, hook: StartHook) -> bool:
         """A file of hooks that never names Capsa need not even parse."""
@@ -128,28 +108,27 @@ class SetupPlan:
 
     def put_hook(self, hook: StartHook, handler: dict[str, Any]) -> None:
         settings = SettingsFile(self._open(hook.file))
-        before, event = settings.file.text, ("hooks", hook.event)
-        for key, value in hook.preamble.items():
-            if settings.get([key]) is None:
-                settings.put([key], value)
-        if keys := _find_hook(settings, hook):
-            for key in {"command", "args"} & handler.keys():
-                settings.put((*keys, key), handler[key])
-        else:
-            end = len(settings.get(event) or ())
-            settings.put((*event, end), {"hooks": [handler]} if hook.is_grouped else handler)
-        self._note_put("hook", settings.file, before, existed=keys is not None)
+        keys, event = _find_hook(settings, hook), ("hooks", hook.event)
+        with self._step("hook", settings.file, "updated" if keys else "added"):
+            for key, value in hook.preamble.items():
+                if settings.get([key]) is None:
+                    settings.put([key], value)
+            if keys:
+                for key in {"command", "args"} & handler.keys():
+                    settings.put((*keys, key), handler[key])
+            else:
+                end = len(settings.get(event) or ())
+                settings.put((*event, end), {"hooks": [handler]} if hook.is_grouped else handler)
 
     def remove_hook(self, hook: StartHook) -> None:
         if not self.has_hook(hook):
             return
         settings = SettingsFile(self._open(hook.file))
-        before = settings.file.text
-        while keys := _find_hook(settings, hook):
-            is_alone = hook.is_grouped and len(settings.get(keys[:-1])) == 1
-            keep_depth = int(self.client.needs_sections)
-            settings.delete(keys[:-2] if is_alone else keys, keep_depth=keep_depth)
-        self._note_removal("hook", settings.file, before)
+        with self._step("hook", settings.file, "removed"):
+            while keys := _find_hook(settings, hook):
+                is_alone = hook.is_grouped and len(settings.get(keys[:-1])) == 1
+                keep_depth = int(self.client.needs_sections)
+                settings.delete(keys[:-2] if is_alone else keys, keep_depth=keep_depth)
 
     def check(self) -> list[TextFile]:
         """The files to write; a read-only one is refused."""
@@ -166,13 +145,16 @@ class SetupPlan:
             self._files[path] = TextFile(path)
         return self._files[path]
 
-    def _note_put(self, part: Part, file: TextFile, before: str, *, existed: bool) -> None:
-        action: Action = "unchanged" if file.text == before else "updated" if existed else "added"
+    @contextmanager
+    def _step(self, part: Part, file: TextFile, action: Action) -> Iterator[None]:
+        before = file.text
+        yield
+        action = "unchanged" if file.text == before else action
         self.steps.append(SetupStep(part=part, action=action, file=file.path))
 
-    def _note_removal(self, part: Part, file: TextFile, before: str) -> None:
-        if file.text != before:
-            self.steps.append(SetupStep(part=part, action="removed", file=file.path))
+
+def _find_guide(file: TextFile) -> tuple[int, int] | None:
+    return file.between(list(_MARKER.finditer(file.text)), "capsa:begin", "capsa:end")
 
 
 def _find_hook(settings: SettingsFile, hook: StartHook) -> Keys | None:

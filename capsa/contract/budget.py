@@ -7,7 +7,7 @@ from typing import Any
 from capsa.context import Context
 from capsa.core.envelope import Budget
 from capsa.core.fields import Model
-from capsa.retrieval.ranking.budget import Allocation, allocate
+from capsa.core.text import shortened
 
 # A text is cut to no fewer characters than this; a record that still does not fit is dropped.
 _SHORTEST = 40
@@ -25,40 +25,27 @@ def fit(
 ) -> dict[str, Any]:
     """An envelope's keys for `records`, with the longest of their fields in `cut` shortened."""
 
-    def shortened(length: int) -> list[Model]:
+    def cut_to(length: int) -> list[Model]:
         return [_shortened(record, length, cut) for record in records]
 
-    def room_for(wanted: Sequence[Model]) -> Allocation:
-        items = [record.model_dump_json() for record in wanted]
-        return allocate(
-            items, max_bytes=max_bytes, max_tokens=max_tokens, count_tokens=context.count_tokens
-        )
+    def measure(wanted: Sequence[Model]) -> tuple[list[int], Budget]:
+        return context.fit([record.model_dump_json() for record in wanted], max_bytes, max_tokens)
 
-    def overflows(wanted: Sequence[Model]) -> bool:
-        return len(room_for(wanted).kept) < len(wanted)
-
-    results, is_cut = records, overflows(records)
-    if is_cut:
+    results, (kept, budget) = records, measure(records)
+    if is_cut := budget.truncated:
         lengths = range(_SHORTEST, _CHARACTERS_AN_ITEM * max(max_bytes or 0, max_tokens or 0))
-        too_long = bisect_left(lengths, True, key=lambda length: overflows(shortened(length)))
-        results = shortened(_SHORTEST + max(too_long - 1, 0))
-    room = room_for(results)
-    is_starved = is_cut and not room.kept
+        too_long = bisect_left(lengths, True, key=lambda n: measure(cut_to(n))[1].truncated)
+        results = cut_to(_SHORTEST + max(too_long - 1, 0))
+        kept, budget = measure(results)
+        budget.truncated = True
+    is_starved = is_cut and not kept
     note = "Cut to fit the budget; a shortened text ends in …. Raise max_bytes or max_tokens."
     return {
         "status": "DEGRADED" if is_starved else "OK",
         "degradation": "BUDGET_EXCEEDED" if is_starved else None,
-        "results": [results[index] for index in room.kept],
+        "results": [results[index] for index in kept],
         "notes": [note] if is_cut else [],
-        "budget": Budget(
-            returned=len(room.kept),
-            serialized_bytes=room.bytes,
-            serialized_tokens=room.tokens,
-            truncated=is_cut,
-            dropped=len(records) - len(room.kept),
-            max_bytes=max_bytes,
-            max_tokens=max_tokens,
-        ),
+        "budget": budget,
     }
 
 
@@ -70,4 +57,4 @@ def _shortened(value: Any, length: int, fields: Collection[str] | None = None) -
         )
     if isinstance(value, list):
         return [_shortened(item, length) for item in value[: length // _CHARACTERS_AN_ITEM]]
-    return f"{value[:length]}…" if isinstance(value, str) and len(value) > length else value
+    return shortened(value, length) if isinstance(value, str) else value

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.scope import Scope
+from capsa.core.text import short_repr
 
 CONTRACT_REVISION = 2
 # Stands in for text that nobody has reviewed.
@@ -63,9 +64,8 @@ class Hit(Model):
 
     def __repr__(self) -> str:
         name = self.id if len(self.id) <= 24 else self.id[:8]
-        text = repr(self.text if len(self.text) <= 48 else f"{self.text[:47]}…")
-        score = "" if self.relevance_score is None else f" {self.score:.3f}"
-        return f"<{type(self).__name__} {name}{score} {text}>"
+        score = [] if self.relevance_score is None else [f"{self.score:.3f}"]
+        return short_repr(self, name, *score, text=self.text)
 
     __str__ = __repr__
 

@@ -63,3 +63,12 @@ def _escape(character: str) -> str:
 
 def slug(text: str, max_length: int) -> str:
     return re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")[:max_length]
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[:length]}…"
+
+
+def short_repr(record: object, *labels: str, text: str) -> str:
+    """One line: the record's type, its labels and the start of its text."""
+    return f"<{' '.join([type(record).__name__, *labels])} {shortened(text, 40)!r}>"

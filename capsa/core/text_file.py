@@ -1,6 +1,7 @@
 """Other programs' files: read faithfully, and written whole or not at all."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -28,17 +29,8 @@ class TextFile:
         self.original = self.text = body.replace("\r\n", "\n") if self._is_crlf else body
 
     @property
-    def exists(self) -> bool:
-        return self._stored is not None
-
-    @property
     def is_changed(self) -> bool:
         return self.text != self.original
-
-    @property
-    def is_deleted(self) -> bool:
-        """Whether all that it held has been taken out. A link keeps its target."""
-        return self.is_changed and not self.text and not self.path.is_symlink()
 
     def refusal(self, problem: str) -> CapsaError:
         return CapsaError(
@@ -46,10 +38,18 @@ class TextFile:
             f"{self.path} {problem}. Nothing was changed; put that right and run this again.",
         )
 
+    def between(self, markers: list[re.Match[str]], begin: str, end: str) -> tuple[int, int] | None:
+        """The span of a marked section, if any. Each marker's first group is `begin` or `end`."""
+        if markers and [marker[1] for marker in markers] != ["begin", "end"]:
+            raise self.refusal(f"does not have exactly one `{begin}` line before one `{end}`")
+        return (markers[0].start(), markers[1].end()) if markers else None
+
     def save(self) -> None:
         mark = _BOM if (self._stored or "").startswith(_BOM) else ""
         body = self.text.replace("\n", "\r\n") if self._is_crlf else self.text
-        self._write(None if self.is_deleted else mark + body)
+        # A file from which everything was taken out is deleted. A link keeps its target.
+        is_deleted = self.is_changed and not self.text and not self.path.is_symlink()
+        self._write(None if is_deleted else mark + body)
 
     def restore(self) -> None:
         self.holds_token = False

@@ -16,7 +16,7 @@ from capsa.core.fields import omitted_when_none
 from capsa.core.scope import Scope
 from capsa.core.worktree import WorkTree
 from capsa.handoff import codec, files, proposals
-from capsa.handoff.export import ExportOptions, build, choose_memory, entries, within_budget
+from capsa.handoff.export import ExportOptions, build, choose_memory, entries
 from capsa.handoff.files import HandoffFile, LoadedHandoff
 from capsa.handoff.payload import (
     MAX_CORE_ENTRIES,
@@ -193,7 +193,7 @@ class Handoffs:
         loaded = files.load(Path(path))
         if max_tokens or max_bytes:
             blocks = briefing_blocks(loaded.capsule)
-            kept, budget = within_budget(blocks, max_bytes, max_tokens, self.context.count_tokens)
+            kept, budget = self.context.fit(blocks, max_bytes, max_tokens)
             loaded.briefing = briefing(loaded.capsule, [blocks[index] for index in kept])
             loaded.budget = budget.model_copy(update={"returned": 1})
         return loaded

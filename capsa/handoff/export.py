@@ -30,7 +30,6 @@ from capsa.records.checkpoints.model import (
     milliseconds,
     no_items,
 )
-from capsa.retrieval.ranking.budget import TokenCounter, allocate
 
 _TITLE_UNITS = 80
 _ELLIPSIS = "..."
@@ -253,9 +252,7 @@ def choose_memory(
     found = search(context, [scope], request)
     matches = _matching(found.results, found.match == "strong")
     wanted = [_entry(record) for record in matches]
-    kept, budget = within_budget(
-        list(map(str, wanted)), options.max_bytes, options.max_tokens, context.count_tokens, room
-    )
+    kept, budget = context.fit(list(map(str, wanted)), options.max_bytes, options.max_tokens, room)
     dropped = [entry for index, entry in enumerate(wanted) if index not in kept]
     notes = list(found.notes)
     if not wanted:
@@ -263,28 +260,6 @@ def choose_memory(
     elif len(wanted) == MAX_RESULTS:
         notes.append(f"Only the best {MAX_RESULTS} matches were considered.")
     return ChosenMemory([wanted[i] for i in kept], dropped, budget, found.degradation, notes)
-
-
-def within_budget(
-    texts: list[str],
-    max_bytes: int | None,
-    max_tokens: int | None,
-    count_tokens: TokenCounter,
-    limit: int | None = None,
-) -> tuple[Sequence[int], Budget]:
-    """The places of the texts that fit."""
-    room = allocate(
-        texts[:limit], max_bytes=max_bytes, max_tokens=max_tokens, count_tokens=count_tokens
-    )
-    return room.kept, Budget(
-        returned=len(room.kept),
-        serialized_bytes=room.bytes,
-        serialized_tokens=room.tokens,
-        truncated=len(room.kept) < len(texts),
-        dropped=len(texts) - len(room.kept),
-        max_bytes=max_bytes,
-        max_tokens=max_tokens,
-    )
 
 
 def _entry(record: Record) -> CoreEntry:

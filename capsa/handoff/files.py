@@ -17,7 +17,7 @@ from capsa.core.envelope import Budget
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model
 from capsa.core.files import cause_of, read_start, write_new
-from capsa.core.text import printable
+from capsa.core.text import printable, short_repr
 from capsa.core.worktree import WorkTree
 from capsa.handoff import codec
 from capsa.handoff.payload import (
@@ -30,7 +30,6 @@ from capsa.handoff.payload import (
 from capsa.handoff.prompt import briefing
 from capsa.handoff.validation import HandoffIssue
 from capsa.records.checkpoints.model import CamelModel
-from capsa.records.display import short_repr
 
 SUFFIX = ".capsule.md"
 DEFAULT_FOLDER = Path(".capsa/capsules")

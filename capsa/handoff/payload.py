@@ -6,9 +6,9 @@ from typing import Annotated, Literal, TypeVar
 from pydantic import AfterValidator, ConfigDict, Field
 
 from capsa.core.fields import NotBoolean, omitted_when_none
+from capsa.core.text import short_repr
 from capsa.records.checkpoints.masker import SPACES
 from capsa.records.checkpoints.model import CamelModel, VerificationStatus
-from capsa.records.display import short_repr
 
 MAX_FILE_BYTES = 2**20
 MAX_VERBATIM_BYTES = 2**18

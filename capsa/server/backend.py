@@ -9,14 +9,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import capsa
 from capsa.core.errors import CapsaError, Code
 from capsa.server.binding import Caller
-
-if TYPE_CHECKING:
-    pass
 
 logger = logging.getLogger(__name__)
 

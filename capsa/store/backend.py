@@ -5,7 +5,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.locations import Location
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Row = tuple[Any, ...]
+NamedRow = TypeVar("NamedRow", bound=NamedTuple)
 # Documents, each with its analysed terms.
 Entries = Iterable[tuple[int, Sequence[str]]]
 
@@ -160,6 +161,11 @@ class Transaction(ABC):
         values = list(items)
         sql = sql.format(in_list=self.in_list)
         return self.rows(sql, (*leading, self.as_list(values))) if values else []
+
+    def select(self, row: type[NamedRow], source: str, *parameters: Any) -> list[NamedRow]:
+        """Each field comes from the column of its name. `source` is all that follows FROM."""
+        sql = f"SELECT {', '.join(row._fields)} FROM {source}"
+        return [row._make(values) for values in self.rows(sql, parameters)]
 
     def insert(self, table: str, rows: Iterable[NamedTuple], on_conflict: str = "") -> None:
         """Each field goes into the column of its name."""

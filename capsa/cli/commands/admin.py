@@ -13,7 +13,7 @@ from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation
 from capsa.cli.output import places, plural, say, size, table, warn
 from capsa.core.errors import CapsaError, Code
-from capsa.core.text import collapse
+from capsa.core.text import collapse, shortened
 
 commands = Commands()
 
@@ -195,18 +195,13 @@ def _list_records(report: "capsa.ForgetReport", limit: int | None) -> None:
             record.scope,
             f"{record.date:%Y-%m-%d}",
             record.revisions,
-            _shortened(record.text),
+            shortened(collapse(record.text), _TEXT_WIDTH),
         )
         for record in shown
     ]
     table(("id", "kind", "scope", "date", "revisions", "text"), rows)
     if hidden := len(report.records) - len(shown):
         say(f"... and {hidden:,} more; --dry-run lists them all.")
-
-
-def _shortened(text: str) -> str:
-    line = collapse(text)
-    return line if len(line) <= _TEXT_WIDTH else f"{line[:_TEXT_WIDTH]}…"
 
 
 def _list_backups(heading: str, paths: list[Path]) -> None:

@@ -14,7 +14,6 @@ from capsa.core.time import to_micros
 from capsa.records.capsules import evidence, model
 from capsa.records.capsules.model import CapsuleEvent, CapsuleLink, CaseCard, Moment, Spore
 from capsa.records.capsules.observations import CASES, SPORES
-from capsa.records.capsules.reader import id_of
 from capsa.records.capsules.requests import (
     CapsuleMetrics,
     Id,
@@ -28,7 +27,7 @@ from capsa.records.capsules.requests import (
 from capsa.records.capsules.vocabulary import CapsuleClass, CapsuleStatus, KnowledgeKind
 from capsa.records.capsules.writer import document_text, keyed, writing
 from capsa.store.backend import Transaction
-from capsa.store.tables import capsules
+from capsa.store.tables import capsules, scopes
 from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
 
 _Count = Annotated[int, Field(ge=0, le=2**53)]
@@ -94,7 +93,7 @@ class CapsuleBundle(Model):
 
 
 def dump(tx: Transaction, scope: Scope) -> CapsuleBundle:
-    scope_id = id_of(tx, scope)
+    scope_id = scopes.id_of(tx, scope)
     rows = sorted(capsules.in_scope(tx, scope_id))
     events = sorted(event for row in rows for event in capsules.events(tx, scope_id, row.id))
     return CapsuleBundle.model_construct(

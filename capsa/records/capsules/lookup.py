@@ -12,7 +12,7 @@ from capsa.core.scope import Scope
 from capsa.records.capsules import evidence, lifecycle, model, relations
 from capsa.records.capsules.model import Capsule, CapsuleEvent, CapsuleLink, CaseCard, Spore
 from capsa.records.capsules.observations import CASES, SPORES
-from capsa.records.capsules.reader import CapsuleReader, id_of, reading
+from capsa.records.capsules.reader import CapsuleReader, reading
 from capsa.records.capsules.requests import CapsuleSelector
 from capsa.records.capsules.writer import label_groups
 from capsa.store.backend import Transaction
@@ -136,7 +136,9 @@ def list_capsules(
     tx: Transaction, searched: Sequence[Scope], selector: CapsuleSelector, now: int
 ) -> list[Capsule]:
     labels, limit = label_groups(selector), selector.limit or 2**62
-    rows = {scope: capsules.in_scope(tx, id_of(tx, scope), labels, limit) for scope in searched}
+    rows = {
+        scope: capsules.in_scope(tx, scopes.id_of(tx, scope), labels, limit) for scope in searched
+    }
     lists = [[model.to_capsule(row, scope, now) for row in rows[scope]] for scope in searched]
     # Scopes share no order but their dates. A merge keeps each one's own.
     return list(heapq.merge(*lists, key=lambda item: item.updated_at, reverse=True))[:limit]
@@ -173,7 +175,7 @@ def events_to_decide(tx: Transaction, row: CapsuleRow, limit: int) -> list[Event
 
 def count_statuses(tx: Transaction, scope: Scope) -> dict[str, int]:
     counts: dict[str, int] = dict.fromkeys(lifecycle.STATUSES, 0)
-    return counts | capsules.count_by_status(tx, id_of(tx, scope))
+    return counts | capsules.count_by_status(tx, scopes.id_of(tx, scope))
 
 
 def stats(reader: CapsuleReader) -> CapsuleStats:

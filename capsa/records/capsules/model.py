@@ -11,6 +11,7 @@ from capsa.core.authority import ContributorClass
 from capsa.core.envelope import Brief, Record
 from capsa.core.fields import Model, omitted_when_none, stored_before
 from capsa.core.scope import Scope
+from capsa.core.text import short_repr
 from capsa.core.time import from_micros, to_micros
 from capsa.records.capsules import evidence, lifecycle
 from capsa.records.capsules.requests import CaseDraft, Id, OptionalId, OptionalText, SporeDraft
@@ -22,7 +23,6 @@ from capsa.records.capsules.vocabulary import (
     Relation,
     status_label,
 )
-from capsa.records.display import short_repr
 from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
 
 LIST_COLUMNS = ("bound_scenarios", "tags", "source_refs", "target_skills")

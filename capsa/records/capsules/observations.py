@@ -26,7 +26,8 @@ class ObservationTable(Generic[Item]):
     content: tuple[str, ...]
 
     def select(self, tx: Transaction, scope_id: int, **equal: Any) -> list[Item]:
-        rows = observations.select(tx, self.table, scope_id, **equal)
+        columns = [name for name, field in self.model.model_fields.items() if not field.exclude]
+        rows = observations.select(tx, self.table, columns, scope_id, **equal)
         return [self.model.model_construct(**decoded(row)) for row in rows]
 
     def get(self, writer: CapsuleWriter, identifier: str) -> Item:

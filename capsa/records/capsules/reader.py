@@ -46,13 +46,7 @@ class CapsuleReader:
 @contextmanager
 def reading(context: Context, scope: Scope) -> Iterator[CapsuleReader]:
     with context.database.read() as tx:
-        yield CapsuleReader(tx, scope, id_of(tx, scope), context.now())
-
-
-def id_of(tx: Transaction, scope: Scope) -> int:
-    """0, which matches no row, for a scope that was never written."""
-    known = scopes.find(tx, scope)
-    return known.id if known else 0
+        yield CapsuleReader(tx, scope, scopes.id_of(tx, scope), context.now())
 
 
 def not_found(table: str) -> CapsaError:

@@ -13,11 +13,10 @@ from capsa.core.scope import Scope
 from capsa.core.text import collapse, fold, printable
 from capsa.core.text_file import TextFile, save_all
 from capsa.records.capsules import relations
-from capsa.records.capsules.reader import id_of
 from capsa.records.capsules.requests import CapsuleSelector
 from capsa.records.capsules.writer import label_groups
 from capsa.store.backend import Database, Transaction
-from capsa.store.tables import capsules
+from capsa.store.tables import capsules, scopes
 from capsa.store.tables.capsules import CapsuleRow, LinkRow
 
 # On a line of its own, whichever line ends the file has.
@@ -76,7 +75,7 @@ def propagate(
 def _controls(
     tx: Transaction, scope: Scope, selector: CapsuleSelector
 ) -> Iterator[tuple[str, str]]:
-    scope_id = id_of(tx, scope)
+    scope_id = scopes.id_of(tx, scope)
     rows = {row.id: row for row in capsules.in_scope(tx, scope_id, label_groups(selector))}
     links = capsules.links_in(tx, scope_id)
     feeders = [
@@ -126,10 +125,8 @@ def _put_block(file: TextFile, skill: str, controls: list[str]) -> None:
     begin, end = (f"<!-- capsa:capsules:{edge} {skill} -->" for edge in ("begin", "end"))
     block = "\n".join([begin, *controls, end])
     markers = [marker for marker in _MARKER.finditer(file.text) if marker[2] == skill]
-    if [marker[1] for marker in markers] == ["begin", "end"]:
-        file.text = file.text[: markers[0].start()] + block + file.text[markers[1].end() :]
-    elif markers:
-        raise file.refusal(f"does not have exactly one `{begin}` line before one `{end}`")
+    if span := file.between(markers, begin, end):
+        file.text = file.text[: span[0]] + block + file.text[span[1] :]
     elif controls:
         before = file.text.removesuffix("\n")
         file.text = f"{before}\n\n{block}\n" if before else f"{block}\n"

@@ -16,7 +16,7 @@ from pydantic.alias_generators import to_camel
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model, NotBoolean, Timestamp, omitted_when_none
-from capsa.records.display import short_repr
+from capsa.core.text import short_repr
 
 Trigger = Literal[
     "hard_limit",

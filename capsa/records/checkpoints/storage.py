@@ -89,13 +89,11 @@ def _repeated(
     tx: Transaction, scope: Scope, checkpoint: Checkpoint, given: dict[str, Any]
 ) -> Checkpoint | None:
     """The stored checkpoint that this one repeats."""
-    if (row := scopes.find(tx, scope)) is None:
-        return None
-    has_id = "checkpointId" in given
+    scope_id, has_id = scopes.id_of(tx, scope), "checkpointId" in given
     if has_id:
-        rows = checkpoints.starting_with(tx, row.id, checkpoint.checkpoint_id, 1)
+        rows = checkpoints.starting_with(tx, scope_id, checkpoint.checkpoint_id, 1)
     else:
-        rows = checkpoints.newest(tx, row.id, 1)
+        rows = checkpoints.newest(tx, scope_id, 1)
     if not rows:
         return None
     stored = Checkpoint.model_validate_json(rows[0].body)
@@ -114,10 +112,9 @@ def _repeated(
 
 def newest(tx: Transaction, scope: Scope, limit: int) -> tuple[list[Checkpoint], int]:
     """The latest checkpoints of `scope`, and how many it has in all."""
-    if (known := scopes.find(tx, scope)) is None:
-        return [], 0
-    rows = checkpoints.newest(tx, known.id, limit)
-    total = scopes.count_rows(tx, "checkpoints", known.id)
+    scope_id = scopes.id_of(tx, scope)
+    rows = checkpoints.newest(tx, scope_id, limit)
+    total = scopes.count_rows(tx, "checkpoints", scope_id)
     return [Checkpoint.model_validate_json(row.body) for row in rows], total
 
 
@@ -137,10 +134,10 @@ def by_id(context: Context, scope: Scope | None, prefix: str) -> tuple[Scope, Ch
     matches = []
     if digits and digits[0]:
         with context.database.read() as tx:
-            matches = _starting_with(tx, [first], digits[1])
+            matches = _starting_with(tx, [first], f"ck_{digits[1]}")
             if scope is None and not matches:
                 others = filter(context.authority.permits, scopes.all_scopes(tx).values())
-                matches = _starting_with(tx, others, digits[1])
+                matches = _starting_with(tx, others, f"ck_{digits[1]}")
     if not matches:
         raise CapsaError(
             Code.CHECKPOINT_NOT_FOUND, "No checkpoint has that id. See `capsa handoff list`."
@@ -156,11 +153,10 @@ def by_id(context: Context, scope: Scope | None, prefix: str) -> tuple[Scope, Ch
 
 
 def _starting_with(
-    tx: Transaction, searched: Iterable[Scope], digits: str
+    tx: Transaction, searched: Iterable[Scope], prefix: str
 ) -> list[tuple[Scope, CheckpointRow]]:
     return [
         (scope, row)
         for scope in searched
-        if (known := scopes.find(tx, scope))
-        for row in checkpoints.starting_with(tx, known.id, f"ck_{digits}", _NAMED_MATCHES)
+        for row in checkpoints.starting_with(tx, scopes.id_of(tx, scope), prefix, _NAMED_MATCHES)
     ]

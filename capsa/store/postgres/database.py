@@ -107,9 +107,8 @@ class PostgresDatabase(Database, forks.Aware):
                 f"{_BEGIN_WRITE}; SET LOCAL idle_in_transaction_session_timeout = 0; "
                 f"SELECT pg_try_advisory_xact_lock({self.lock_key('compaction')})"
             )
-            if cursor.execute(lock, prepare=False, binary=False).set_result(-1).fetchone() != (
-                True,
-            ):
+            cursor.execute(lock, prepare=False, binary=False)
+            if cursor.set_result(-1).fetchone() != (True,):
                 raise backend.already_compacting()
             try:
                 yield

@@ -55,7 +55,7 @@ class SqliteDatabase(Database):
 
     @contextmanager
     def read(self) -> Iterator[Transaction]:
-        with self._reading() as connection, _transaction(connection, "BEGIN"):
+        with self._borrow() as connection, _transaction(connection, "BEGIN"):
             if self._is_current(connection.execute("PRAGMA user_version").get):
                 yield SqliteTransaction(connection, self._pool.lineage)
                 return
@@ -122,7 +122,7 @@ class SqliteDatabase(Database):
     def rewrite(self) -> None:
         """Write every page afresh, so that none holds a trace of a deleted row."""
         # secure_delete is per connection: any other tool that wrote here may have left copies.
-        with self._writing() as connection:
+        with self._borrow(writing=True) as connection:
             connection.execute("VACUUM")
 
     def empty_log(self, wait_seconds: float = 0.0) -> bool:
@@ -134,7 +134,7 @@ class SqliteDatabase(Database):
 
     def damage(self) -> list[str]:
         # Borrowing checks that the file and its log belong together.
-        with self._reading():
+        with self._borrow():
             return connections.damage(self.path)
 
     def capacity(self) -> dict[str, int]:
@@ -154,24 +154,17 @@ class SqliteDatabase(Database):
         }
 
     @contextmanager
-    def _reading(self) -> Iterator[apsw.Connection]:
+    def _borrow(self, *, writing: bool = False) -> Iterator[apsw.Connection]:
         if not self._leave.alive:
             raise backend.closed()
-        with governed(), self._pool.reading() as connection:
-            yield connection
-
-    @contextmanager
-    def _writing(self) -> Iterator[apsw.Connection]:
-        if not self._leave.alive:
-            raise backend.closed()
-        with governed(), self._pool.writing() as connection:
+        with governed(), self._pool.writing() if writing else self._pool.reading() as connection:
             yield connection
 
     @contextmanager
     def _write_transaction(self) -> Iterator[Transaction]:
         # A backup has no log, and gets one only when it is written to: reading leaves it as it is.
         while True:
-            with self._writing() as connection:
+            with self._borrow(writing=True) as connection:
                 if self._pool.uses_log:
                     # A reader that upgrades to a writer would fail at once instead of waiting.
                     with _transaction(connection, "BEGIN IMMEDIATE"):
@@ -203,7 +196,7 @@ class SqliteDatabase(Database):
         except CapsaError as error:
             if error.code != Code.BACKEND_UNAVAILABLE:
                 raise
-            with self._reading() as connection:
+            with self._borrow() as connection:
                 if not connection.pragma("user_version"):
                     raise
                 return _MigratedCopy(connection, _state(self.path))
@@ -219,7 +212,7 @@ class SqliteDatabase(Database):
                 self._log_limit = size + MAX_LOG_BYTES // 4
 
     def _checkpoint(self) -> bool:
-        with self._writing() as connection:
+        with self._borrow(writing=True) as connection:
             connection.set_busy_timeout(_CHECKPOINT_MILLISECONDS)
             try:
                 blocked, _, _ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").get

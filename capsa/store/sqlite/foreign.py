@@ -1,6 +1,7 @@
 """Read another program's SQLite file, leaving it and its folder as they were."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +35,8 @@ def read_tables(path: Path, names: Sequence[str]) -> Tables:
 
 
 def _read(uri: str, names: Sequence[str]) -> Tables:
-    connection = apsw.Connection(uri, flags=apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI)
-    try:
+    flags = apsw.SQLITE_OPEN_READONLY | apsw.SQLITE_OPEN_URI
+    with closing(apsw.Connection(uri, flags=flags)) as connection:
         connection.set_busy_timeout(_BUSY_MILLISECONDS)
         connection.execute("PRAGMA trusted_schema = OFF; BEGIN").fetchall()
         if connection.execute("PRAGMA application_id").get == APPLICATION_ID:
@@ -53,5 +54,3 @@ def _read(uri: str, names: Sequence[str]) -> Tables:
                 for row in cursor
             ]
         return tables
-    finally:
-        connection.close()

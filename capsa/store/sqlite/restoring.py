@@ -102,8 +102,7 @@ def _overwrite(store: Path, staged: Path) -> Path:
             backups.copy(store, scratch)
             put_in_place(scratch, kept)
         _carry_counters(kept, source)
-        _carry_tokens(kept, source)
-        _carry_switches(kept, source)
+        _carry_access(kept, source)
         transfer.step()
     return kept
 
@@ -121,19 +120,18 @@ def _carry_counters(replaced: Path, restored: apsw.Connection) -> None:
     )
 
 
-def _carry_switches(replaced: Path, restored: apsw.Connection) -> None:
-    """A restore does not switch a project's memory back on."""
-    with suppress(CapsaError), backups.reading(replaced) as tx, restored:
-        scopes.save_projects_off(SqliteTransaction(restored), scopes.projects_off(tx))
+def _carry_access(replaced: Path, restored: apsw.Connection) -> None:
+    """Neither who may call nor which projects are off is rolled back with the records.
 
-
-def _carry_tokens(replaced: Path, restored: apsw.Connection) -> None:
-    """Who may call is not rolled back with the records. Tokens that cannot be read are ended."""
-    rows = []
+    Tokens that cannot be read are ended.
+    """
+    target, rows = SqliteTransaction(restored), []
     with suppress(CapsaError), backups.reading(replaced) as tx:
         rows = tokens.oldest_first(tx)
     with restored:
-        tokens.insert(SqliteTransaction(restored), rows)
+        tokens.insert(target, rows)
+    with suppress(CapsaError), backups.reading(replaced) as tx, restored:
+        scopes.save_projects_off(target, scopes.projects_off(tx))
 
 
 def _swap(store: Path, staged: Path, label: str) -> Path | None:

@@ -80,15 +80,9 @@ class LinkRow(NamedTuple):
         return self.to_capsule if self.from_capsule == capsule_id else self.from_capsule
 
 
-_CAPSULES, _EVENTS, _LINKS = (
-    f"SELECT {', '.join(row._fields)} FROM {table}"
-    for row, table in (
-        (CapsuleRow, "capsules c"),
-        (EventRow, "capsule_events"),
-        (LinkRow, "capsule_links"),
-    )
-)
-_LINK_ORDER = "created_at, from_capsule, to_capsule, relation"
+_EVENTS_OF = "capsule_events WHERE scope_id = ? AND capsule_id = ?"
+_LINKS_IN = "capsule_links WHERE scope_id = ?"
+_LINK_ORDER = "ORDER BY created_at, from_capsule, to_capsule, relation"
 _AWAITING_OWNER = (
     "scope_id = ? AND (status = 'validated' OR unseen_counterexamples > 0 "
     "OR (status = 'active' AND unconfirmed_successes > 0))"
@@ -121,8 +115,7 @@ def update(tx: Transaction, old: CapsuleRow, new: CapsuleRow) -> None:
 
 
 def _select(tx: Transaction, condition: str, *parameters: object) -> list[CapsuleRow]:
-    rows = tx.rows(f"{_CAPSULES} WHERE {condition}", parameters)
-    return [CapsuleRow(*row) for row in rows]
+    return tx.select(CapsuleRow, f"capsules c WHERE {condition}", *parameters)
 
 
 def find(tx: Transaction, scope_id: int, capsule_id: str) -> CapsuleRow | None:
@@ -134,8 +127,8 @@ def with_content_key(tx: Transaction, scope_id: int, key: int) -> CapsuleRow | N
 
 
 def by_documents(tx: Transaction, ids: Iterable[int]) -> list[CapsuleRow]:
-    rows = tx.rows_in(_CAPSULES + " WHERE document_id {in_list}", ids)
-    return [CapsuleRow(*row) for row in rows]
+    sql = f"SELECT {', '.join(CapsuleRow._fields)} FROM capsules WHERE document_id {{in_list}}"
+    return [CapsuleRow(*row) for row in tx.rows_in(sql, ids)]
 
 
 def in_scope(
@@ -213,28 +206,20 @@ def append_events(tx: Transaction, rows: Iterable[EventRow]) -> None:
 def events(tx: Transaction, scope_id: int, capsule_id: str) -> list[EventRow]:
     """Oldest first."""
     # Sorted here: ORDER BY would have SQLite walk every event of the scope.
-    sql = f"{_EVENTS} WHERE scope_id = ? AND capsule_id = ?"
-    return sorted(EventRow(*row) for row in tx.rows(sql, (scope_id, capsule_id)))
+    return sorted(tx.select(EventRow, _EVENTS_OF, scope_id, capsule_id))
 
 
 def latest_events(
     tx: Transaction, scope_id: int, capsule_id: str, event_type: str, limit: int = 2**62
 ) -> list[EventRow]:
     """Oldest first."""
-    rows = tx.rows(
-        f"{_EVENTS} WHERE scope_id = ? AND capsule_id = ? AND event_type = ? "
-        "ORDER BY id + 0 DESC LIMIT ?",
-        (scope_id, capsule_id, event_type, limit),
-    )
-    return [EventRow(*row) for row in reversed(rows)]
+    source = f"{_EVENTS_OF} AND event_type = ? ORDER BY id + 0 DESC LIMIT ?"
+    return tx.select(EventRow, source, scope_id, capsule_id, event_type, limit)[::-1]
 
 
 def repeats(tx: Transaction, event: EventRow) -> bool:
     """Whether the capsule already has an event of this type in this context."""
-    sql = (
-        "SELECT 1 FROM capsule_events WHERE scope_id = ? AND capsule_id = ? AND event_type = ? "
-        "AND context_fold = ? LIMIT 1"
-    )
+    sql = f"SELECT 1 FROM {_EVENTS_OF} AND event_type = ? AND context_fold = ? LIMIT 1"
     key = (event.scope_id, event.capsule_id, event.event_type, event.context_fold)
     return bool(tx.rows(sql, key))
 
@@ -251,18 +236,13 @@ def save_link(tx: Transaction, link: LinkRow) -> None:
 
 def links_of(tx: Transaction, scope_id: int, capsule_id: str) -> list[LinkRow]:
     """In both directions, oldest first."""
-    rows = tx.rows(
-        f"{_LINKS} WHERE scope_id = ? AND from_capsule = ? UNION "
-        f"{_LINKS} WHERE scope_id = ? AND to_capsule = ? "
-        f"ORDER BY {_LINK_ORDER}",
-        (scope_id, capsule_id) * 2,
-    )
-    return [LinkRow(*row) for row in rows]
+    links = f"SELECT * FROM {_LINKS_IN}"
+    source = f"({links} AND from_capsule = ? UNION {links} AND to_capsule = ?) l {_LINK_ORDER}"
+    return tx.select(LinkRow, source, *(scope_id, capsule_id) * 2)
 
 
 def links_in(tx: Transaction, scope_id: int) -> list[LinkRow]:
-    sql = f"{_LINKS} WHERE scope_id = ? ORDER BY {_LINK_ORDER}"
-    return [LinkRow(*row) for row in tx.rows(sql, (scope_id,))]
+    return tx.select(LinkRow, f"{_LINKS_IN} {_LINK_ORDER}", scope_id)
 
 
 def leads_to(tx: Transaction, scope_id: int, relation: str, start: str, goal: str) -> bool:

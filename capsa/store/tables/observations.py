@@ -1,30 +1,12 @@
 """Spores and case cards: what was observed before there was a capsule."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from capsa.store.backend import Transaction, insertion
 
 SPORES = "capsule_spores"
 CASES = "capsule_cases"
-
-_SHARED = ("status", "consumed_by", "created_at", "consumed_at", "actor", "reason")
-_COLUMNS = {
-    SPORES: (
-        "id",
-        "kind",
-        "statement",
-        "context",
-        "source",
-        "evidence_confidence",
-        "tags",
-        *_SHARED,
-    ),
-    CASES: (
-        *("id", "inputs", "output", "result", "change"),
-        *("outcome", "context_key", "source", "spore_id", *_SHARED),
-    ),
-}
 
 
 def insert(tx: Transaction, table: str, scope_id: int, columns: Mapping[str, Any]) -> None:
@@ -42,7 +24,12 @@ def update(tx: Transaction, table: str, scope_id: int, identifier: str, **column
 
 
 def select(
-    tx: Transaction, table: str, scope_id: int, *, limit: int = 2**62, **equal: object
+    tx: Transaction,
+    table: str,
+    names: Sequence[str],
+    scope_id: int,
+    limit: int = 2**62,
+    **equal: object,
 ) -> list[dict[str, Any]]:
     """Rows whose columns have these values, the last written first.
 
@@ -50,11 +37,11 @@ def select(
     """
     filters = "".join(f" AND {name} = ?" for name in equal)
     rows = tx.rows(
-        f"SELECT {', '.join(_COLUMNS[table])} FROM {table} WHERE scope_id = ?{filters} "
+        f"SELECT {', '.join(names)} FROM {table} WHERE scope_id = ?{filters} "
         "ORDER BY sequence DESC, created_at DESC, id LIMIT ?",
         (scope_id, *equal.values(), limit),
     )
-    return [dict(zip(_COLUMNS[table], row, strict=True)) for row in rows]
+    return [dict(zip(names, row, strict=True)) for row in rows]
 
 
 def count_pending(tx: Transaction, table: str, scope_id: int) -> int:

@@ -32,5 +32,4 @@ def save(tx: Transaction, run: RunRow) -> None:
 
 def latest(tx: Transaction, limit: int = KEPT) -> list[RunRow]:
     """Newest first."""
-    sql = f"SELECT {', '.join(RunRow._fields)} FROM compaction_runs ORDER BY id DESC LIMIT ?"
-    return [RunRow(*row) for row in tx.rows(sql, (limit,))]
+    return tx.select(RunRow, "compaction_runs ORDER BY id DESC LIMIT ?", limit)

@@ -22,6 +22,11 @@ def find(tx: Transaction, scope: Scope) -> ScopeRow | None:
     return _scope_row(tx, *rows[0]) if rows else None
 
 
+def id_of(tx: Transaction, scope: Scope) -> int:
+    """0, which matches no row, for a scope that was never written."""
+    return tx.value("SELECT id FROM scopes WHERE key = ?", (scope.key,)) or 0
+
+
 def advance(tx: Transaction, scope: Scope, *, upkeep: bool = False) -> ScopeRow:
     """Start a change to `scope`, creating it if needed. Call it before reading what to change.
 

@@ -16,20 +16,16 @@ class TokenRow(NamedTuple):
     revoked_at: int | None
 
 
-_SELECT = f"SELECT {', '.join(TokenRow._fields)} FROM tokens"
-
-
 def insert(tx: Transaction, rows: Iterable[TokenRow]) -> None:
     tx.insert("tokens", rows)
 
 
 def by_digest(tx: Transaction, digest: str) -> TokenRow | None:
-    rows = tx.rows(f"{_SELECT} WHERE digest = ?", (digest,))
-    return TokenRow(*rows[0]) if rows else None
+    return next(iter(tx.select(TokenRow, "tokens WHERE digest = ?", digest)), None)
 
 
 def oldest_first(tx: Transaction) -> list[TokenRow]:
-    return [TokenRow(*row) for row in tx.rows(f"{_SELECT} ORDER BY created_at, id")]
+    return tx.select(TokenRow, "tokens ORDER BY created_at, id")
 
 
 def revoke(tx: Transaction, token_id: str, now: int) -> None:

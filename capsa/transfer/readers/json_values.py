@@ -6,10 +6,9 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from capsa.core.errors import CapsaError
+from capsa.core.json_text import members, next_token
 from capsa.transfer.items import invalid
 
-_GAP = re.compile(r"[\s,:]*")
-_DECODER = json.JSONDecoder()
 # An escaped backslash and a whole pair are matched too, so that neither is taken for a half.
 _SURROGATE_ESCAPE = re.compile(
     r"\\(?:\\|ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(ud[89a-f][0-9a-f]{2}))", re.IGNORECASE
@@ -43,7 +42,7 @@ def parse_document(text: str) -> tuple[Any, dict[str, list[Value]]]:
     """The document, and the elements of its lists: by key, or under "" if it is itself a list."""
     try:
         document = json.loads(text)
-        return document, dict(_Scanner(text).lists())
+        return document, dict(_lists(text))
     except json.JSONDecodeError as error:
         raise invalid(f"line {error.lineno} is not valid JSON: {error.msg}.") from None
     except (ValueError, RecursionError):
@@ -62,45 +61,16 @@ def cells_of(value: Value) -> dict[str, Any] | CapsaError:
     return invalid("needs an object with a `text` key.")
 
 
-class _Scanner:
-    """Walks the top of a valid document, since the parser does not say where values were."""
-
-    def __init__(self, text: str) -> None:
-        self.text = text
-        self.position = 0
-        self.line = 1
-
-    def lists(self) -> Iterator[tuple[str, list[Value]]]:
-        if self._peek() == "[":
-            yield "", self._elements()
-        elif self._peek() == "{":
-            self._move(self.position + 1)
-            while self._peek() != "}":
-                key = self._take().data
-                if self._peek() == "[":
-                    yield key, self._elements()
-                else:
-                    self._take()
-
-    def _elements(self) -> list[Value]:
-        self._move(self.position + 1)
+def _lists(text: str) -> Iterator[tuple[str, list[Value]]]:
+    top = next_token(text, 0)
+    openings = [("", top)] if text[top] == "[" else []
+    if text[top] == "{":
+        lists = (member for member in members(text, top) if isinstance(member.value, list))
+        openings = [(str(member.key), member.value_start) for member in lists]
+    line, counted = 1, 0
+    for key, opening in openings:
         values = []
-        while self._peek() != "]":
-            values.append(self._take())
-        self._move(self.position + 1)
-        return values
-
-    def _peek(self) -> str:
-        if gap := _GAP.match(self.text, self.position):
-            self._move(gap.end())
-        return self.text[self.position]
-
-    def _take(self) -> Value:
-        data, end = _DECODER.raw_decode(self.text, self.position)
-        value = Value(self.line, data)
-        self._move(end)
-        return value
-
-    def _move(self, position: int) -> None:
-        self.line += self.text.count("\n", self.position, position)
-        self.position = position
+        for element in members(text, opening):
+            line, counted = line + text.count("\n", counted, element.start), element.start
+            values.append(Value(line, element.value))
+        yield key, values
