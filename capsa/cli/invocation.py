@@ -22,12 +22,12 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result", bound="Model")
 Handler = Callable[..., None]
+_KEYWORD = inspect.Parameter.KEYWORD_ONLY
 
 
 def _option(name: str, kind: Any, default: Any, *names: str, **details: Any) -> inspect.Parameter:
     annotation = Annotated[kind, typer.Option(*names, **details)]
-    keyword = inspect.Parameter.KEYWORD_ONLY
-    return inspect.Parameter(name, keyword, default=default, annotation=annotation)
+    return inspect.Parameter(name, _KEYWORD, default=default, annotation=annotation)
 
 
 _SCOPE_OPTIONS = [
@@ -218,9 +218,9 @@ def _command(handler: Handler, shared: Handler, scoped: bool, creates: bool) -> 
                 print(f"The system refused: {error.strerror or error}.", file=sys.stderr)
                 raise typer.Exit(1) from None
 
-    first = inspect.Parameter("_context", inspect.Parameter.POSITIONAL_OR_KEYWORD)
-    parameters = [first.replace(annotation=typer.Context), *own]
-    parameters += [*inspect.signature(shared).parameters.values(), *scope_options, *_COMMON_OPTIONS]
+    context = inspect.Parameter("_context", _KEYWORD, annotation=typer.Context)
+    taken = [*own, *inspect.signature(shared).parameters.values(), *scope_options]
+    parameters = [each.replace(kind=_KEYWORD) for each in (context, *taken, *_COMMON_OPTIONS)]
     command.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
     command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     command.__doc__ = handler.__doc__

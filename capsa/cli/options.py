@@ -10,16 +10,29 @@ SearchMode = Literal["exact", "keyword", "semantic", "hybrid"]
 ClientName = Literal["claude-code", "claude-desktop", "codex", "cursor", "gemini"]
 
 
-def repeated(flag: str, help: str = "", metavar: str = "TEXT") -> Any:
-    return typer.Option(flag, metavar=metavar, help=f"{help} May be repeated.".strip())
+def option(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
+
+
+def argument(metavar: str, help: str) -> Any:
+    return typer.Argument(metavar=metavar, help=help)
+
+
+def flag(name: str, help: str) -> Any:
+    """Named, since typer would otherwise add a `--no-` form."""
+    return typer.Option(name, help=help)
+
+
+def repeated(name: str, help: str = "", metavar: str = "TEXT") -> Any:
+    return typer.Option(name, metavar=metavar, help=f"{help} May be repeated.".strip())
 
 
 def _upper(value: str | None) -> str | None:
     return value and value.upper()
 
 
-Query = Annotated[str, typer.Argument(metavar="QUERY", help="Any text, in any language.")]
-Id = Annotated[str, typer.Argument(metavar="ID", help="A fact's id, or a unique start of it.")]
+Query = Annotated[str, argument("QUERY", "Any text, in any language.")]
+Id = Annotated[str, argument("ID", "A fact's id, or a unique start of it.")]
 Type = Annotated[
     str | None,
     typer.Option(
@@ -27,15 +40,13 @@ Type = Annotated[
     ),
 ]
 Tag = Annotated[list[str] | None, repeated("--tag", metavar="TAG")]
-Since = Annotated[str | None, typer.Option(metavar="DATE", help="A UTC day or a time.")]
-Until = Annotated[str | None, typer.Option(metavar="DATE", help="Inclusive.")]
-Strict = Annotated[bool, typer.Option("--strict", help="Return nothing if weak.")]
+Since = Annotated[str | None, option("DATE", "A UTC day or a time.")]
+Until = Annotated[str | None, option("DATE", "Inclusive.")]
+Strict = Annotated[bool, flag("--strict", "Return nothing if weak.")]
 Reason = Annotated[str | None, typer.Option(help="Why; it is kept in the history.")]
-ExpectedRevision = Annotated[
-    int | None, typer.Option(metavar="N", help="Refuse unless the fact is at this revision.")
-]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Report, and change nothing.")]
-WithUser = Annotated[bool, typer.Option("--with-user", help="Read the user scope as well.")]
+ExpectedRevision = Annotated[int | None, option("N", "Refuse unless the fact is at this revision.")]
+DryRun = Annotated[bool, flag("--dry-run", "Report, and change nothing.")]
+WithUser = Annotated[bool, flag("--with-user", "Read the user scope as well.")]
 Rerank = Annotated[
-    bool, typer.Option("--rerank", help="Reorder the best hits with a slower, English-only model.")
+    bool, flag("--rerank", "Reorder the best hits with a slower, English-only model.")
 ]

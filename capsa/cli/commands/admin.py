@@ -11,6 +11,7 @@ import typer
 import capsa
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation
+from capsa.cli.options import argument, flag, option
 from capsa.cli.output import places, plural, say, size, table, warn
 from capsa.core.errors import CapsaError, Code
 from capsa.core.text import collapse, shortened
@@ -26,26 +27,21 @@ _TEXT_WIDTH = 200
 def forget(
     run: Invocation,
     ids: Annotated[
-        list[str] | None,
-        typer.Argument(metavar="ID", help="Facts, capsules, spores, cases or checkpoints."),
+        list[str] | None, argument("ID", "Facts, capsules, spores, cases or checkpoints.")
     ] = None,
-    source: Annotated[
-        str | None, typer.Option(metavar="REF", help="What came from this file or source.")
-    ] = None,
+    source: Annotated[str | None, option("REF", "What came from this file or source.")] = None,
     since: options.Since = None,
     until: options.Until = None,
     everything: Annotated[
-        bool, typer.Option("--all", help="The whole default scope. A named scope needs no --all.")
+        bool, flag("--all", "The whole default scope. A named scope needs no --all.")
     ] = False,
     with_replacements: Annotated[
-        bool, typer.Option("--with-replacements", help="Also the facts that replaced these.")
+        bool, flag("--with-replacements", "Also the facts that replaced these.")
     ] = False,
     delete_backups: Annotated[
-        bool, typer.Option("--delete-backups", help="Also delete backups that hold the text.")
+        bool, flag("--delete-backups", "Also delete backups that hold the text.")
     ] = False,
-    finish: Annotated[
-        bool, typer.Option("--finish", help="Only complete an erasure that was held up.")
-    ] = False,
+    finish: Annotated[bool, flag("--finish", "Only complete an erasure that was held up.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False,
     dry_run: options.DryRun = False,
 ) -> None:
@@ -75,13 +71,12 @@ def forget(
 def backup(
     run: Invocation,
     path: Annotated[
-        Path | None,
-        typer.Argument(metavar="PATH", help="A file or folder. Default: beside the store."),
+        Path | None, argument("PATH", "A file or folder. Default: beside the store.")
     ] = None,
     overwrite: Annotated[
-        bool, typer.Option("--overwrite", help="Replace an earlier backup at that path.")
+        bool, flag("--overwrite", "Replace an earlier backup at that path.")
     ] = False,
-    listing: Annotated[bool, typer.Option("--list", help="Only list the backups.")] = False,
+    listing: Annotated[bool, flag("--list", "Only list the backups.")] = False,
 ) -> None:
     """Write a verified copy of the store. Agents can go on writing meanwhile."""
     from capsa.admin.backup import file_to_copy, list_backups
@@ -109,9 +104,7 @@ def backup(
 
 
 @commands.add(scoped=False)
-def restore(
-    run: Invocation, path: Annotated[Path, typer.Argument(metavar="PATH", help="A backup.")]
-) -> None:
+def restore(run: Invocation, path: Annotated[Path, argument("PATH", "A backup.")]) -> None:
     """Put a backup in the store's place. The replaced store is kept."""
     from capsa.admin.backup import restore as restore_backup
 
@@ -127,7 +120,7 @@ def restore(
 def doctor(
     run: Invocation,
     repair: Annotated[
-        bool, typer.Option("--repair", help="Rebuild what derives from records, then check again.")
+        bool, flag("--repair", "Rebuild what derives from records, then check again.")
     ] = False,
 ) -> None:
     """Check the file, its indexes, the model and registered clients. Exits 1 on a fault."""

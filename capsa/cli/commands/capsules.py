@@ -11,7 +11,7 @@ import typer
 import capsa
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation, print_json
-from capsa.cli.options import repeated
+from capsa.cli.options import argument, flag, option, repeated
 from capsa.cli.output import say, warn
 from capsa.cli.views import capsules as views
 from capsa.records.capsules.vocabulary import (
@@ -36,17 +36,15 @@ def _store(
     context.obj = db or context.obj
 
 
-def _text(help: str) -> Any:
-    return typer.Option(metavar="TEXT", help=help)
-
-
 Id = Annotated[str, typer.Option("--id", metavar="ID", help="The capsule's id.")]
 NewId = Annotated[str | None, typer.Option("--id", metavar="ID", help="Default: a new one.")]
 AnId = Annotated[str, typer.Option(metavar="ID")]
-Reason = Annotated[str, _text("Why; it is kept in the history.")]
-Source = Annotated[str, _text("Where this can be checked, or who decided it.")]
-Result = Annotated[str, _text("What happened.")]
-ContextKey = Annotated[str, _text("Names the setting. Only a new one counts as more evidence.")]
+Reason = Annotated[str, option("TEXT", "Why; it is kept in the history.")]
+Source = Annotated[str, option("TEXT", "Where this can be checked, or who decided it.")]
+Result = Annotated[str, option("TEXT", "What happened.")]
+ContextKey = Annotated[
+    str, option("TEXT", "Names the setting. Only a new one counts as more evidence.")
+]
 Metric = Annotated[float, typer.Option(metavar="0-1")]
 OWNER = "user-confirmed"
 
@@ -63,7 +61,7 @@ def init(run: Invocation) -> None:
 def spore(
     run: Invocation,
     kind: Annotated[SporeKind, typer.Option()],
-    statement: Annotated[str, _text("What was observed.")],
+    statement: Annotated[str, option("TEXT", "What was observed.")],
     id: NewId = None,
     context: Annotated[str, typer.Option(metavar="TEXT")] = "",
     source: Source = "",
@@ -72,54 +70,51 @@ def spore(
 ) -> None:
     """Capture one observation, not yet trusted."""
     captured = run.memory.capsules.spore(**run.options())
-    _emit_observation(run, captured, "Spore", run.scope or run.memory.default_scope())
+    _emit_observation(run, captured, "Spore", _scope(run))
 
 
 @group.add(creates=True)
 def case(
     run: Invocation,
-    inputs: Annotated[str, _text("What went in.")],
-    output: Annotated[str, _text("What came out.")],
+    inputs: Annotated[str, option("TEXT", "What went in.")],
+    output: Annotated[str, option("TEXT", "What came out.")],
     result: Result,
-    change: Annotated[str, _text("The change to the prompt or workflow that was tried.")] = "",
+    change: Annotated[
+        str, option("TEXT", "The change to the prompt or workflow that was tried.")
+    ] = "",
     outcome: Annotated[Outcome, typer.Option(help="Recorded once it is consumed.")] = "neutral",
     context_key: ContextKey = "",
     source: Source = "",
-    spore_id: Annotated[str | None, typer.Option(metavar="ID", help="The spore it tests.")] = None,
+    spore_id: Annotated[str | None, option("ID", "The spore it tests.")] = None,
     id: NewId = None,
 ) -> None:
     """Capture one experiment as a case card."""
     card = run.memory.capsules.case(**run.options())
-    scope = run.scope if spore_id else run.scope or run.memory.default_scope()
-    _emit_observation(run, card, "Case card", scope)
+    _emit_observation(run, card, "Case card", run.scope if spore_id else _scope(run))
 
 
-Name = Annotated[str, _text("A short title.")]
-Kind = Annotated[KnowledgeKind, typer.Option()]
-Summary = Annotated[str, _text("The lesson in a sentence.")]
-WhatWorked = Annotated[str, _text("The action.")]
-WhenToApply = Annotated[str, _text("The condition.")]
-WhyItWorks = Annotated[str, _text("The mechanism.")]
-FailureConditions = Annotated[str, _text("The boundary: where it does not hold.")]
-Scenarios = Annotated[list[str] | None, repeated("--scenario", "Where it applies.")]
-SourceRefs = Annotated[list[str] | None, repeated("--source-ref", "Where it came from.")]
+def _lesson(
+    name: Annotated[str, option("TEXT", "A short title.")],
+    knowledge_kind: Annotated[KnowledgeKind, typer.Option()],
+    summary: Annotated[str, option("TEXT", "The lesson in a sentence.")],
+    what_worked: Annotated[str, option("TEXT", "The action.")],
+    when_to_apply: Annotated[str, option("TEXT", "The condition.")],
+    why_it_works: Annotated[str, option("TEXT", "The mechanism.")],
+    failure_conditions: Annotated[str, option("TEXT", "The boundary: where it does not hold.")],
+    id: NewId = None,
+    scenarios: Annotated[list[str] | None, repeated("--scenario", "Where it applies.")] = None,
+    tags: options.Tag = None,
+    source_refs: Annotated[
+        list[str] | None, repeated("--source-ref", "Where it came from.")
+    ] = None,
+) -> None:
+    """The options that `create` and `synthesize` share."""
 
 
-@group.add(creates=True)
+@group.add(creates=True, shared=_lesson)
 def create(
     run: Invocation,
-    name: Name,
     capsule_class: Annotated[CapsuleClass, typer.Option()],
-    knowledge_kind: Kind,
-    summary: Summary,
-    what_worked: WhatWorked,
-    when_to_apply: WhenToApply,
-    why_it_works: WhyItWorks,
-    failure_conditions: FailureConditions,
-    id: NewId = None,
-    scenarios: Scenarios = None,
-    tags: options.Tag = None,
-    source_refs: SourceRefs = None,
     evidence_confidence: Metric = 0.5,
     context_fit: Metric = 0.5,
     utility_score: Metric = 0.5,
@@ -130,22 +125,11 @@ def create(
     _emit_created(run, run.memory.capsules.create(**run.options()))
 
 
-@group.add()
+@group.add(shared=_lesson)
 def synthesize(
     run: Invocation,
     sources: Annotated[list[str], repeated("--from-id", "A capsule that it derives from.")],
-    name: Name,
-    knowledge_kind: Kind,
-    summary: Summary,
-    what_worked: WhatWorked,
-    when_to_apply: WhenToApply,
-    why_it_works: WhyItWorks,
-    failure_conditions: FailureConditions,
     capsule_class: Annotated[CapsuleClass, typer.Option()] = "synthesis",
-    id: NewId = None,
-    scenarios: Scenarios = None,
-    tags: options.Tag = None,
-    source_refs: SourceRefs = None,
 ) -> None:
     """Write a candidate that derives from two or more capsules."""
     _emit_created(run, run.memory.capsules.synthesize(**run.options()))
@@ -188,7 +172,9 @@ def record(
     context_key: ContextKey = "",
     context: Annotated[str, typer.Option(metavar="TEXT")] = "",
     source: Source = "",
-    idempotency_key: Annotated[str | None, _text("A retry with it records nothing.")] = None,
+    idempotency_key: Annotated[
+        str | None, option("TEXT", "A retry with it records nothing.")
+    ] = None,
 ) -> None:
     """Record what came of applying a capsule."""
     _emit_capsule(run, run.memory.capsules.record(**run.options()))
@@ -202,7 +188,7 @@ def activate(
         list[str] | None, repeated("--target-skill", "A skill to use it.")
     ] = None,
     policy_decision: Annotated[
-        bool, typer.Option("--policy-decision", help="As your decision, not as proof.")
+        bool, flag("--policy-decision", "As your decision, not as proof.")
     ] = False,
     reason: Reason = "",
     source: Source = OWNER,
@@ -216,8 +202,8 @@ def narrow(
     run: Invocation,
     capsule_id: Id,
     reason: Reason,
-    when_to_apply: Annotated[str, _text("A condition to add.")] = "",
-    failure_conditions: Annotated[str, _text("A boundary to add.")] = "",
+    when_to_apply: Annotated[str, option("TEXT", "A condition to add.")] = "",
+    failure_conditions: Annotated[str, option("TEXT", "A boundary to add.")] = "",
     source: Source = OWNER,
 ) -> None:
     """Add a condition or a boundary. The earlier text stays in the history."""
@@ -230,8 +216,10 @@ def link(
     from_id: AnId,
     to_id: AnId,
     relation: Annotated[Relation, typer.Option()],
-    notes: Annotated[str, _text("For supersedes, the reason.")] = "",
-    resolution: Annotated[str, _text("For a conflict, the condition that picks one side.")] = "",
+    notes: Annotated[str, option("TEXT", "For supersedes, the reason.")] = "",
+    resolution: Annotated[
+        str, option("TEXT", "For a conflict, the condition that picks one side.")
+    ] = "",
     source: Source = "",
 ) -> None:
     """Relate two capsules. `supersedes` deprecates the second."""
@@ -262,10 +250,17 @@ _add_review("dismiss", "Set aside what others recorded, and undo any effect of i
 
 
 Limit = Annotated[int, typer.Option(metavar="N")]
-Status = Annotated[CapsuleStatus | None, typer.Option()]
 Pending = Annotated[ObservationStatus | None, typer.Option()]
-InScenarios = Annotated[list[str] | None, repeated("--scenario")]
-Skills = Annotated[list[str] | None, repeated("--target-skill", metavar="NAME")]
+
+
+def _filters(
+    status: Annotated[CapsuleStatus | None, typer.Option()] = None,
+    scenarios: Annotated[list[str] | None, repeated("--scenario")] = None,
+    tags: options.Tag = None,
+    skills: Annotated[list[str] | None, repeated("--target-skill", metavar="NAME")] = None,
+    with_user: options.WithUser = False,
+) -> None:
+    """The options that `search` and `list` share."""
 
 
 @group.add()
@@ -275,56 +270,41 @@ def show(run: Invocation, capsule_id: Id) -> None:
     _emit(run, card.to_json(), lambda: views.describe_card(card))
 
 
-@group.add(context_settings={"ignore_unknown_options": True})
+@group.add(shared=_filters, context_settings={"ignore_unknown_options": True})
 def search(
     run: Invocation,
     query: options.Query,
     limit: Limit = 10,
-    status: Status = None,
-    scenarios: InScenarios = None,
-    tags: options.Tag = None,
-    skills: Skills = None,
-    current: Annotated[bool, typer.Option("--current", help="Only capsules in force.")] = False,
+    current: Annotated[bool, flag("--current", "Only capsules in force.")] = False,
     strict: options.Strict = False,
-    with_user: options.WithUser = False,
 ) -> None:
     """Find capsules by their words and their meaning. Archived ones are left out."""
-    found = run.memory.capsules.search(**run.options(status=status and [status]))
+    found = run.memory.capsules.search(**run.options())
     hits = [hit.to_json() | {"match": found.match} for hit in found.results]
     _emit(run, hits, lambda: views.describe_hits(found))
     for note in found.notes:
         warn(note)
 
 
-@group.add("list")
-def list_capsules(
-    run: Invocation,
-    status: Status = None,
-    limit: Limit = 20,
-    scenarios: InScenarios = None,
-    tags: options.Tag = None,
-    skills: Skills = None,
-    with_user: options.WithUser = False,
-) -> None:
+@group.add("list", shared=_filters)
+def list_capsules(run: Invocation, limit: Limit = 20) -> None:
     """List capsules, latest update first."""
-    found = run.memory.capsules.list_capsules(**run.options(status=status and [status]))
-    _emit(run, [item.to_json() for item in found], lambda: views.describe_list(found, _where(run)))
+    found = run.memory.capsules.list_capsules(**run.options())
+    _emit_list(run, found, views.describe_list)
 
 
 @group.add()
 def spores(run: Invocation, status: Pending = None, limit: Limit = 20) -> None:
     """List spores, newest first."""
     found = run.memory.capsules.spores(scope=run.scope, status=status, limit=limit)
-    _emit(
-        run, [item.to_json() for item in found], lambda: views.describe_spores(found, _where(run))
-    )
+    _emit_list(run, found, views.describe_spores)
 
 
 @group.add()
 def cases(run: Invocation, status: Pending = None, limit: Limit = 20) -> None:
     """List case cards, newest first."""
     found = run.memory.capsules.cases(scope=run.scope, status=status, limit=limit)
-    _emit(run, [item.to_json() for item in found], lambda: views.describe_cases(found, _where(run)))
+    _emit_list(run, found, views.describe_cases)
 
 
 @group.add()
@@ -346,14 +326,13 @@ def validate(run: Invocation) -> None:
     """Recompute every capsule from its events, and check the rules."""
     report = run.memory.capsules.validate(scope=run.scope)
     _emit(run, report.to_json(), lambda: views.lines(report.errors or ["No errors."]))
-    if not report.ok:
-        raise typer.Exit(1)
+    raise typer.Exit(not report.ok)
 
 
 @group.add()
 def propagate(
     run: Invocation,
-    file: Annotated[Path, typer.Argument(metavar="FILE", help="The skill file.")],
+    file: Annotated[Path, argument("FILE", "The skill file.")],
     skill: Annotated[
         str | None,
         typer.Option(
@@ -381,8 +360,12 @@ def propagate(
         say(f"Wrote {plan.file}.")
 
 
-def _where(run: Invocation) -> str:
-    return str(run.scope or run.memory.default_scope())
+def _emit_list(run: Invocation, found: list[Any], describe: Callable[..., None]) -> None:
+    _emit(run, [item.to_json() for item in found], lambda: describe(found, _scope(run)))
+
+
+def _scope(run: Invocation) -> "capsa.Scope":
+    return run.scope or run.memory.default_scope()
 
 
 def _wants_json(run: Invocation) -> bool:

@@ -7,6 +7,7 @@ import typer
 import capsa
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation, print_json
+from capsa.cli.options import flag, option
 from capsa.cli.output import plural, say, size
 
 commands = Commands()
@@ -15,13 +16,10 @@ commands = Commands()
 @commands.add()
 def compact(
     run: Invocation,
-    older_than: Annotated[
-        str, typer.Option(metavar="DURATION", help="How long out of use; 0d means all.")
-    ] = "30d",
+    older_than: Annotated[str, option("DURATION", "How long out of use; 0d means all.")] = "30d",
     dry_run: options.DryRun = False,
     if_due: Annotated[
-        str | None,
-        typer.Option(metavar="DURATION", help="Only if the last run is this old; for schedulers."),
+        str | None, option("DURATION", "Only if the last run is this old; for schedulers.")
     ] = None,
 ) -> None:
     """Move records that are out of use to HISTORICAL, and drop their vectors."""
@@ -59,11 +57,9 @@ def compact(
 def schedule(
     run: Invocation,
     action: Annotated[Literal["show", "install", "remove"], typer.Argument()] = "show",
-    every: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="The time between runs. Default: 24h.")
-    ] = None,
+    every: Annotated[str | None, option("DURATION", "The time between runs. Default: 24h.")] = None,
     older_than: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="How long out of use. Default: 30d.")
+        str | None, option("DURATION", "How long out of use. Default: 30d.")
     ] = None,
     scheduler: Annotated[
         str | None,
@@ -107,11 +103,9 @@ def schedule(
 @commands.add(creates=True)
 def reindex(
     run: Invocation,
-    model: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Switch to this hub model or folder.")
-    ] = None,
+    model: Annotated[str | None, option("NAME", "Switch to this hub model or folder.")] = None,
     history: Annotated[
-        bool, typer.Option("--history", help="Restore the vectors of compacted records too.")
+        bool, flag("--history", "Restore the vectors of compacted records too.")
     ] = False,
 ) -> None:
     """Fill in missing vectors, or switch the model. Run it again to resume."""

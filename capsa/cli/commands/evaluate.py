@@ -7,6 +7,7 @@ import typer
 
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation
+from capsa.cli.options import argument, flag, option
 from capsa.cli.output import say, table, warn
 
 if TYPE_CHECKING:
@@ -18,37 +19,27 @@ commands = Commands()
 @commands.add("eval")
 def evaluate(
     run: Invocation,
-    path: Annotated[
-        Path,
-        typer.Argument(metavar="DIR", help="A BEIR folder, locomo10.json, or with --store a file."),
-    ],
+    path: Annotated[Path, argument("DIR", "A BEIR folder, locomo10.json, or with --store a file.")],
     modes: Annotated[
         list[options.SearchMode] | None,
         typer.Option("--mode", case_sensitive=False, help="Default: hybrid, keyword and semantic."),
     ] = None,
-    queries: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Take the queries from another set.")
-    ] = None,
+    queries: Annotated[Path | None, option("FILE", "Take the queries from another set.")] = None,
     split: Annotated[str, typer.Option(help="Which file of qrels/ to use.")] = "test",
     store: Annotated[
-        bool, typer.Option("--store", help="Ask your own store: lines of {query, expected}.")
+        bool, flag("--store", "Ask your own store: lines of {query, expected}.")
     ] = False,
-    model: Annotated[str | None, typer.Option(metavar="NAME", help="Try another model.")] = None,
+    model: Annotated[str | None, option("NAME", "Try another model.")] = None,
     rerank: options.Rerank = False,
     trust: Annotated[bool, typer.Option(help="Measure budgets, history and isolation.")] = True,
     off_topic: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Queries that this set cannot answer.")
+        Path | None, option("FILE", "Queries that this set cannot answer.")
     ] = None,
-    max_tokens: Annotated[int, typer.Option(metavar="N", help="The budget to measure.")] = 2000,
-    out: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Write TREC runs, JSON and HTML here.")
-    ] = None,
-    compare: Annotated[
-        Path | None, typer.Option(metavar="RUN", help="A TREC run to compare with.")
-    ] = None,
+    max_tokens: Annotated[int, option("N", "The budget to measure.")] = 2000,
+    out: Annotated[Path | None, option("DIR", "Write TREC runs, JSON and HTML here.")] = None,
+    compare: Annotated[Path | None, option("RUN", "A TREC run to compare with.")] = None,
     fail_under: Annotated[
-        list[str] | None,
-        typer.Option(metavar="[MEASURE=]N", help="Exit 1 below this; nDCG@10 unless named."),
+        list[str] | None, option("[MEASURE=]N", "Exit 1 below this; nDCG@10 unless named.")
     ] = None,
 ) -> None:
     """Score search on a labelled set, or on your own store."""

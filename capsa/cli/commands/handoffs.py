@@ -9,7 +9,7 @@ import typer
 
 import capsa
 from capsa.cli.invocation import Commands, Invocation, print_json
-from capsa.cli.options import repeated
+from capsa.cli.options import argument, flag, option, repeated
 from capsa.cli.views import handoffs as views
 from capsa.core.errors import CapsaError, Code
 
@@ -18,7 +18,7 @@ handoff = commands.group("handoff", "Save checkpoints, and hand work over in .ca
 
 
 Texts = list[str] | None
-Id = Annotated[str, typer.Argument(metavar="ID", help="A checkpoint's id, or a unique start.")]
+Id = Annotated[str, argument("ID", "A checkpoint's id, or a unique start.")]
 Directory = Annotated[
     Path | None,
     typer.Option("--dir", metavar="DIR", help="Default: .capsa/capsules in the project."),
@@ -29,15 +29,13 @@ def _export_options(
     query: Annotated[
         str | None, typer.Option(help="Add the current facts and active capsules that match this.")
     ] = None,
-    max_tokens: Annotated[
-        int | None, typer.Option(metavar="N", help="The budget for --query. Default: 2000.")
-    ] = None,
-    max_bytes: Annotated[int | None, typer.Option(metavar="N", help="The same, in bytes.")] = None,
+    max_tokens: Annotated[int | None, option("N", "The budget for --query. Default: 2000.")] = None,
+    max_bytes: Annotated[int | None, option("N", "The same, in bytes.")] = None,
     tier: Annotated[
         str | None, typer.Option(help="quick; or standard or deep, which need a plan.")
     ] = None,
     plan: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="An integration plan: a JSON list of steps.")
+        Path | None, option("FILE", "An integration plan: a JSON list of steps.")
     ] = None,
     steps: Annotated[Texts, repeated("--step", "A manual step of the plan.")] = None,
     attached: Annotated[
@@ -80,8 +78,7 @@ def _export_keywords(run: Invocation) -> dict[str, Any]:
 def checkpoint(
     run: Invocation,
     file: Annotated[
-        Path | None,
-        typer.Argument(metavar="[FILE]", help="A checkpoint as JSON; - reads standard input."),
+        Path | None, argument("[FILE]", "A checkpoint as JSON; - reads standard input.")
     ] = None,
     goal: Annotated[str | None, typer.Option(help="What the work is for.")] = None,
     decisions: Annotated[Texts, repeated("--decision", "What was decided, and why.")] = None,
@@ -128,7 +125,7 @@ def checkpoint(
 @handoff.add("list")
 def list_checkpoints(
     run: Invocation,
-    files: Annotated[bool, typer.Option("--files", help="List handoff files instead.")] = False,
+    files: Annotated[bool, flag("--files", "List handoff files instead.")] = False,
     directory: Directory = None,
     limit: Annotated[int, typer.Option(metavar="N", min=1, help="How many to show.")] = 50,
 ) -> None:
@@ -156,9 +153,7 @@ def show(run: Invocation, checkpoint_id: Id) -> None:
 @handoff.add(shared=_export_options)
 def create(
     run: Invocation,
-    objective: Annotated[
-        str, typer.Argument(metavar="OBJECTIVE", help="What the receiver should achieve.")
-    ],
+    objective: Annotated[str, argument("OBJECTIVE", "What the receiver should achieve.")],
     directory: Directory = None,
 ) -> None:
     """Write the latest checkpoint as a sanitised .capsule.md file."""
@@ -169,7 +164,7 @@ def create(
 def export(
     run: Invocation,
     checkpoint_id: Id,
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="A new file, named *.capsule.md.")],
+    path: Annotated[Path, argument("PATH", "A new file, named *.capsule.md.")],
     objective: Annotated[str | None, typer.Option(help="Default: the checkpoint's goal.")] = None,
 ) -> None:
     """Write a checkpoint to a sanitised .capsule.md file of your naming."""
@@ -179,10 +174,8 @@ def export(
 @handoff.add(creates=True)
 def load(
     run: Invocation,
-    path: Annotated[Path, typer.Argument(metavar="PATH", help="A .capsule.md file.")],
-    propose: Annotated[
-        bool, typer.Option("--propose", help="File its decisions as candidate facts.")
-    ] = False,
+    path: Annotated[Path, argument("PATH", "A .capsule.md file.")],
+    propose: Annotated[bool, flag("--propose", "File its decisions as candidate facts.")] = False,
 ) -> None:
     """Check a .capsule.md file and print its untrusted briefing. Nothing in it is run."""
     from capsa.handoff import files

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
 import typer
 
 from capsa.cli.invocation import Commands, Invocation, print_json
-from capsa.cli.options import PROFILES, repeated
+from capsa.cli.options import PROFILES, flag, option, repeated
 from capsa.cli.output import say, warn
 from capsa.core.errors import CapsaError, Code
 
@@ -29,7 +29,7 @@ _AUTHORITY_OPTIONS = (
 )
 
 
-_Label = Annotated[str | None, typer.Option(metavar="LABEL", help="A label for the audit record.")]
+_Label = Annotated[str | None, option("LABEL", "A label for the audit record.")]
 _Unused = Annotated[str | None, typer.Option(help="Accepted for FactLane's launchers, and unused.")]
 
 
@@ -37,22 +37,17 @@ _Unused = Annotated[str | None, typer.Option(help="Accepted for FactLane's launc
 def serve(
     run: Invocation,
     write_profile: Annotated[
-        str | None, typer.Option(metavar="PROFILE", help=f"{PROFILES} Default: read-only.")
+        str | None, option("PROFILE", f"{PROFILES} Default: read-only.")
     ] = None,
     bind_git: Annotated[
-        bool, typer.Option("--bind-git", help="Bind the project of the enclosing git repository.")
+        bool, flag("--bind-git", "Bind the project of the enclosing git repository.")
     ] = False,
-    project_id: Annotated[str | None, typer.Option(metavar="ID", help="Bind this project.")] = None,
-    workflow_id: Annotated[
-        str | None, typer.Option(metavar="ID", help="Bind this workflow of the project.")
-    ] = None,
-    agent_id: Annotated[str | None, typer.Option(metavar="ID", help="Bind this agent.")] = None,
-    host_id: Annotated[
-        str | None, typer.Option(metavar="ID", help="The author of writes. Default: local.")
-    ] = None,
+    project_id: Annotated[str | None, option("ID", "Bind this project.")] = None,
+    workflow_id: Annotated[str | None, option("ID", "Bind this workflow of the project.")] = None,
+    agent_id: Annotated[str | None, option("ID", "Bind this agent.")] = None,
+    host_id: Annotated[str | None, option("ID", "The author of writes. Default: local.")] = None,
     root: Annotated[
-        str | None,
-        typer.Option(metavar="DIR", help="The working tree. Default: the one it starts in."),
+        str | None, option("DIR", "The working tree. Default: the one it starts in.")
     ] = None,
     detail: Annotated[
         Literal["brief", "full"], typer.Option(help="The results of a search that does not choose.")
@@ -62,18 +57,17 @@ def serve(
         typer.Option(exists=True, dir_okay=False, help="Count tokens with this tokenizer.json."),
     ] = None,
     compact_every: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="Compact this often, such as 24h.")
+        str | None, option("DURATION", "Compact this often, such as 24h.")
     ] = None,
     http: Annotated[
-        bool, typer.Option("--http", help="Serve many agents over HTTP, each with a token.")
+        bool, flag("--http", "Serve many agents over HTTP, each with a token.")
     ] = False,
     port: Annotated[
         int | None,
         typer.Option(min=0, max=65535, help=f"With --http. Default: {_PORT}; 0 takes a free one."),
     ] = None,
     host: Annotated[
-        str | None,
-        typer.Option(metavar="ADDRESS", help="With --http: where to listen. Default: loopback."),
+        str | None, option("ADDRESS", "With --http: where to listen. Default: loopback.")
     ] = None,
     allow_host: Annotated[
         list[str] | None, repeated("--allow-host", "With --http: answer to this name too.", "NAME")
@@ -94,11 +88,9 @@ def serve(
     profile: _Unused = None,
     ollama_url: _Unused = None,
     help_tools: Annotated[
-        bool, typer.Option("--help-tools", help="Print every tool's request reference and exit.")
+        bool, flag("--help-tools", "Print every tool's request reference and exit.")
     ] = False,
-    help_tool: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Print one tool's reference and exit.")
-    ] = None,
+    help_tool: Annotated[str | None, option("NAME", "Print one tool's reference and exit.")] = None,
 ) -> None:
     """Serve the store over MCP: to one agent, or with --http to many. It takes --db PATH too."""
     import logging

@@ -9,6 +9,7 @@ import typer
 
 from capsa.cli import options
 from capsa.cli.invocation import Commands, Invocation
+from capsa.cli.options import flag, option
 from capsa.cli.output import plural, say, table
 
 if TYPE_CHECKING:
@@ -30,15 +31,14 @@ def setup(
     ] = None,
     model: Annotated[bool, typer.Option(help="Fetch the model now, not on first use.")] = True,
     url: Annotated[
-        str | None,
-        typer.Option(metavar="ADDRESS", help="Use the shared server there, not a local one."),
+        str | None, option("ADDRESS", "Use the shared server there, not a local one.")
     ] = None,
     token: Annotated[
         str | None,
         typer.Option(envvar="CAPSA_TOKEN", help="The token for --url. Default: ask for it."),
     ] = None,
     remove: Annotated[
-        bool, typer.Option("--remove", help="Take Capsa out of the client. The store stays.")
+        bool, flag("--remove", "Take Capsa out of the client. The store stays.")
     ] = False,
     dry_run: options.DryRun = False,
 ) -> None:

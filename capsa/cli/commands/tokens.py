@@ -6,7 +6,7 @@ import typer
 
 import capsa
 from capsa.cli.invocation import Commands, Invocation
-from capsa.cli.options import PROFILES, repeated
+from capsa.cli.options import PROFILES, argument, flag, option, repeated
 from capsa.cli.output import say, table, warn
 
 commands = Commands()
@@ -20,20 +20,18 @@ def create(
     agents: Annotated[
         list[str] | None, repeated("--agent", "Open this agent's own scopes.", "ID")
     ] = None,
-    user: Annotated[bool, typer.Option("--user", help="Open the user scope.")] = False,
+    user: Annotated[bool, flag("--user", "Open the user scope.")] = False,
     cross_project: Annotated[
-        bool, typer.Option("--cross-project", help="Open the rules for all projects.")
+        bool, flag("--cross-project", "Open the rules for all projects.")
     ] = False,
     metrics: Annotated[
-        bool, typer.Option("--metrics", help="Show every caller's metrics, not only its own.")
+        bool, flag("--metrics", "Show every caller's metrics, not only its own.")
     ] = False,
     write_profile: Annotated[str, typer.Option(metavar="PROFILE", help=PROFILES)] = "read-only",
     name: Annotated[
         str | None, typer.Option(help="Who is recorded as the author of its writes.")
     ] = None,
-    expires_in: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="Such as 90d. Default: never.")
-    ] = None,
+    expires_in: Annotated[str | None, option("DURATION", "Such as 90d. Default: never.")] = None,
 ) -> None:
     """Print a new token, once. It opens the scopes that you name, and no others."""
     run.emit(run.memory.create_token(**run.options()), _describe_new)
@@ -48,9 +46,7 @@ def list_tokens(run: Invocation) -> None:
 @token.add(scoped=False)
 def revoke(
     run: Invocation,
-    which: Annotated[
-        str, typer.Argument(metavar="ID", help="The token's id, its name, or the token itself.")
-    ],
+    which: Annotated[str, argument("ID", "The token's id, its name, or the token itself.")],
 ) -> None:
     """End a token for good. Running servers refuse its very next call."""
     run.emit(run.memory.revoke_token(which), _describe_revoked)

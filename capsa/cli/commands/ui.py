@@ -14,6 +14,7 @@ from typing import Annotated
 import typer
 
 from capsa.cli.invocation import Commands, Invocation, print_json
+from capsa.cli.options import flag
 from capsa.cli.output import say, warn
 
 commands = Commands()
@@ -28,9 +29,7 @@ def ui(
     port: Annotated[
         int, typer.Option(min=0, max=65535, metavar="N", help="Default: any free port.")
     ] = 0,
-    no_open: Annotated[
-        bool, typer.Option("--no-open", help="Print the link, and open no browser.")
-    ] = False,
+    no_open: Annotated[bool, flag("--no-open", "Print the link, and open no browser.")] = False,
 ) -> None:
     """Open a local page to review, search and inspect memory."""
     from capsa.server import web

@@ -85,7 +85,7 @@ def describe_hits(found: "capsa.SearchResponse[capsa.CapsuleHit]") -> None:
         table(("", ""), (("", collapse(detail)) for detail in details))
 
 
-def describe_list(capsules: Sequence["capsa.Capsule"], where: str) -> None:
+def describe_list(capsules: Sequence["capsa.Capsule"], where: "capsa.Scope") -> None:
     say(f"{plural(len(capsules), 'capsule')} in {where}.")
     table(
         ("Id", "Status", "Name"),
@@ -93,13 +93,13 @@ def describe_list(capsules: Sequence["capsa.Capsule"], where: str) -> None:
     )
 
 
-def describe_spores(spores: Sequence["capsa.Spore"], where: str) -> None:
+def describe_spores(spores: Sequence["capsa.Spore"], where: "capsa.Scope") -> None:
     say(f"{plural(len(spores), 'spore')} in {where}.")
     rows = ((item.id, item.status, collapse(item.statement)) for item in spores)
     table(("Id", "Status", "Statement"), rows)
 
 
-def describe_cases(cases: Sequence["capsa.CaseCard"], where: str) -> None:
+def describe_cases(cases: Sequence["capsa.CaseCard"], where: "capsa.Scope") -> None:
     say(f"{plural(len(cases), 'case card')} in {where}.")
     rows = ((item.id, item.status, collapse(f"{item.outcome}: {item.result}")) for item in cases)
     table(("Id", "Status", "Result"), rows)
