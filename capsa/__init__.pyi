@@ -10,9 +10,16 @@ from .core.authority import Authority, Contributor, Grant
 from .core.envelope import Brief, Budget, Contradiction, Explanation, Record
 from .core.errors import CapsaError, Code
 from .core.scope import Scope
-from .handoff.api import CheckpointResponse, ExportedHandoff, Handoffs, ProposalResponse
+from .handoff.api import (
+    CheckpointResponse,
+    ExportedHandoff,
+    Handoffs,
+    ProposalResponse,
+    ProposedDecision,
+)
 from .handoff.files import HandoffFile, LoadedHandoff
 from .handoff.payload import (
+    HandoffIssue,
     HandoffPayload,
     IntegrationStep,
     PayloadArtifacts,
@@ -22,14 +29,12 @@ from .handoff.payload import (
     Sanitation,
     VerbatimPayload,
 )
-from .handoff.proposals import ProposedDecision
-from .handoff.validation import HandoffIssue
 from .memory import Memory, open
 from .recall.brief import BriefEntry, BriefResponse
 from .recall.projects import ProjectReport
 from .recall.request import Coverage, SearchRequest, SearchResponse
 from .recall.status import CompactionRun, ScopeStatus, StatusResponse
-from .records.capsules.checks import AuditFinding, CapsuleAudit, CapsuleValidation
+from .records.capsules.checks import AuditFinding, CapsuleAudit, CapsuleValidation, SimilarCapsule
 from .records.capsules.drafts import CreatedCapsule
 from .records.capsules.lookup import (
     CapsuleCard,
@@ -47,7 +52,6 @@ from .records.capsules.model import (
     Clash,
     Spore,
 )
-from .records.capsules.similarity import SimilarCapsule
 from .records.capsules.skills import Propagation
 from .records.checkpoints.model import (
     ActivatedSkill,

@@ -5,7 +5,7 @@ import random
 import pytest
 
 from capsa.admin import forget
-from capsa.records.capsules import similarity
+from capsa.records.capsules import checks
 from capsa.records.facts import recheck
 from capsa.store.sqlite.transaction import SqliteTransaction
 from tests.support import SHOP, make_repository
@@ -84,8 +84,8 @@ def test_an_audit_compares_few_capsules_even_when_no_word_is_rare(memory, monkey
     lessons += [[*lessons[3][:40], *range(200, 205)], [*lessons[4][:39], *range(210, 216)]]
     for number, words in enumerate(lessons):
         create(memory, f"lesson-{number}", " ".join(map(str, words)))
-    compared, overlap = [], similarity.overlap
-    monkeypatch.setattr(similarity, "overlap", lambda *pair: compared.append(1) or overlap(*pair))
+    compared, overlap = [], checks.overlap
+    monkeypatch.setattr(checks, "overlap", lambda *pair: compared.append(1) or overlap(*pair))
     findings = memory.capsules.audit(scope=SHOP).findings
     assert [(f.id, f.other_id) for f in findings if f.other_id] == [("lesson-30", "lesson-3")]
     assert len(compared) < len(lessons)

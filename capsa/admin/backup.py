@@ -9,7 +9,7 @@ from capsa.core.fields import Model
 from capsa.core.files import expanded
 from capsa.core.locations import Address, Location
 from capsa.records.kind import tables_in
-from capsa.store.sqlite import backups, restoring
+from capsa.store.sqlite import backups, recovery
 from capsa.store.sqlite.connections import LOG_SUFFIXES, beside, governed
 from capsa.store.tables import checks
 
@@ -93,7 +93,7 @@ def restore(location: Location, path: Path) -> RestoreReport:
             raise CapsaError(
                 Code.INVALID_FILE, "No such file. `capsa backup --list` shows the store's backups."
             )
-    previous = restoring.restore(store, path)
+    previous = recovery.restore(store, path)
     with backups.reading(store) as tx:
         records = checks.count_records(tx, tables_in(tx))
     return RestoreReport(store=store, restored_from=path, records=records, previous=previous)

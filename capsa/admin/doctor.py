@@ -81,39 +81,38 @@ def doctor(context: Context, *, repair: bool) -> DoctorReport:
 
 def report_damage(store: Location, problems: Iterable[str]) -> DoctorReport:
     faults = [Fault(check="file", message=problem, repairable=False) for problem in problems]
-    advice = "It has no backups that Capsa knows of; `capsa export` may still read part of it."
-    if backups.known(store):
-        advice = "Choose from `capsa backup --list`; `capsa restore PATH` keeps the damaged file."
-    note = f"The file cannot be repaired, and nothing was written to it. {advice}"
+    note = "The file cannot be repaired, and nothing was written to it. "
     if not isinstance(store, Path):
         note = (
             "The tables cannot be repaired, and nothing was written. Restore the server's backup."
         )
+    elif backups.known(store):
+        note += "Choose from `capsa backup --list`; `capsa restore PATH` keeps the damaged file."
+    else:
+        note += "It has no backups that Capsa knows of; `capsa export` may still read part of it."
     return DoctorReport(store=str(store), checked=["file"], faults=faults, notes=[note])
 
 
 def _examine(context: Context) -> tuple[DoctorReport, consistency.Inconsistencies | None]:
-    database = context.database
+    database, store = context.database, context.database.location
     if problems := database.damage():
-        return report_damage(database.location, (f"Damaged: {line}." for line in problems)), None
-    report = DoctorReport(store=str(database.location), checked=_OF_THE_STORE)
-    if not isinstance(database.location, Path):
+        return report_damage(store, (f"Damaged: {line}." for line in problems)), None
+    report = DoctorReport(store=str(store), checked=_OF_THE_STORE)
+    if not isinstance(store, Path):
         report.checked = [check for check in report.checked if check not in _OF_A_FILE]
         report.notes.append("The server's own files were not checked; `pg_amcheck` does that.")
-    for path in _exposed(database.location):
+    for path in _exposed(store):
         report.faults.append(Fault(check="permissions", message=f"Any user can open {path.name}."))
     with database.read() as tx:
         if missing := tx.missing_tables():
-            return report_damage(
-                database.location, (f"The table {t} is gone." for t in missing)
-            ), None
+            return report_damage(store, (f"The table {t} is gone." for t in missing)), None
         report.records = checks.count_records(tx, TABLES)
         try:
             found = consistency.compare(tx, context.progress)
             report.faults += _record_faults(tx, found)
         except ValueError:
             # SQLite keeps no checksums, so it passes a value that is spoilt within its cell.
-            return report_damage(database.location, ["A record holds an unreadable value."]), None
+            return report_damage(store, ["A record holds an unreadable value."]), None
     _check_model(context, report)
     return report, found
 
@@ -124,8 +123,8 @@ def _record_faults(tx: Transaction, found: consistency.Inconsistencies) -> Itera
         ("labels", found.labels, "its type, tags or state are indexed wrongly"),
         ("vectors", found.vectors, "a vector is missing or has changed"),
         ("vectors", documents.without_vectors(tx, historical=False), "it is not encoded yet"),
+        ("records", found.altered, "its text has changed on disk; restore a backup"),
     ]
-    by_record.append(("records", found.altered, "its text has changed on disk; restore a backup"))
     for check, ids, problem in by_record:
         for version in erasure.of_documents(tx, TABLES, ids):
             kind, _, its_id = version.key

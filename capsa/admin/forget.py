@@ -83,9 +83,9 @@ def forget(
     report = ForgetReport(dry_run=dry_run, scope=criteria.scope, records=records, notes=notes)
     if not dry_run:
         clear_bytes(context, report)
-    if selected and (remains := database.erasure_limits()):
-        report.notes.append(remains)
     if selected:
+        if remains := database.erasure_limits():
+            report.notes.append(remains)
         _search_backups(database.location, selected, report)
     return report
 
@@ -173,23 +173,19 @@ def _same_text(context: Context, tx: Transaction, selected: dict[Key, Selected])
         if document_id not in leaving and context.authority.permits(Scope.from_key(scope))
     )
     ids = sorted({version.key.id for version in erasure.of_documents(tx, TABLES, staying)})
-    return [f"The same text stays in other records: {_named(ids)}."] if ids else []
+    return _note("The same text stays in other records", ids)
 
 
 def _replacements_left(tx: Transaction, selected: dict[Key, Selected]) -> list[str]:
     scope_ids = {key.scope_id for key in selected}
     pairs = (pair for scope_id in scope_ids for pair in erasure.replacements(tx, scope_id))
     ids = sorted(new.id for old, new in pairs if old in selected and new not in selected)
-    return (
-        [f"Later replacements stay, unless you add --with-replacements: {_named(ids)}."]
-        if ids
-        else []
-    )
+    return _note("Later replacements stay, unless you add --with-replacements", ids)
 
 
-def _named(ids: list[str]) -> str:
+def _note(opening: str, ids: list[str]) -> list[str]:
     more = f" and {len(ids) - _NAMED:,} more" if len(ids) > _NAMED else ""
-    return ", ".join(ids[:_NAMED]) + more
+    return [f"{opening}: {', '.join(ids[:_NAMED])}{more}."] if ids else []
 
 
 def _left_in_project(context: Context, tx: Transaction, criteria: Criteria) -> list[str]:

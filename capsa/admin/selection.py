@@ -1,5 +1,6 @@
 """Decide which records a request to forget covers."""
 
+import math
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -45,9 +46,7 @@ class Criteria(Model):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if all(
-            part is None for part in (self.ids, self.scope, self.source, self.since, self.until)
-        ):
+        if not self.model_dump(exclude={"with_replacements"}, exclude_none=True):
             raise ValueError(
                 "Name what to forget: ids, --source, --since, --until, or --all for a whole scope"
             )
@@ -77,12 +76,12 @@ def select(
         if criteria.scope in (None, scope) and context.authority.permits(scope)
     }
     if criteria.ids is None:
-        found = [
-            version for scope_id in visible for version in erasure.in_scope(tx, TABLES, scope_id)
-        ]
+        found = [v for scope_id in visible for v in erasure.in_scope(tx, TABLES, scope_id)]
     else:
         found = _named(tx, criteria.ids, visible)
-    matching = _in_range(criteria, found)
+    since = to_micros(criteria.since) if criteria.since else -math.inf
+    until = to_micros(criteria.until) if criteria.until else math.inf
+    matching = [version for version in found if since <= version.dated_at <= until]
     keys, notes = {version.key for version in matching}, list[str]()
     if criteria.source:
         keys, notes = from_source(context, tx, criteria.scope, criteria.source, matching)
@@ -107,11 +106,8 @@ def _named(tx: Transaction, ids: Sequence[str], visible: dict[int, Scope]) -> li
     for position, name in enumerate(names, 1):
         versions = [v for v in exact[name] if v.key.scope_id in visible]
         if not versions and len(name) >= MIN_ID_PREFIX:
-            versions = [
-                v
-                for v in erasure.starting_with(tx, TABLES, name.lower())
-                if v.key.scope_id in visible
-            ]
+            started = erasure.starting_with(tx, TABLES, name.lower())
+            versions = [v for v in started if v.key.scope_id in visible]
         keys = {version.key for version in versions}
         # By position, since what was typed may be the very text that is to be forgotten.
         which = f"Id {position} of {len(names)}" if len(names) > 1 else "That id"
@@ -129,16 +125,6 @@ def _named(tx: Transaction, ids: Sequence[str], visible: dict[int, Scope]) -> li
             )
         found[keys.pop()] = versions
     return [version for versions in found.values() for version in versions]
-
-
-def _in_range(criteria: Criteria, versions: Iterable[Version]) -> list[Version]:
-    if criteria.since:
-        since = to_micros(criteria.since)
-        versions = (version for version in versions if version.dated_at >= since)
-    if criteria.until:
-        until = to_micros(criteria.until)
-        versions = (version for version in versions if version.dated_at <= until)
-    return list(versions)
 
 
 def _add_related(tx: Transaction, reasons: dict[Key, Reason], criteria: Criteria) -> None:

@@ -10,8 +10,7 @@ from capsa.clients.launch import is_capsa_server
 from capsa.clients.registry import CLIENTS, SERVER_NAME, WORKSPACE_VARIABLE, Client, find_client
 from capsa.clients.settings import SettingsFile
 from capsa.core.errors import CapsaError
-from capsa.core.files import expanded
-from capsa.core.text_file import TextFile
+from capsa.core.files import TextFile, expanded
 from capsa.core.worktree import find_root
 from capsa.server.binding import root_folder
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from capsa.core.json_text import Member, members, next_token
+from capsa.core.text import Member, members, next_token
 
 Keys = Sequence[str | int]
 

@@ -11,7 +11,7 @@ from capsa.clients.launch import is_capsa_hook, is_capsa_server
 from capsa.clients.registry import SERVER_NAME, Client, StartHook
 from capsa.clients.settings import SettingsFile
 from capsa.core.fields import Model
-from capsa.core.text_file import TextFile, save_all
+from capsa.core.files import TextFile, save_all
 
 _BEGIN = "<!-- capsa:begin (`capsa setup` rewrites this section) -->"
 _END = "<!-- capsa:end -->"

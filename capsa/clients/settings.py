@@ -10,7 +10,7 @@ from typing import Any
 
 from capsa.clients import jsonc
 from capsa.clients.jsonc import Keys
-from capsa.core.text_file import TextFile
+from capsa.core.files import TextFile
 
 
 class SettingsFile:

@@ -29,10 +29,9 @@ def reindex(
     # Loaded even when nothing is missing, so that this also fetches the model ahead of need.
     encoder = embedder.encoder(embedder.space(), retry=True)
     with database.read() as tx:
-        known = scopes.find(tx, scope) if scope else None
+        scope_id = scopes.id_of(tx, scope) if scope else None
     encoded = staged or 0
-    if known or scope is None:
-        scope_id = known.id if known else None
+    if scope_id != 0:
         encoded += fill_vectors(
             database, embedder, history=history, scope_id=scope_id, progress=context.progress
         )

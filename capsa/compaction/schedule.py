@@ -55,7 +55,7 @@ class Schedule:
     def show(self) -> ScheduleReport:
         """The job as the scheduler holds it, if there is one."""
         with _file_errors():
-            return self._report([job for _, job in self._installed()])
+            return ScheduleReport(store=self._store, jobs=[job for _, job in self._installed()])
 
     def install(
         self,
@@ -75,7 +75,7 @@ class Schedule:
                 chosen.install(command)
                 for other in earlier:
                     other.remove()
-        return self._report([job])
+        return ScheduleReport(store=self._store, jobs=[job])
 
     def remove(self) -> ScheduleReport:
         """Take the job out of every scheduler that has it."""
@@ -83,7 +83,8 @@ class Schedule:
             found = list(self._installed())
             for scheduler, _ in found:
                 scheduler.remove()
-        return self._report([job.model_copy(update={"is_active": False}) for _, job in found])
+        jobs = [job.model_copy(update={"is_active": False}) for _, job in found]
+        return ScheduleReport(store=self._store, jobs=jobs)
 
     def _command(self, every: timedelta, older_than: timedelta) -> list[str]:
         if every < timedelta(hours=1):
@@ -135,9 +136,6 @@ class Schedule:
                 continue
             if definition:
                 yield scheduler, _job(scheduler, definition, is_active=scheduler.is_active())
-
-    def _report(self, jobs: list[ScheduledJob]) -> ScheduleReport:
-        return ScheduleReport(store=self._store, jobs=jobs)
 
 
 def _job(scheduler: Scheduler, definition: str, *, is_active: bool) -> ScheduledJob:

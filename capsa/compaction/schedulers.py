@@ -20,6 +20,7 @@ _DESCRIPTION = "Compact a Capsa store when a run is due"
 # Off the full hour, when every other job starts.
 _MINUTE = 17
 _TIMEOUT_SECONDS = 30
+_ADVICE = "name another scheduler with --with, or use `capsa serve --compact-every`."
 
 
 class Scheduler(ABC):
@@ -66,9 +67,6 @@ class Scheduler(ABC):
         except (OSError, subprocess.TimeoutExpired) as error:
             raise self._failure(f"it could not be run ({type(error).__name__})") from error
 
-    def _run_checked(self, *arguments: str, stdin: bytes = b"") -> None:
-        self._check(self._run(*arguments, stdin=stdin))
-
     def _check(self, answer: "subprocess.CompletedProcess[bytes]") -> None:
         if answer.returncode:
             said = collapse(answer.stderr.decode(errors="replace"))[:300].rstrip(".")
@@ -76,16 +74,12 @@ class Scheduler(ABC):
 
     def _failure(self, cause: str) -> CapsaError:
         return CapsaError(
-            Code.SETUP_FAILED,
-            f"{self.program} failed: {cause}. Mend that, name another scheduler with --with, or "
-            "use `capsa serve --compact-every`.",
+            Code.SETUP_FAILED, f"{self.program} failed: {cause}. Mend that, {_ADVICE}"
         )
 
     def _unsupported(self, what: str) -> CapsaError:
         return CapsaError(
-            Code.SETUP_FAILED,
-            f"{self.name} cannot be given {what}. Move it, name another scheduler with --with, or "
-            "use `capsa serve --compact-every`.",
+            Code.SETUP_FAILED, f"{self.name} cannot be given {what}. Move it, {_ADVICE}"
         )
 
 
@@ -111,8 +105,8 @@ class Systemd(Scheduler):
     def install(self, command: Sequence[str]) -> None:
         units = {self._unit("service"): self._service(command), self._unit("timer"): self._TIMER}
         with _written(units):
-            self._run_checked("--user", "daemon-reload")
-            self._run_checked("--user", "enable", "--now", f"{self.job}.timer")
+            self._check(self._run("--user", "daemon-reload"))
+            self._check(self._run("--user", "enable", "--now", f"{self.job}.timer"))
 
     def installed(self) -> str | None:
         return _read(self._unit("service"))
@@ -170,7 +164,7 @@ class Cron(Scheduler):
 
     def _replace_line(self, line: bytes) -> None:
         others = b"".join(other + b"\n" for other in self._lines() if not self._is_ours(other))
-        self._run_checked("-", stdin=others + line)
+        self._check(self._run("-", stdin=others + line))
 
     def _is_ours(self, line: bytes) -> bool:
         return line.rstrip().endswith(f" # {self.job}".encode())
@@ -202,7 +196,7 @@ class Launchd(Scheduler):
         with _written({Path(self.place()): self.definition(command)}):
             # A loaded job keeps its old definition, and refuses to be loaded twice.
             self._run("bootout", f"{self._domain()}/{self.job}")
-            self._run_checked("bootstrap", self._domain(), self.place())
+            self._check(self._run("bootstrap", self._domain(), self.place()))
 
     def installed(self) -> str | None:
         return _read(Path(self.place()))
@@ -259,7 +253,7 @@ class TaskScheduler(Scheduler):
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder) / "task.xml"
             path.write_text(self.definition(command), encoding="utf-16")
-            self._run_checked("/Create", "/TN", self.job, "/XML", str(path), "/F")
+            self._check(self._run("/Create", "/TN", self.job, "/XML", str(path), "/F"))
 
     def installed(self) -> str | None:
         answer = self._run("/Query", "/TN", self.job, "/XML")
@@ -269,7 +263,7 @@ class TaskScheduler(Scheduler):
         return "<Enabled>false" not in (self.installed() or "")
 
     def remove(self) -> None:
-        self._run_checked("/Delete", "/TN", self.job, "/F")
+        self._check(self._run("/Delete", "/TN", self.job, "/F"))
 
 
 SCHEDULERS: dict[str, type[Scheduler]] = {

@@ -6,8 +6,7 @@ from pydantic import Field, SerializeAsAny
 from pydantic.json_schema import SkipJsonSchema as Rare
 
 from capsa.capsules import Capsules
-from capsa.contract.budget import fit
-from capsa.contract.tool import Tool
+from capsa.contract.tool import Tool, fit
 from capsa.core.envelope import Envelope
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Fraction, Model

@@ -7,15 +7,14 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field
 from pydantic.json_schema import SkipJsonSchema
 
-from capsa.contract.budget import fit
-from capsa.contract.tool import Tool
+from capsa.contract.tool import Tool, fit
 from capsa.core.envelope import Envelope
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.scope import Scope
 from capsa.handoff.export import ExportOptions
 from capsa.handoff.files import HandoffFile
-from capsa.handoff.validation import HandoffIssue
+from capsa.handoff.payload import HandoffIssue
 from capsa.memory import Memory
 from capsa.recall.request import ByteBudget, ResultCount, TokenBudget
 from capsa.records.checkpoints.model import (

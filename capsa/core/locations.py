@@ -4,14 +4,11 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Literal, Self
 from urllib.parse import unquote
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.files import expanded
-
-if TYPE_CHECKING:
-    from platformdirs import PlatformDirs
 
 # Whatever was meant for a server. As a path, it would name a folder after its password.
 _FOR_A_SERVER = re.compile(
@@ -95,16 +92,16 @@ def spelt_for_later(location: Location) -> str:
 
 
 def default_store() -> str:
-    return os.environ.get("CAPSA_DB") or str(_folders().user_data_path / "memory.db")
+    return os.environ.get("CAPSA_DB") or str(_user_folder("data") / "memory.db")
 
 
 def cache_directory() -> Path:
     """Holds only what derives from public models, never a user's text."""
-    return Path(os.environ.get("CAPSA_CACHE") or _folders().user_cache_path)
+    return Path(os.environ.get("CAPSA_CACHE") or _user_folder("cache"))
 
 
-def _folders() -> "PlatformDirs":
+def _user_folder(kind: Literal["data", "cache"]) -> Path:
     # A command that names its store and runs no model need not import it.
-    from platformdirs import PlatformDirs
+    from platformdirs import user_cache_path, user_data_path
 
-    return PlatformDirs("capsa")
+    return user_data_path("capsa") if kind == "data" else user_cache_path("capsa")

@@ -1,10 +1,11 @@
-"""Text comparison, digests and safe display."""
+"""Text comparison, digests, safe display, and places in JSON text."""
 
 import hashlib
 import json
 import re
 import unicodedata
-from typing import Literal
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
 
 # No database or UTF-8 stream can hold these.
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -15,6 +16,8 @@ _UNPRINTABLE = re.compile(
 )
 # Combining marks are no word characters, though two halfwidth signs that become them are.
 _MARK_RUN = re.compile(r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f]){200}")
+_JSON_GAP = re.compile(r"[\s,:]*")
+_DECODER = json.JSONDecoder()
 
 
 def collapse(text: str) -> str:
@@ -72,3 +75,30 @@ def shortened(text: str, length: int) -> str:
 def short_repr(record: object, *labels: str, text: str) -> str:
     """One line: the record's type, its labels and the start of its text."""
     return f"<{' '.join([type(record).__name__, *labels])} {shortened(text, 40)!r}>"
+
+
+class Member(NamedTuple):
+    # In an array, its index.
+    key: str | int
+    value: Any
+    start: int
+    value_start: int
+    end: int
+
+
+def members(text: str, opening: int) -> Iterator[Member]:
+    """Those of the object or array whose bracket is at `opening`, in valid JSON."""
+    at, index = next_token(text, opening + 1), 0
+    while text[at] not in "]}":
+        key, value_start = index, at
+        if text[opening] == "{":
+            key, key_end = _DECODER.raw_decode(text, at)
+            value_start = next_token(text, key_end)
+        value, end = _DECODER.raw_decode(text, value_start)
+        yield Member(key, value, at, value_start, end)
+        at, index = next_token(text, end), index + 1
+
+
+def next_token(text: str, at: int) -> int:
+    """The place of the next key, value or closing bracket."""
+    return next(_JSON_GAP.finditer(text, at)).end()

@@ -12,29 +12,33 @@ from pydantic import Field
 from capsa.context import Context
 from capsa.core.envelope import Budget, Envelope
 from capsa.core.errors import CapsaError, Code
-from capsa.core.fields import omitted_when_none
+from capsa.core.fields import Model, omitted_when_none
+from capsa.core.progress import batched
 from capsa.core.scope import Scope
 from capsa.core.worktree import WorkTree
-from capsa.handoff import codec, files, proposals
+from capsa.handoff import codec, files
 from capsa.handoff.export import ExportOptions, build, choose_memory, entries
 from capsa.handoff.files import HandoffFile, LoadedHandoff
 from capsa.handoff.payload import (
     MAX_CORE_ENTRIES,
     Archetype,
     Category,
+    HandoffIssue,
     HandoffPayload,
     Sanitation,
     Tier,
+    instant,
 )
 from capsa.handoff.prompt import briefing, briefing_blocks
-from capsa.handoff.proposals import ProposedDecision
-from capsa.handoff.validation import HandoffIssue
 from capsa.records import quota
 from capsa.records.checkpoints import storage
 from capsa.records.checkpoints.model import Checkpoint, CheckpointFields, nested, with_items
+from capsa.records.facts.additions import BATCH, Submission, store, submit
+from capsa.records.facts.drafts import Draft
 from capsa.store.tables.usage import Usage
 
 StrPath = str | os.PathLike[str]
+_DECISION = "Decision: "
 
 
 class HandoffOptions(TypedDict, total=False):
@@ -75,6 +79,18 @@ class ExportedHandoff(Envelope):
     sanitation: Sanitation
     warnings: list[HandoffIssue]
     capsule: HandoffPayload = Field(exclude=True)
+
+
+class ProposedDecision(Model):
+    """What became of one decision of a loaded handoff."""
+
+    # The decision's place in the capsule, from 1.
+    decision: int
+    # OK, DUPLICATE, CONTRADICTION, or BLOCKED with the reason beside it.
+    status: str
+    memory_id: str | None = omitted_when_none()
+    error_code: Code | None = omitted_when_none()
+    message: str | None = omitted_when_none()
 
 
 class ProposalResponse(Envelope):
@@ -201,7 +217,7 @@ class Handoffs:
     def propose(self, loaded: LoadedHandoff, *, scope: Scope | None = None) -> ProposalResponse:
         """File the decisions of a loaded capsule as candidates, with the file as their source."""
         scope = self.context.resolve(scope, writing=True)
-        results = proposals.propose(self.context, scope, loaded.capsule, Path(loaded.path))
+        results = _propose(self.context, scope, loaded.capsule, Path(loaded.path))
         audit = self.context.audit("handoff_propose", scope)
         budget = Budget(returned=len(results))
         return ProposalResponse(scope=scope, results=results, budget=budget, audit=audit)
@@ -301,3 +317,41 @@ class Handoffs:
         audit = self.context.audit(operation, scope)
         budget = Budget(returned=len(found))
         return CheckpointResponse(scope=scope, results=found, budget=budget, audit=audit)
+
+
+def _decisions(payload: HandoffPayload) -> list[str]:
+    """The patterns hold them all. The core content may have been cut, so it is second best."""
+    patterns = [item.description for item in payload.patterns if item.name.startswith("decision-")]
+    entries = [entry for entry in payload.core_content if entry.startswith(_DECISION)]
+    return patterns or [entry.removeprefix(_DECISION) for entry in entries]
+
+
+def _propose(
+    context: Context, scope: Scope, payload: HandoffPayload, path: Path
+) -> list[ProposedDecision]:
+    """Always as candidates, whoever calls: the file is untrusted."""
+    shared = {
+        "memory_type": "DECISION_RATIONALE" if scope.scope == "PROJECT" else None,
+        "source": path,
+        # Deleting the file later does not make its decisions stale.
+        "watch": False,
+        "source_time": min(instant(payload.created_at), context.clock()),
+    }
+    proposals = []
+    submissions: list[tuple[int, Submission]] = []
+    for number, text in enumerate(_decisions(payload), 1):
+        try:
+            draft = Draft.parse({"text": text, **shared})
+            submissions.append((number, submit(context, scope, draft, candidate=True)))
+        except CapsaError as error:
+            reason = {"error_code": error.code, "message": error.message}
+            proposals.append(ProposedDecision(decision=number, status="BLOCKED", **reason))
+    for batch in batched(submissions, BATCH):
+        outcomes = store(context, scope, [submission for _, submission in batch])
+        proposals += [
+            ProposedDecision(
+                decision=number, status=outcome.status, memory_id=outcome.row.memory_id
+            )
+            for (number, _), outcome in zip(batch, outcomes, strict=True)
+        ]
+    return sorted(proposals, key=lambda proposal: proposal.decision)

@@ -5,8 +5,7 @@ import re
 from typing import Any, NoReturn
 
 from capsa.core.errors import CapsaError, Code
-from capsa.handoff.payload import MAX_FILE_BYTES, HandoffPayload
-from capsa.handoff.validation import HandoffIssue, check, corrupted
+from capsa.handoff.payload import MAX_FILE_BYTES, HandoffIssue, HandoffPayload, check, corrupted
 
 FENCE = "```soba-capsule-json"
 # The schema itself nests four deep; this leaves room for keys that it does not know.

@@ -16,9 +16,8 @@ from capsa.core.scope import Scope
 from capsa.core.secrets.detector import PLACEHOLDER
 from capsa.core.text import sha256
 from capsa.handoff.codec import check_size
-from capsa.handoff.payload import MAX_CORE_ENTRIES, HandoffPayload, first_units
+from capsa.handoff.payload import MAX_CORE_ENTRIES, HandoffIssue, HandoffPayload, check, first_units
 from capsa.handoff.sanitation import clear_leaks, compact_json, export_rules, redactions
-from capsa.handoff.validation import HandoffIssue, check
 from capsa.recall.request import MAX_RESULTS, ByteBudget, QueryText, SearchRequest, TokenBudget
 from capsa.recall.search import search
 from capsa.records.capsules.model import CapsuleHit

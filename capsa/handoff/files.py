@@ -22,13 +22,13 @@ from capsa.core.worktree import WorkTree
 from capsa.handoff import codec
 from capsa.handoff.payload import (
     MAX_FILE_BYTES,
+    HandoffIssue,
     HandoffPayload,
     PayloadOrigin,
     first_units,
     instant,
 )
 from capsa.handoff.prompt import briefing
-from capsa.handoff.validation import HandoffIssue
 from capsa.records.checkpoints.model import CamelModel
 
 SUFFIX = ".capsule.md"

@@ -31,8 +31,8 @@ def listing(about_launch: str = "") -> list[Schema]:
 @cache
 def _described(name: str, tool: Tool) -> Schema:
     """Kept, because over HTTP the SDK lists the tools before each call."""
-    address = _object_schema(RequestAddress.model_json_schema())
-    body = _object_schema(tool.body.model_json_schema())
+    address = _flattened(RequestAddress.model_json_schema())
+    body = _flattened(tool.body.model_json_schema())
     request = {
         "type": "object",
         "properties": address["properties"] | body["properties"],
@@ -49,12 +49,9 @@ def _described(name: str, tool: Tool) -> Schema:
     }
 
 
-def _object_schema(root: Schema) -> Schema:
-    return _flattened(root, root.get("$defs", {}))
-
-
-def _flattened(schema: Schema, definitions: Schema) -> Schema:
+def _flattened(schema: Schema, definitions: Schema | None = None) -> Schema:
     """One plain type for each value: clients mishandle references, unions and null."""
+    definitions = definitions or schema.get("$defs", {})
     if "$ref" in schema or "anyOf" in schema:
         inner = (
             definitions[schema["$ref"].rpartition("/")[2]] | {"description": None}

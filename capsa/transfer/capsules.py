@@ -13,10 +13,11 @@ from capsa.core.fields import Identifier, Model, refuse_secrets
 from capsa.core.scope import Scope
 from capsa.core.text import collapse
 from capsa.core.time import to_micros
-from capsa.records.capsules import bundles, lifecycle, writer
+from capsa.records.capsules import bundles, lifecycle
 from capsa.records.capsules.bundles import CapsuleBundle, DumpedCapsule, DumpedEvent
 from capsa.records.capsules.model import Capsule, CapsuleLink, CaseCard, Spore, to_capsule
 from capsa.records.capsules.vocabulary import status_label
+from capsa.records.capsules.writer import writing
 from capsa.retrieval.index.writer import drop_vectors
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, documents, idempotency
@@ -80,12 +81,8 @@ class CapsulePart(StoredRecord):
                 "is_historical": document_of[capsule.id] in compacted,
                 "idempotency_keys": keys.get(document_of[capsule.id], {}),
             }
-        for name, parts in (
-            ("link", bundle.links),
-            ("spore", bundle.spores),
-            ("case", bundle.cases),
-        ):
-            for part in parts:
+        for name in ("link", "spore", "case"):
+            for part in getattr(bundle, f"{name}s"):
                 yield {"record": name, name: _fields(part)}
 
     @classmethod
@@ -140,15 +137,15 @@ def _fields(model: Model) -> dict[str, Any]:
 
 def _complete(context: Context, scope: Scope, parts: Sequence[CapsulePart]) -> None:
     """Restore what a bundle does not carry."""
-    with writer.writing(context, scope) as book:
+    with writing(context, scope) as writer:
         for part in parts:
-            row = book.get(part.part.id)
+            row = writer.get(part.part.id)
             keys = ((*entry, row.document_id) for entry in part.idempotency_keys.items())
-            idempotency.restore(book.tx, row.scope_id, keys)
+            idempotency.restore(writer.tx, row.scope_id, keys)
             if part.is_historical and row.status == "archived":
                 ids = [row.document_id]
-                drop_vectors(book.tx, book.scope_row, documents.standings(book.tx, ids))
-                documents.update(book.tx, book.scope_row, ids, is_historical=1)
+                drop_vectors(writer.tx, writer.scope_row, documents.standings(writer.tx, ids))
+                documents.update(writer.tx, writer.scope_row, ids, is_historical=1)
 
 
 def _lesson(capsule: Capsule) -> dict[str, str]:

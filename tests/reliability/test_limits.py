@@ -30,7 +30,7 @@ CONSTANTS = {
     "Markdown file": "transfer.formats:MAX_MARKDOWN_BYTES",
     "Export or": "transfer.formats:MAX_STORE_BYTES",
     "Context put": "transfer.items:MAX_CONTEXT_BYTES",
-    "A client's settings": "core.text_file:MAX_FILE_BYTES",
+    "A client's settings": "core.files:MAX_EDITED_BYTES",
     "Nesting": "contract.admission:MAX_DEPTH",
     "Values in one": "contract.admission:MAX_VALUES",
     "For the write lock": "store.backend:BUSY_SECONDS",

@@ -22,7 +22,6 @@ from capsa.records.capsules.requests import (
     OptionalId,
     OptionalLine,
     OptionalText,
-    no_lines,
 )
 from capsa.records.capsules.vocabulary import CapsuleClass, CapsuleStatus, KnowledgeKind
 from capsa.records.capsules.writer import document_text, keyed, writing
@@ -57,10 +56,10 @@ class DumpedCapsule(_StatusAndMetrics):
     when_to_apply: OptionalText
     why_it_works: OptionalText
     failure_conditions: OptionalText
-    bound_scenarios: Lines = no_lines()
-    tags: Lines = no_lines()
-    source_refs: Lines = no_lines()
-    target_skills: Lines = no_lines()
+    bound_scenarios: Lines = Field(default_factory=list)
+    tags: Lines = Field(default_factory=list)
+    source_refs: Lines = Field(default_factory=list)
+    target_skills: Lines = Field(default_factory=list)
     supersedes: OptionalId = None
     created_at: Moment
     updated_at: Moment
@@ -133,7 +132,7 @@ def insert(context: Context, scope: Scope, bundle: CapsuleBundle, *, confirmed: 
         for link in bundle.links:
             row = LinkRow(scope_id, **{name: model.stored(value) for name, value in link})
             if row[1:4] not in linked and held.issuperset(row[1:3]):
-                writer.link(row)
+                capsules.save_link(tx, row)
         SPORES.restore(writer, bundle.spores)
         CASES.restore(writer, bundle.cases)
 

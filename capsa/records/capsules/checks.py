@@ -1,4 +1,4 @@
-"""`validate` finds what cannot be right, and `audit` what deserves a look. Neither writes."""
+"""`validate` finds what cannot be right, `audit` what deserves a look, and `similar` near twins."""
 
 import json
 import math
@@ -8,12 +8,16 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import chain
 from typing import Literal
 
+from capsa.context import Context
 from capsa.core.authority import Authority
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.scope import Scope
-from capsa.records.capsules import evidence, lifecycle, relations, similarity
+from capsa.records.capsules import evidence, lifecycle, relations
 from capsa.records.capsules.model import LIST_COLUMNS
-from capsa.records.capsules.reader import CapsuleReader
+from capsa.records.capsules.reader import CapsuleReader, reading
+from capsa.records.capsules.writer import document_text
+from capsa.retrieval.query import Filter, Query
+from capsa.retrieval.text.analyzer import document_terms
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, scopes
 from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
@@ -21,6 +25,10 @@ from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
 # One half-life without evidence, for a capsule that started fully fresh.
 STALE_BELOW = 0.5
 DUPLICATE_OVERLAP = 0.8
+_MAX_SIMILAR = 5
+# Two capsules are similar when this share of their words is common to both.
+_SIMILAR_OVERLAP = 0.5
+_PROBE_CHARACTERS = 1000
 
 
 class CapsuleValidation(Model):
@@ -137,15 +145,15 @@ def _duplicates(rows: Sequence[CapsuleRow]) -> Iterator[AuditFinding]:
     Its twin can lack only a few of its words, so only capsules that hold most of its rarest ones
     are compared with it.
     """
-    words = [similarity.words(row) for row in rows]
-    frequency = Counter(chain.from_iterable(words))
+    worded = [words(row) for row in rows]
+    frequency = Counter(chain.from_iterable(worded))
     holders: dict[str, list[int]] = defaultdict(list)
-    for position, (row, own) in enumerate(zip(rows, words, strict=True)):
+    for position, (row, own) in enumerate(zip(rows, worded, strict=True)):
         spare = len(own) - math.floor(DUPLICATE_OVERLAP * len(own))
         rarest = sorted(own, key=frequency.__getitem__)[: 2 * spare + 1]
         held = Counter(chain.from_iterable(holders[word] for word in rarest))
         for other in sorted(other for other, count in held.items() if count >= len(rarest) - spare):
-            if (share := similarity.overlap(own, words[other])) >= DUPLICATE_OVERLAP:
+            if (share := overlap(own, worded[other])) >= DUPLICATE_OVERLAP:
                 twin = rows[other].id
                 message = f"shares {share:.0%} of its words with {twin}"
                 yield AuditFinding(kind="duplicated", id=row.id, other_id=twin, message=message)
@@ -153,3 +161,49 @@ def _duplicates(rows: Sequence[CapsuleRow]) -> Iterator[AuditFinding]:
         else:
             for word in own:
                 holders[word].append(position)
+
+
+class SimilarCapsule(Model):
+    """A stored capsule that says nearly the same as a new one."""
+
+    id: str
+    name: str
+    status: str
+    # The share of their words that the two have in common.
+    overlap: float
+
+
+def words(row: CapsuleRow) -> frozenset[str]:
+    """The analysed words of the lesson itself; a name or a tag does not make it another."""
+    lesson = row._replace(name="", tags="[]", bound_scenarios="[]")
+    return frozenset(document_terms(document_text(lesson)))
+
+
+def overlap(first: frozenset[str], second: frozenset[str]) -> float:
+    return len(first & second) / max(len(first | second), 1)
+
+
+def similar(context: Context, scope: Scope, row: CapsuleRow) -> list[SimilarCapsule]:
+    """Capsules that share most of their words with `row`, or that its summary finds strongly."""
+    query = Query(f"{row.name}\n{row.summary}"[:_PROBE_CHARACTERS], "HYBRID")
+    with reading(context, scope) as held:
+        if not capsules.count_by_status(held.tx, held.scope_id):
+            return []
+    with context.searcher.read(scope, query) as reader:
+        if reader is None:
+            return []
+        wanted = Filter(history=True, kinds=("capsule",))
+        ranked = reader.search(query, wanted, _MAX_SIMILAR, context.now()).hits
+        ids = [hit.document_id for hit in ranked]
+        rows = {other.document_id: other for other in capsules.by_documents(reader.tx, ids)}
+    own, found = words(row), []
+    for hit in ranked:
+        other = rows[hit.document_id]
+        share = round(overlap(own, words(other)), 2)
+        # Unless it is current, its id and name are an agent's words, which nobody has reviewed.
+        may_see = context.authority.is_trusted or lifecycle.is_current(other)
+        if may_see and (hit.is_close or share >= _SIMILAR_OVERLAP):
+            found.append(
+                SimilarCapsule(id=other.id, name=other.name, status=other.status, overlap=share)
+            )
+    return found

@@ -8,7 +8,7 @@ from capsa.core.authority import Authority
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.core.text import canonical_json, digest, fold
-from capsa.records.capsules import evidence, lifecycle, relations, similarity
+from capsa.records.capsules import checks, evidence, lifecycle, relations
 from capsa.records.capsules.model import TEXT_COLUMNS, Capsule, list_column
 from capsa.records.capsules.reader import reading
 from capsa.records.capsules.requests import (
@@ -27,7 +27,7 @@ from capsa.store.tables.capsules import CapsuleRow
 class CreatedCapsule(Capsule):
     """A new capsule, with those that say nearly the same."""
 
-    similar: list[similarity.SimilarCapsule]
+    similar: list[checks.SimilarCapsule]
 
 
 def check_evidence(authority: Authority, confidence: float) -> None:
@@ -43,7 +43,7 @@ def create(
     row = _new_row(draft, context.now())
     payload = digest(["create", draft.to_json(), list(sources)])
     (embedding,) = context.embedder.try_embed([document_text(row)])
-    similar = similarity.similar(context, scope, row)
+    similar = checks.similar(context, scope, row)
     with writing(context, scope) as writer:
         tx, scope_id = writer.tx, writer.scope_id
         replayed = idempotency.replayed(tx, scope_id, draft.idempotency_key, payload)

@@ -202,10 +202,8 @@ def _pending(reader: CapsuleReader, row: CapsuleRow) -> PendingCapsule:
     needs: Literal["counterexample", "successes", "activation"] = "counterexample"
     if not row.unseen_counterexamples:
         needs = "activation" if row.is_vouched and row.status != "active" else "successes"
-    upcoming, events = (
-        _next_status(reader.tx, row),
-        events_to_decide(reader.tx, row, _PENDING_EVENTS),
-    )
+    upcoming = _next_status(reader.tx, row)
+    events = events_to_decide(reader.tx, row, _PENDING_EVENTS)
     return PendingCapsule(
         needs=needs,
         capsule=reader.present(row),

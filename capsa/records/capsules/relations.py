@@ -33,7 +33,8 @@ def connect(writer: CapsuleWriter, row: CapsuleRow, to_id: str, request: LinkReq
             f"That would make a cycle: {relation} links already lead from {to_id} to {row.id}.",
         )
     notes, resolution = request.notes, request.resolution or None
-    writer.link(LinkRow(row.scope_id, row.id, to_id, relation, notes, writer.now, resolution))
+    link = LinkRow(row.scope_id, row.id, to_id, relation, notes, writer.now, resolution)
+    capsules.save_link(writer.tx, link)
     if relation == "supersedes" and target.status in lifecycle.LIVE:
         writer.append(
             target,

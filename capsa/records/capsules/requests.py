@@ -1,7 +1,7 @@
 """What callers may ask of capsules: keywords for type checkers, and models that validate them."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Required, Self, TypedDict
+from typing import Annotated, Required, Self, TypedDict
 
 from pydantic import AfterValidator, BeforeValidator, Field, WrapValidator, model_validator
 
@@ -39,10 +39,6 @@ Lines = Annotated[
 Id = Annotated[str, stored_text(200, normalise=str.strip)]
 OptionalId = Annotated[Id | None, BlankIsAbsent]
 Limit = Annotated[int, Field(ge=1, le=2**53), NotBoolean]
-
-
-def no_lines() -> Any:
-    return Field(default_factory=list)
 
 
 class CapsuleMetrics(Model):
@@ -87,9 +83,9 @@ class CapsuleDraft(CapsuleMetrics):
     when_to_apply: Text
     why_it_works: Text
     failure_conditions: Text
-    scenarios: Lines = no_lines()
-    tags: Lines = no_lines()
-    source_refs: Lines = no_lines()
+    scenarios: Lines = Field(default_factory=list)
+    tags: Lines = Field(default_factory=list)
+    source_refs: Lines = Field(default_factory=list)
     idempotency_key: Identifier | None = None
 
 
@@ -108,7 +104,7 @@ class SporeDraft(Model):
     context: OptionalText = ""
     source: OptionalLine = ""
     evidence_confidence: Fraction = DEFAULT_EVIDENCE
-    tags: Lines = no_lines()
+    tags: Lines = Field(default_factory=list)
 
 
 class CaseFields(TypedDict, total=False):
@@ -177,7 +173,7 @@ class ActivateOptions(DecisionOptions, total=False):
 
 
 class Activation(CapsuleDecision):
-    target_skills: Lines = no_lines()
+    target_skills: Lines = Field(default_factory=list)
     policy_decision: bool = False
 
 
@@ -230,10 +226,12 @@ class CapsuleQuery(CapsuleFilters, total=False):
 class CapsuleSelector(Model):
     """A capsule needs every scenario, tag and skill that is named, and one of the statuses."""
 
-    scenarios: Lines = no_lines()
-    tags: Lines = no_lines()
-    skills: Lines = no_lines()
-    status: Annotated[list[CapsuleStatus], Field(max_length=100), _AsList] = no_lines()
+    scenarios: Lines = Field(default_factory=list)
+    tags: Lines = Field(default_factory=list)
+    skills: Lines = Field(default_factory=list)
+    status: Annotated[list[CapsuleStatus], Field(max_length=100), _AsList] = Field(
+        default_factory=list
+    )
     limit: Limit | None = None
 
 

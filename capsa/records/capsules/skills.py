@@ -9,9 +9,9 @@ from pathlib import Path
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import Model
+from capsa.core.files import TextFile, save_all
 from capsa.core.scope import Scope
 from capsa.core.text import collapse, fold, printable
-from capsa.core.text_file import TextFile, save_all
 from capsa.records.capsules import relations
 from capsa.records.capsules.requests import CapsuleSelector
 from capsa.records.capsules.writer import label_groups

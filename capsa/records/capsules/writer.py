@@ -21,7 +21,7 @@ from capsa.retrieval.encoder.embedder import Embedding
 from capsa.retrieval.index.writer import Document, add_documents, rewrite_text
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, documents, scopes
-from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
+from capsa.store.tables.capsules import CapsuleRow, EventRow
 from capsa.store.tables.scopes import ScopeRow
 
 _SLUG_LENGTH = 28
@@ -128,9 +128,6 @@ class CapsuleWriter(CapsuleReader):
         shift = max(capsules.last_event_id(self.tx, self.scope_id) + 1 - first, 0)
         moved = [event._replace(scope_id=self.scope_id, id=event.id + shift) for event in events]
         capsules.append_events(self.tx, moved)
-
-    def link(self, link: LinkRow) -> None:
-        capsules.save_link(self.tx, link)
 
     def reindex(self, row: CapsuleRow, embedding: Embedding | None) -> CapsuleRow:
         """After a change to the capsule's text."""

@@ -20,7 +20,7 @@ from capsa.core.text import lookup_key
 from capsa.store import backend, migrations
 from capsa.store.backend import Database, Transaction
 from capsa.store.migrations.format_1 import PGVECTOR_SCHEMA
-from capsa.store.postgres import connections, schema
+from capsa.store.postgres import connections
 from capsa.store.postgres.connections import Cursor, governed
 from capsa.store.postgres.transaction import PostgresTransaction
 
@@ -54,13 +54,13 @@ class PostgresDatabase(Database, forks.Aware):
         try:
             with self._started(_BEGIN_WRITE) as cursor:
                 tx = PostgresTransaction(cursor, "")
-                version = schema.format_of(tx, address.schema)
+                version = _format_of(tx, address.schema)
                 migrations.refuse_newer(version)
                 if version < len(migrations.MIGRATIONS):
                     # The first lock is for the extension, which the database's stores share.
                     for key in (migrations.APPLICATION_ID, self.lock_key("store")):
                         tx.run_script(f"SELECT pg_advisory_xact_lock({key})")
-                    schema.migrate(tx, address.schema)
+                    _migrate(tx, address.schema)
                 self._pgvector: str = tx.value(PGVECTOR_SCHEMA) or "public"
                 _commit(cursor)
         except BaseException:
@@ -218,7 +218,7 @@ def holds_store(address: Address) -> bool:
     with governed(), closing((cursor := connections.connect(address)).connection):
         tx = PostgresTransaction(cursor, "")
         tx.run_script(f"{_BEGIN_READ}; {cursor.preamble}")
-        return schema.format_of(tx, address.schema) > 0
+        return _format_of(tx, address.schema) > 0
 
 
 def _checked_lineage(cursor: Cursor) -> int:
@@ -242,3 +242,61 @@ def _commit(cursor: Cursor) -> None:
             "The connection to PostgreSQL was lost while committing, so the write may or may not "
             "be saved. Send the same request again, with the same idempotency key if it has one.",
         ) from error
+
+
+def _format_of(tx: Transaction, schema: str) -> int:
+    """The format of the store in `schema`, or 0 if there is none. Other tables are refused."""
+    names = tx.rows("SELECT tablename FROM pg_tables WHERE schemaname = ?", (schema,))
+    if ("capsa_format",) in names:
+        return int(tx.value("SELECT version FROM capsa_format"))
+    if names:
+        raise CapsaError(
+            Code.SCHEMA_MISMATCH,
+            f"The schema {schema} holds another program's tables; it was left as it is. Name "
+            "another by adding ?schema=NAME to the address.",
+        )
+    return 0
+
+
+def _migrate(tx: Transaction, schema: str) -> None:
+    """Bring the store to this release's format. The caller holds the lock."""
+    version = _format_of(tx, schema)
+    migrations.refuse_newer(version)
+    if version == 0:
+        _install_pgvector(tx)
+        # Even IF NOT EXISTS needs a right that a role which was given its schema may lack.
+        if not tx.rows("SELECT 1 FROM pg_namespace WHERE nspname = ?", (schema,)):
+            tx.run_script(f'CREATE SCHEMA "{schema}"')
+    for step in migrations.MIGRATIONS[version:]:
+        step.postgres(tx)
+    _keep_text_out_of_statistics(tx, schema)
+    tx.rows("UPDATE capsa_format SET version = ?", (len(migrations.MIGRATIONS),))
+
+
+def _install_pgvector(tx: Transaction) -> None:
+    missing = CapsaError(
+        Code.SETUP_FAILED,
+        "The database needs pgvector 0.7 or later. Install it on the server, and have an "
+        "administrator run CREATE EXTENSION vector (or ALTER EXTENSION vector UPDATE) there.",
+    )
+    if not tx.rows(PGVECTOR_SCHEMA):
+        try:
+            # Not in the store's schema: dropping that must not take other stores' vectors.
+            tx.run_script("CREATE EXTENSION IF NOT EXISTS vector SCHEMA public")
+        except (psycopg.ProgrammingError, psycopg.NotSupportedError) as error:
+            raise missing from error
+    if not tx.rows(PGVECTOR_SCHEMA):
+        raise missing
+
+
+def _keep_text_out_of_statistics(tx: Transaction, schema: str) -> None:
+    """ANALYZE would copy samples of it into the catalog, where `forget` cannot reach."""
+    changes = tx.rows(
+        "SELECT format('ALTER TABLE %I ALTER %I SET STATISTICS 0;', relname, attname) "
+        "FROM pg_attribute JOIN pg_class c ON c.oid = attrelid "
+        "JOIN pg_namespace n ON n.oid = relnamespace "
+        "JOIN pg_type t ON t.oid = atttypid WHERE nspname = ? AND relkind = 'r' "
+        "AND typname IN ('text', 'bytea', 'halfvec')",
+        (schema,),
+    )
+    tx.run_script("".join(change for (change,) in changes))

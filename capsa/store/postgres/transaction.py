@@ -1,6 +1,7 @@
 """Run the store's SQL on PostgreSQL."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any
@@ -14,18 +15,14 @@ from capsa.store.postgres.connections import Cursor
 from capsa.store.postgres.indexes import PostgresKeywords, PostgresVectors
 
 
+@dataclass(eq=False, repr=False)
 class PostgresTransaction(Transaction):
     in_list = "= ANY(?)"
 
-    def __init__(
-        self,
-        cursor: Cursor,
-        pgvector: str,
-        lineage: int = 0,
-        settings: Mapping[str, str] | None = None,
-    ) -> None:
-        self._cursor, self._pgvector = cursor, pgvector
-        self.lineage, self.settings = lineage, settings
+    _cursor: Cursor
+    _pgvector: str
+    lineage: int = 0
+    settings: Mapping[str, str] | None = None
 
     @property
     def keywords(self) -> Keywords:

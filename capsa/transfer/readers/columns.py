@@ -64,10 +64,8 @@ def field_of(name: str, text_column: str | None) -> tuple[str, int] | None:
 def read_rows(format: str, rows: Iterable[Row], hints: Hints) -> Reading:
     unused: dict[str, None] = {}
     mapped = [
-        row
-        if isinstance(row.cells, CapsaError)
-        else row._replace(cells=_map(row.cells, hints, unused))
-        for row in rows
+        Row(line, cells if isinstance(cells, CapsaError) else _map(cells, hints, unused))
+        for line, cells in rows
     ]
     cells = [row.cells for row in mapped if isinstance(row.cells, dict)]
     # A column of that name may be about something else, as in "scope: backend".

@@ -94,11 +94,10 @@ def _standing(row: dict[str, Any], child: dict[str, Any] | None, is_held: bool) 
     if is_past:
         state = CANDIDATE if row["verified_by"] == "UNVERIFIED" else CURRENT
     successor = child or row
+    next_id = successor["memory_id"]
     return {
         "state": state,
         "superseded_at": successor["created_at"],
-        "replaced_by": None
-        if successor["memory_id"] == row["memory_id"]
-        else successor["memory_id"],
+        "replaced_by": None if next_id == row["memory_id"] else next_id,
         "is_historical": row["lifecycle_state"] == "HISTORICAL",
     }

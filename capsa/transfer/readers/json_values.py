@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from capsa.core.errors import CapsaError
-from capsa.core.json_text import members, next_token
+from capsa.core.text import members, next_token
 from capsa.transfer.items import invalid
 
 # An escaped backslash and a whole pair are matched too, so that neither is taken for a half.
