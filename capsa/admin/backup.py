@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_file
 from capsa.core.fields import Model
 from capsa.core.files import expanded
 from capsa.core.locations import Address, Location
@@ -59,9 +59,8 @@ def backup(context: Context, path: Path | None, *, overwrite: bool) -> BackupRep
             target = _target(store, path, overwrite)
             backups.take(store, target)
     except OSError as error:
-        raise CapsaError(
-            Code.INVALID_FILE,
-            f"The backup cannot be written there ({error.strerror}). Name another path.",
+        raise bad_file(
+            f"The backup cannot be written there ({error.strerror}). Name another path."
         ) from error
     with backups.reading(target) as tx:
         return BackupReport(
@@ -90,9 +89,7 @@ def restore(location: Location, path: Path) -> RestoreReport:
     store, path = file_to_copy(location), expanded(path).absolute()
     with governed(OSError):
         if not path.is_file():
-            raise CapsaError(
-                Code.INVALID_FILE, "No such file. `capsa backup --list` shows the store's backups."
-            )
+            raise bad_file("No such file. `capsa backup --list` shows the store's backups.")
     previous = recovery.restore(store, path)
     with backups.reading(store) as tx:
         records = checks.count_records(tx, tables_in(tx))
@@ -106,7 +103,7 @@ def _target(store: Path, path: Path | None, overwrite: bool) -> Path:
     if target.is_dir():
         return target / f"{store.stem}-{backups.new_path(store).name}"
     if target in (beside(store, suffix) for suffix in ("", *LOG_SUFFIXES)):
-        raise CapsaError(Code.INVALID_FILE, "That is the store's own file. Name another path.")
+        raise bad_file("That is the store's own file. Name another path.")
     if target.exists() and not (overwrite and _is_backup(target)):
         raise CapsaError(
             Code.ALREADY_EXISTS,

@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple, Self
 from pydantic import model_validator
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_request
 from capsa.core.fields import Model, Since, Until
 from capsa.core.files import expanded
 from capsa.core.scope import Scope
@@ -118,10 +118,9 @@ def _named(tx: Transaction, ids: Sequence[str], visible: dict[int, Scope]) -> li
                 f"{MIN_ID_PREFIX} characters of a fact's; `capsa search --history` finds one.",
             )
         if len(keys) > 1:
-            raise CapsaError(
-                Code.INVALID_ENVELOPE,
+            raise bad_request(
                 f"{which} fits several records, so nothing was erased. Give more of it, or name "
-                "its scope.",
+                "its scope."
             )
         found[keys.pop()] = versions
     return [version for versions in found.values() for version in versions]

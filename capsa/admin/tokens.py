@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from capsa.context import Context
 from capsa.core.authority import Authority, WriteProfile
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_request
 from capsa.core.fields import Identifier, Model
 from capsa.core.text import sha256
 from capsa.core.time import duration_of, from_micros, to_micros
@@ -109,10 +109,9 @@ def create(
     context: Context, grants: Grants, name: str | None, expires_in: str | timedelta | None
 ) -> NewToken:
     if not any(grants.model_dump(exclude={"write_profile"}).values()):
-        raise CapsaError(
-            Code.INVALID_ENVELOPE,
+        raise bad_request(
             "A token opens only what it names. Give it --project ID (`capsa project` shows the "
-            "ids), --agent ID, --user, --cross-project or --metrics.",
+            "ids), --agent ID, --user, --cross-project or --metrics."
         )
     # With 256 random bits there is nothing to guess, so a quick hash is enough.
     secret, token_id = f"capsa_{secrets.token_hex(32)}", secrets.token_hex(4)
@@ -151,9 +150,7 @@ def revoke(context: Context, which: str) -> TokenList:
         active = [row for row in found if _token(context, row).state == "active"]
         if len(active) > 1:
             ids = ", ".join(row.id for row in active)
-            raise CapsaError(
-                Code.INVALID_ENVELOPE, f"Several tokens have that name: {ids}. Give an id."
-            )
+            raise bad_request(f"Several tokens have that name: {ids}. Give an id.")
         row = (active or found)[-1]
         if row.revoked_at is None:
             row = row._replace(revoked_at=(now := context.now()))
@@ -208,5 +205,5 @@ def _author(name: str) -> str:
 def _life(expires_in: str | timedelta) -> timedelta:
     life = duration_of("expires_in", expires_in)
     if not timedelta(0) < life <= _LONGEST_LIFE:
-        raise CapsaError(Code.INVALID_ENVELOPE, "A token expires in 1 second to 100 years.")
+        raise bad_request("A token expires in 1 second to 100 years.")
     return life

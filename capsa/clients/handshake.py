@@ -11,7 +11,7 @@ import anyio
 import capsa
 from capsa.clients.launch import Launch
 from capsa.clients.registry import WORKSPACE_VARIABLE, Client
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, setup_failed
 from capsa.core.fields import Model, omitted_when_none
 
 TIMEOUT_SECONDS = 60
@@ -151,4 +151,4 @@ class Remote:
 
 
 def _refusal(problem: str) -> CapsaError:
-    return CapsaError(Code.SETUP_FAILED, f"{problem} Nothing was registered.")
+    return setup_failed(f"{problem} Nothing was registered.")

@@ -10,7 +10,7 @@ from capsa.clients.handshake import Handshake, Remote, shake_hands
 from capsa.clients.launch import Launch, base_command, hook_handler, server_launch
 from capsa.clients.plan import SetupPlan, SetupStep
 from capsa.clients.registry import Client, find_client
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, setup_failed
 from capsa.core.fields import Model
 from capsa.core.progress import Progress, no_progress
 from capsa.core.worktree import find_root
@@ -45,7 +45,7 @@ def set_up(
     """
     client = find_client(name, find_root(Path.cwd()))
     if hook and client.hook is None:
-        raise CapsaError(Code.SETUP_FAILED, f"{client.title} has no start hook; leave out --hook.")
+        raise setup_failed(f"{client.title} has no start hook; leave out --hook.")
     base = base_command(store)
     launch = server_launch(base, name, client)
     plan = _plan(name, client, launch.entry(client), base, hook)

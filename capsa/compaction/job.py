@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import Literal
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_request
 from capsa.core.fields import Model
 from capsa.core.progress import Progress, batched, no_progress
 from capsa.core.scope import Scope
@@ -149,7 +149,7 @@ def run_if_due(
 @contextmanager
 def in_background(context: Context, every: timedelta, older_than: timedelta) -> Iterator[None]:
     if not every:
-        raise CapsaError(Code.INVALID_ENVELOPE, "Compaction needs an interval, such as 24h.")
+        raise bad_request("Compaction needs an interval, such as 24h.")
     stop = threading.Event()
 
     def stop_between_batches(task: str, done: int, total: int | None) -> None:

@@ -1,7 +1,7 @@
 """Compaction's inverse: give records their vectors, from the same model or another."""
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import bad_request
 from capsa.core.fields import Model
 from capsa.core.scope import Scope
 from capsa.retrieval.encoder.models import Encoder
@@ -23,7 +23,7 @@ def reindex(
 ) -> ReindexReport:
     database, embedder = context.database, context.embedder
     if model and scope:
-        raise CapsaError(Code.INVALID_ENVELOPE, "A model serves the whole store; name no scope.")
+        raise bad_request("A model serves the whole store; name no scope.")
     staged = switch_model(database, embedder, model, context.progress) if model else None
     switched = staged is not None
     # Loaded even when nothing is missing, so that this also fetches the model ahead of need.

@@ -13,7 +13,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from capsa.compaction.schedulers import SCHEDULERS, Scheduler
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_request, setup_failed
 from capsa.core.fields import Model
 from capsa.core.locations import Location, spelt_for_later
 from capsa.core.text import printable, sha256
@@ -88,8 +88,7 @@ class Schedule:
 
     def _command(self, every: timedelta, older_than: timedelta) -> list[str]:
         if every < timedelta(hours=1):
-            raise CapsaError(
-                Code.INVALID_ENVELOPE,
+            raise bad_request(
                 "must be 1h or more. `capsa serve --compact-every` takes shorter intervals.",
                 field="every",
             )
@@ -97,9 +96,8 @@ class Schedule:
         # -P: a folder named capsa where the job starts must not stand in for the package.
         command = [sys.executable, "-P", "-m", "capsa", "--db", store, "compact"]
         if any(printable(word) != word for word in command):
-            raise CapsaError(
-                Code.SETUP_FAILED,
-                "A scheduler cannot be given a path with control characters; move the store.",
+            raise setup_failed(
+                "A scheduler cannot be given a path with control characters; move the store."
             )
         return [
             *command,
@@ -116,10 +114,9 @@ class Schedule:
         for each in names:
             if (scheduler := SCHEDULERS[each](self._name)).is_usable():
                 return scheduler
-        raise CapsaError(
-            Code.SETUP_FAILED,
+        raise setup_failed(
             f"No working {' or '.join(names)} was found for this user. Set one up, or use "
-            "`capsa serve --compact-every 24h`.",
+            "`capsa serve --compact-every 24h`."
         )
 
     def _installed(self, leaving_out: str = "") -> Iterator[tuple[Scheduler, ScheduledJob]]:
@@ -160,7 +157,6 @@ def _file_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise CapsaError(
-            Code.SETUP_FAILED,
-            f"The job's file {error.filename} cannot be used ({error.strerror}). Check its folder.",
+        raise setup_failed(
+            f"The job's file {error.filename} cannot be used ({error.strerror}). Check its folder."
         ) from error

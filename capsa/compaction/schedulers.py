@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from xml.sax.saxutils import escape
 
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, setup_failed
 from capsa.core.text import collapse
 
 _DESCRIPTION = "Compact a Capsa store when a run is due"
@@ -73,14 +73,10 @@ class Scheduler(ABC):
             raise self._failure(said or f"exit code {answer.returncode}")
 
     def _failure(self, cause: str) -> CapsaError:
-        return CapsaError(
-            Code.SETUP_FAILED, f"{self.program} failed: {cause}. Mend that, {_ADVICE}"
-        )
+        return setup_failed(f"{self.program} failed: {cause}. Mend that, {_ADVICE}")
 
     def _unsupported(self, what: str) -> CapsaError:
-        return CapsaError(
-            Code.SETUP_FAILED, f"{self.name} cannot be given {what}. Move it, {_ADVICE}"
-        )
+        return setup_failed(f"{self.name} cannot be given {what}. Move it, {_ADVICE}")
 
 
 class Systemd(Scheduler):

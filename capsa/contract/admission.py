@@ -8,7 +8,7 @@ from typing import Any, get_args, get_origin
 from pydantic.fields import FieldInfo
 
 from capsa.core.authority import Authority
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_request
 from capsa.core.fields import Identifier, Model, safe_name
 from capsa.core.scope import IDENTIFIER_KEYS, OWNING_KEYS, Scope, ScopeKind, forbidden_identifier
 
@@ -46,15 +46,13 @@ def unwrap(arguments: object) -> dict[str, Any]:
     """The request object, with or without its `request` wrapper."""
     inner = _from_json_text(arguments.get("request", {})) if isinstance(arguments, dict) else None
     if not (isinstance(arguments, dict) and isinstance(inner, dict)):
-        raise CapsaError(Code.INVALID_ENVELOPE, "must be an object.", field="request")
+        raise bad_request("must be an object.", field="request")
     # Keys beside the wrapper are checked like any others, never ignored.
     beside = {key: value for key, value in arguments.items() if key != "request"}
     for key in beside.keys() & inner.keys():
         if beside[key] != inner[key]:
-            raise CapsaError(
-                Code.INVALID_ENVELOPE,
-                "given both in and beside request; give it once.",
-                field=safe_name(str(key)),
+            raise bad_request(
+                "given both in and beside request; give it once.", field=safe_name(str(key))
             )
     return beside | inner
 
@@ -141,15 +139,9 @@ def _from_json_text(value: object) -> Any:
 
 def _all_keys(value: object, depth: int) -> Iterator[str]:
     if depth > MAX_DEPTH:
-        raise CapsaError(
-            Code.INVALID_ENVELOPE, f"nested more than {MAX_DEPTH} deep.", field="request"
-        )
+        raise bad_request(f"nested more than {MAX_DEPTH} deep.", field="request")
     if isinstance(value, dict | list) and len(value) > MAX_VALUES:
-        raise CapsaError(
-            Code.INVALID_ENVELOPE,
-            f"a list or object has over {MAX_VALUES:,} values.",
-            field="request",
-        )
+        raise bad_request(f"a list or object has over {MAX_VALUES:,} values.", field="request")
     if isinstance(value, dict):
         yield from value
         value = list(value.values())
@@ -166,10 +158,8 @@ def _refuse_unknown_keys(
         for key, inner in item.items() if isinstance(item, Mapping) else ():
             if key not in _shapes(model):
                 allowed = ", ".join([*also_allowed, *_shapes(model)])
-                raise CapsaError(
-                    Code.INVALID_ENVELOPE,
-                    f"unknown key. Allowed here: {allowed}.",
-                    field=f"{path}{safe_name(str(key))}",
+                raise bad_request(
+                    f"unknown key. Allowed here: {allowed}.", field=f"{path}{safe_name(str(key))}"
                 )
             if nested := _shapes(model)[key][0]:
                 _refuse_unknown_keys(nested, inner, f"{path}{key}.")

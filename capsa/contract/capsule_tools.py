@@ -8,7 +8,7 @@ from pydantic.json_schema import SkipJsonSchema as Rare
 from capsa.capsules import Capsules
 from capsa.contract.tool import Tool, fit
 from capsa.core.envelope import Envelope
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_request
 from capsa.core.fields import Fraction, Model
 from capsa.core.scope import Scope
 from capsa.memory import Memory
@@ -130,7 +130,7 @@ def _write(
         return capsules.consume_spore(request.spore_id, request.id, scope=scope)
     if request.case_id and not request.spore_id:
         return capsules.consume_case(request.case_id, request.id, scope=scope)
-    raise CapsaError(Code.INVALID_ENVELOPE, "Give one of spore_id and case_id, beside the id.")
+    raise bad_request("Give one of spore_id and case_id, beside the id.")
 
 
 def capsule_search(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelope:
@@ -141,9 +141,7 @@ def capsule_search(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelo
         audit = memory.context.audit("capsule_search", scope)
         return CapsuleResponse(scope=scope, audit=audit, **fitted)
     if not asked.query:
-        raise CapsaError(
-            Code.INVALID_ENVELOPE, "describe the task, or give a capsule's id.", field="query"
-        )
+        raise bad_request("describe the task, or give a capsule's id.", field="query")
     filters = {"scenarios": asked.scenario, "tags": asked.tag, "skills": asked.skill}
     options = asked.model_dump(include={"status", "strict", "detail", "max_bytes", "max_tokens"})
     options = {key: value for key, value in (options | filters).items() if value}

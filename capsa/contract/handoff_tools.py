@@ -9,7 +9,7 @@ from pydantic.json_schema import SkipJsonSchema
 
 from capsa.contract.tool import Tool, fit
 from capsa.core.envelope import Envelope
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import bad_request
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.scope import Scope
 from capsa.handoff.export import ExportOptions
@@ -100,9 +100,7 @@ def handoff(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelope:
     given = {key: value for key, value in request.model_dump(exclude={"action"}).items() if value}
     # Some callers send their budget with every request, whatever its action.
     if stray := given.keys() - keys - _BUDGET:
-        raise CapsaError(
-            Code.INVALID_ENVELOPE, f"not used by the action {request.action}.", field=min(stray)
-        )
+        raise bad_request(f"not used by the action {request.action}.", field=min(stray))
     return perform(memory, scope, **{key: given[key] for key in given if key in keys})
 
 

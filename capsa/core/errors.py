@@ -125,6 +125,18 @@ class CapsaError(Exception):
         }
 
 
+def bad_request(problem: str, field: str | None = None) -> CapsaError:
+    return CapsaError(Code.INVALID_ENVELOPE, problem, field=field)
+
+
+def bad_file(problem: str, field: str | None = None) -> CapsaError:
+    return CapsaError(Code.INVALID_FILE, problem, field=field)
+
+
+def setup_failed(problem: str) -> CapsaError:
+    return CapsaError(Code.SETUP_FAILED, problem)
+
+
 class FieldError(CapsaError, ValueError):
     """Raised by a check on one value, which does not know the name of its field."""
 

@@ -19,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from capsa.core.errors import CapsaError, Code, FieldError
+from capsa.core.errors import CapsaError, Code, FieldError, bad_request
 from capsa.core.secrets.detector import ID_RULES, RULES, STORED_RULES, find_secrets
 from capsa.core.text import UNSTORABLE, collapse, printable
 from capsa.core.time import parse_instant, parse_timestamp
@@ -79,7 +79,7 @@ def _unknown_key(model: type[Model], key: str) -> CapsaError:
     known = [field.alias or name for name, field in model.model_fields.items()]
     close = get_close_matches(key[:80], known, 1)
     advice = f"Did you mean {close[0]}?" if close else f"Allowed here: {', '.join(known)}."
-    return CapsaError(Code.INVALID_ENVELOPE, f"unknown key. {advice}", field=safe_name(key))
+    return bad_request(f"unknown key. {advice}", field=safe_name(key))
 
 
 def _refusal(problem: Mapping[str, Any]) -> CapsaError:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_file
 
 MAX_EDITED_BYTES = 64 * 2**20
 _BOM = "\ufeff"
@@ -35,13 +35,13 @@ def read_start(path: Path, size: int) -> bytes:
     content = io.BytesIO()
     try:
         if is_open_database(path):
-            raise CapsaError(Code.INVALID_FILE, f"{path} is a database in use. Name another file.")
+            raise bad_file(f"{path} is a database in use. Name another file.")
         with path.open("rb") as file:
             # In blocks, since one read would set aside all of `size` however small the file.
             while block := file.read(min(_BLOCK_BYTES, size + 1 - content.tell())):
                 content.write(block)
     except (OSError, ValueError) as error:
-        raise CapsaError(Code.INVALID_FILE, f"Cannot read {path}: {cause_of(error)}.") from error
+        raise bad_file(f"Cannot read {path}: {cause_of(error)}.") from error
     return content.getvalue()
 
 
@@ -50,13 +50,11 @@ def read_text(path: Path, max_bytes: int) -> str:
     # A pipe or a device has no size until it has been read.
     is_too_large = os.path.isfile(path) and path.stat().st_size > max_bytes  # noqa: PTH113
     if is_too_large or len(content := read_start(path, max_bytes)) > max_bytes:
-        raise CapsaError(Code.INVALID_FILE, f"{path} is over {max_bytes >> 20} MiB; split it.")
+        raise bad_file(f"{path} is over {max_bytes >> 20} MiB; split it.")
     try:
         return io.TextIOWrapper(io.BytesIO(content), "utf-8-sig").read()
     except UnicodeDecodeError as error:
-        raise CapsaError(
-            Code.INVALID_FILE, f"{path} is not UTF-8 text; save it as UTF-8."
-        ) from error
+        raise bad_file(f"{path} is not UTF-8 text; save it as UTF-8.") from error
 
 
 def write_new(path: Path, content: bytes) -> None:

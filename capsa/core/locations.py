@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal, Self
 from urllib.parse import unquote
 
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, bad_request, setup_failed
 from capsa.core.files import expanded
 
 # Whatever was meant for a server. As a path, it would name a folder after its password.
@@ -48,8 +48,7 @@ class Address:
         own = [pair for pair in pairs if pair.startswith("schema=")]
         schema = own[-1].removeprefix("schema=") if own else "capsa"
         if not re.fullmatch(_SCHEMA, schema):
-            raise CapsaError(
-                Code.INVALID_ENVELOPE,
+            raise bad_request(
                 "must be up to 63 lower-case letters, digits or _, starting with neither "
                 "a digit nor pg_.",
                 field="schema",
@@ -67,10 +66,9 @@ Location = Path | Address
 
 
 def malformed_address() -> CapsaError:
-    return CapsaError(
-        Code.INVALID_ENVELOPE,
+    return bad_request(
         "A store is a file, or postgresql://USER:PASSWORD@HOST:PORT/DATABASE with libpq's "
-        "parameters. In a name or password, write @ as %40, / as %2F, & as %26 and % as %25.",
+        "parameters. In a name or password, write @ as %40, / as %2F, & as %26 and % as %25."
     )
 
 
@@ -83,10 +81,9 @@ def locate_store(given: str | os.PathLike[str] | None = None) -> Location:
 def spelt_for_later(location: Location) -> str:
     """The store's name for a client's settings or a scheduled job, which must hold no password."""
     if isinstance(location, Address) and location.has_password:
-        raise CapsaError(
-            Code.SETUP_FAILED,
+        raise setup_failed(
             "The store's address holds a password, which would be saved in plain sight. Put the "
-            "password in ~/.pgpass, and give the address without it.",
+            "password in ~/.pgpass, and give the address without it."
         )
     return str(location)
 

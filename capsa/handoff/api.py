@@ -11,7 +11,7 @@ from pydantic import Field
 
 from capsa.context import Context
 from capsa.core.envelope import Budget, Envelope
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_file, bad_request
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.progress import batched
 from capsa.core.scope import Scope
@@ -154,7 +154,7 @@ class Handoffs:
     ) -> CheckpointResponse:
         """The checkpoints of a scope, newest first."""
         if not 0 < limit < 2**31:
-            raise CapsaError(Code.INVALID_ENVELOPE, "must be a positive number.", field="limit")
+            raise bad_request("must be a positive number.", field="limit")
         scope = self.context.resolve(scope)
         with self.context.database.read() as tx:
             found, total = storage.newest(tx, scope, limit)
@@ -203,9 +203,7 @@ class Handoffs:
             path = files.inside(tree, Path(path))
             # Opening a named pipe would wait for ever.
             if not os.path.isfile(path):  # noqa: PTH113 - Path.is_file raises on an overlong name
-                raise CapsaError(
-                    Code.INVALID_FILE, "must name a file in the project.", field="path"
-                )
+                raise bad_file("must name a file in the project.", field="path")
         loaded = files.load(Path(path))
         if max_tokens or max_bytes:
             blocks = briefing_blocks(loaded.capsule)

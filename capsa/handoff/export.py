@@ -10,7 +10,7 @@ from pydantic import BeforeValidator
 
 from capsa.context import Context
 from capsa.core.envelope import Budget, Degradation, Explanation, Record
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import bad_request
 from capsa.core.fields import NotBoolean, Timestamp
 from capsa.core.scope import Scope
 from capsa.core.secrets.detector import PLACEHOLDER
@@ -123,9 +123,7 @@ def build(
     try:
         size = len(compact_json(data).encode())
     except UnicodeEncodeError:
-        raise CapsaError(
-            Code.INVALID_ENVELOPE, "The handoff holds bytes that are not valid UTF-8."
-        ) from None
+        raise bad_request("The handoff holds bytes that are not valid UTF-8.") from None
     check_size(size // _UNMASKED_SLACK, "Leave out attachments, or shorten the checkpoint.")
 
     masker = Masker(export_rules(home))

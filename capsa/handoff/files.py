@@ -14,7 +14,7 @@ from typing import Any
 from pydantic import Field
 
 from capsa.core.envelope import Budget
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_file
 from capsa.core.fields import Model
 from capsa.core.files import cause_of, read_start, write_new
 from capsa.core.text import printable, short_repr
@@ -183,7 +183,7 @@ def parse_json(content: bytes, name: str) -> Any:
         problem = f"is not one JSON value: line {error.lineno}: {error.msg}"
     except (ValueError, RecursionError):
         problem = "is nested too deeply, or holds too long a number"
-    raise CapsaError(Code.INVALID_FILE, f"{name} {problem}.")
+    raise bad_file(f"{name} {problem}.")
 
 
 def changed_files(folder: Path) -> list[str]:
@@ -197,9 +197,8 @@ def changed_files(folder: Path) -> list[str]:
             check=True,
         ).stdout
     except (OSError, subprocess.CalledProcessError):
-        raise CapsaError(
-            Code.INVALID_FILE,
-            "git cannot list changed files here. Run this in a repository, or name the files.",
+        raise bad_file(
+            "git cannot list changed files here. Run this in a repository, or name the files."
         ) from None
     paths = (entry[3:] for entry in listing.decode(errors="replace").split("\0") if entry)
     return sorted({path for path in paths if not path.endswith(SUFFIX)})
@@ -207,10 +206,8 @@ def changed_files(folder: Path) -> list[str]:
 
 def _text(content: bytes, name: str) -> str:
     if len(content) > MAX_FILE_BYTES:
-        raise CapsaError(Code.INVALID_FILE, f"{name} is over {MAX_FILE_BYTES:,} bytes; shorten it.")
+        raise bad_file(f"{name} is over {MAX_FILE_BYTES:,} bytes; shorten it.")
     try:
         return content.decode()
     except UnicodeDecodeError:
-        raise CapsaError(
-            Code.INVALID_FILE, f"{name} is not UTF-8 text; save it as UTF-8."
-        ) from None
+        raise bad_file(f"{name} is not UTF-8 text; save it as UTF-8.") from None

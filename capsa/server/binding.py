@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from capsa.core.authority import Authority
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, bad_request
 from capsa.core.worktree import WorkTree, find_worktree
 
 logger = logging.getLogger(__name__)
@@ -31,10 +31,10 @@ class Binding:
         self._is_root_unfilled = root is not None and self._root is None
         self._bind_git = bind_git
         if bind_git and "project_id" in self._fields:
-            raise CapsaError(Code.INVALID_ENVELOPE, "Choose --bind-git or --project-id, not both.")
+            raise bad_request("Choose --bind-git or --project-id, not both.")
         # A client's window with no folder open gives --bind-git a root that names nothing.
         if not bind_git and (self._is_root_unfilled or not self._has_folder()):
-            raise CapsaError(Code.INVALID_ENVELOPE, "--root is not a folder.")
+            raise bad_request("--root is not a folder.")
         # Checked with a stand-in project, so that a mistake shows in and out of a repository.
         checked = Authority.parse(self._fields | ({"project_id": "git"} if bind_git else {}))
         self._fields["instance_id"] = checked.instance_id

@@ -14,7 +14,7 @@ from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 from starlette.responses import PlainTextResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import setup_failed
 
 LOOPBACK = "127.0.0.1"
 LOOPBACK_NAMES = ("localhost", LOOPBACK, "::1")
@@ -68,8 +68,8 @@ def listen(port: int = 0, host: str = LOOPBACK) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=family)
     except (OSError, OverflowError, TypeError) as error:
-        raise CapsaError(
-            Code.SETUP_FAILED, f"Cannot listen on {host} port {port}: {error}. Choose another."
+        raise setup_failed(
+            f"Cannot listen on {host} port {port}: {error}. Choose another."
         ) from None
     # Connections inherit this. Without it an answer's body waits 40 ms behind its headers.
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)

@@ -8,7 +8,7 @@ import os
 from importlib.util import find_spec
 from pathlib import Path
 
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import setup_failed
 from capsa.core.locations import Location, locate_store
 from capsa.store.backend import Database
 
@@ -38,6 +38,4 @@ def store_exists(location: Location) -> bool:
 
 def _require_driver() -> None:
     if find_spec("psycopg") is None:
-        raise CapsaError(
-            Code.SETUP_FAILED, "A store on PostgreSQL needs: pip install 'capsa[postgres]'"
-        )
+        raise setup_failed("A store on PostgreSQL needs: pip install 'capsa[postgres]'")

@@ -244,8 +244,12 @@ def busy() -> CapsaError:
     return CapsaError(Code.BACKEND_BUSY, "Another process has kept the store locked; try again.")
 
 
+def unavailable(problem: str) -> CapsaError:
+    return CapsaError(Code.BACKEND_UNAVAILABLE, problem)
+
+
 def closed() -> CapsaError:
-    return CapsaError(Code.BACKEND_UNAVAILABLE, "The store is closed; open it again.")
+    return unavailable("The store is closed; open it again.")
 
 
 def already_compacting() -> CapsaError:

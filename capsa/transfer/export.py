@@ -10,7 +10,7 @@ from typing import Literal, TextIO, get_args
 from pydantic import Field
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_file
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.files import expanded, is_open_database, replacing
 from capsa.core.scope import Scope
@@ -65,7 +65,7 @@ def export_to_file(
         ):
             report = export(context, scope, stream, format, history=history)
     except OSError as error:
-        raise CapsaError(Code.INVALID_FILE, f"Cannot write {path}: {error.strerror}.") from error
+        raise bad_file(f"Cannot write {path}: {error.strerror}.") from error
     report.path = str(path)
     return report
 
@@ -145,9 +145,7 @@ def _check_target(context: Context, target: Path, overwrite: bool) -> None:
         with target.open("rb") as file:
             is_protected = file.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC
     if is_protected or (target.exists() and not target.is_file()):
-        raise CapsaError(
-            Code.INVALID_FILE, f"{target} is a database, or is not a plain file. Name another file."
-        )
+        raise bad_file(f"{target} is a database, or is not a plain file. Name another file.")
     if target.exists() and not overwrite:
         raise CapsaError(
             Code.ALREADY_EXISTS, f"{target} exists. Name another file, or replace it with --force."

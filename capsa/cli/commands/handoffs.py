@@ -11,7 +11,7 @@ import capsa
 from capsa.cli.invocation import Commands, Invocation, print_json
 from capsa.cli.options import argument, flag, option, repeated
 from capsa.cli.views import handoffs as views
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import bad_file
 
 commands = Commands()
 handoff = commands.group("handoff", "Save checkpoints, and hand work over in .capsule.md files.")
@@ -68,7 +68,7 @@ def _export_keywords(run: Invocation) -> dict[str, Any]:
         raise typer.BadParameter("--max-tokens and --max-bytes limit what --query adds.")
     planned = read_json(plan) if (plan := given.pop("plan", None)) else []
     if not isinstance(planned, list):
-        raise CapsaError(Code.INVALID_FILE, f"{plan} must hold a JSON list of steps.")
+        raise bad_file(f"{plan} must hold a JSON list of steps.")
     given["integration_plan"] = [*planned, *given.pop("steps", ())]
     given["verbatim_payloads"] = [attachment(path) for path in given.pop("attached", ())]
     return given

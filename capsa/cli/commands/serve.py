@@ -11,7 +11,7 @@ import typer
 from capsa.cli.invocation import Commands, Invocation, print_json
 from capsa.cli.options import PROFILES, flag, option, repeated
 from capsa.cli.output import say, warn
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, bad_request
 
 if TYPE_CHECKING:
     from capsa.server.backend import ServerSettings
@@ -182,7 +182,7 @@ def _interval(text: str | None) -> timedelta | None:
         return None
     if interval := duration_of("--compact-every", text):
         return interval
-    raise CapsaError(Code.INVALID_ENVELOPE, "--compact-every must be longer than zero.")
+    raise bad_request("--compact-every must be longer than zero.")
 
 
 def _print_reference(run: Invocation, name: str | None) -> None:

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field, field_validator
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import bad_file
 from capsa.core.fields import Model, refuse_secrets
 from capsa.core.scope import Scope
 from capsa.core.text import UNSTORABLE, canonical_json
@@ -114,7 +114,7 @@ def insert(context: Context, scope: Scope, bundle: CapsuleBundle, *, confirmed: 
     context.authority.require_owner("import capsules")
     for items in (bundle.capsules, bundle.events, bundle.spores, bundle.cases):
         if len({item.id for item in items}) < len(items):
-            raise CapsaError(Code.INVALID_FILE, "Two records of one kind have the same id.")
+            raise bad_file("Two records of one kind have the same id.")
     by_capsule = defaultdict(list)
     for event in sorted(bundle.events, key=lambda event: event.id):
         by_capsule[event.capsule_id].append(event)

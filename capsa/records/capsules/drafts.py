@@ -5,7 +5,7 @@ from typing import Any
 
 from capsa.context import Context
 from capsa.core.authority import Authority
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_request
 from capsa.core.scope import Scope
 from capsa.core.text import canonical_json, digest, fold
 from capsa.records.capsules import checks, evidence, lifecycle, relations
@@ -103,9 +103,7 @@ def _narrowed(row: CapsuleRow, request: Narrowing) -> dict[str, Any]:
         if added and fold(added) not in map(fold, before.splitlines()):
             texts[name] = f"{before}\n{added}".strip()
             if len(texts[name].encode()) > MAX_TEXT_BYTES:
-                raise CapsaError(
-                    Code.INVALID_ENVELOPE, f"would grow past {MAX_TEXT_BYTES} bytes.", field=name
-                )
+                raise bad_request(f"would grow past {MAX_TEXT_BYTES} bytes.", field=name)
     if not texts:
         raise CapsaError(Code.ALREADY_EXISTS, "The capsule already says that.")
     return texts

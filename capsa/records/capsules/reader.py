@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_request
 from capsa.core.scope import Scope
 from capsa.core.text import UNSTORABLE
 from capsa.records.capsules.model import Capsule, to_capsule
@@ -65,9 +65,8 @@ def locate(context: Context, identifier: str, scope: Scope | None, table: str = 
         return found[0]
     if (default := context.resolve(None)) in found:
         return default
-    raise CapsaError(
-        Code.INVALID_ENVELOPE,
-        f"That id is in several scopes ({'; '.join(map(str, found))}); name one of them.",
+    raise bad_request(
+        f"That id is in several scopes ({'; '.join(map(str, found))}); name one of them."
     )
 
 

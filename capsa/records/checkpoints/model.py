@@ -14,7 +14,7 @@ from pydantic import (
 )
 from pydantic.alias_generators import to_camel
 
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import bad_request
 from capsa.core.fields import Model, NotBoolean, Timestamp, omitted_when_none
 from capsa.core.text import short_repr
 
@@ -195,7 +195,7 @@ def nested(fields: object) -> dict[str, Any]:
     Outside a session log a stray key is a slip, so it goes where it will be refused by name.
     """
     if not isinstance(fields, Mapping):
-        raise CapsaError(Code.INVALID_ENVELOPE, "A checkpoint is an object with at least a goal.")
+        raise bad_request("A checkpoint is an object with at least a goal.")
     given = _camel_keys(fields)
     result = {key: value for key, value in given.items() if key in _OWN_KEYS}
     for part in ("portableState", "artifacts", "metrics"):

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_request
 from capsa.core.scope import Scope
 from capsa.core.time import to_micros
 from capsa.records import quota
@@ -63,14 +63,9 @@ def _complete(context: Context, given: dict[str, Any], masker: Masker) -> Checkp
     try:
         text = Checkpoint.parse(defaults | given).model_dump_json()
     except ValueError:
-        raise CapsaError(
-            Code.INVALID_ENVELOPE, "The checkpoint holds bytes that are not valid UTF-8."
-        ) from None
+        raise bad_request("The checkpoint holds bytes that are not valid UTF-8.") from None
     if len(text.encode()) > MAX_CHECKPOINT_BYTES:
-        raise CapsaError(
-            Code.INVALID_ENVELOPE,
-            f"The checkpoint is over {MAX_CHECKPOINT_BYTES:,} bytes; summarise it.",
-        )
+        raise bad_request(f"The checkpoint is over {MAX_CHECKPOINT_BYTES:,} bytes; summarise it.")
     checkpoint = Checkpoint.parse(masker.mask_all(json.loads(text)))
     if not checkpoint.metrics.estimated_tokens_after:
         after = context.count_tokens(checkpoint.portable_state.model_dump_json())

@@ -21,7 +21,7 @@ from starlette.types import ASGIApp
 
 from capsa import Token
 from capsa.contract.tools import TOOLS
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_request
 from capsa.server.backend import Backend
 from capsa.server.binding import Caller
 from capsa.server.http import openapi
@@ -46,7 +46,7 @@ def build_app(backend: Backend, *, calls_a_minute: int, hosts: Iterable[str] = (
             body = await request.body()
             arguments = from_json(body.removeprefix(BOM_UTF8), allow_inf_nan=False)
         except (ValueError, ClientDisconnect) as error:
-            refusal = CapsaError(Code.INVALID_ENVELOPE, f"The body is not JSON in UTF-8: {error}.")
+            refusal = bad_request(f"The body is not JSON in UTF-8: {error}.")
             return respond(refusal.envelope())
         return respond(await tools.call(request, request.path_params["tool"], arguments))
 

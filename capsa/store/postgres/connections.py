@@ -13,7 +13,7 @@ from psycopg.pq import Format
 from psycopg.types.numeric import Int8BinaryDumper, Int8Dumper
 from psycopg.types.string import TextBinaryLoader
 
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_request, setup_failed
 from capsa.core.locations import Address, malformed_address
 from capsa.store import backend
 from capsa.store.backend import Row
@@ -92,9 +92,7 @@ def connect(address: Address) -> Cursor:
             (cause for sign, cause in _CAUSES.items() if sign in text),
             "Check that it is running, and its host and port; then try again.",
         )
-        raise CapsaError(
-            Code.BACKEND_UNAVAILABLE, f"Cannot connect to the PostgreSQL server. {cause}"
-        ) from None
+        raise backend.unavailable(f"Cannot connect to the PostgreSQL server. {cause}") from None
     try:
         return _configure(connection, address.schema)
     except BaseException:
@@ -105,12 +103,11 @@ def connect(address: Address) -> Cursor:
 def _configure(connection: psycopg.Connection[Row], schema: str) -> Cursor:
     info = connection.info
     if info.server_version < OLDEST_SERVER * 10_000:
-        raise CapsaError(Code.SETUP_FAILED, f"Capsa needs PostgreSQL {OLDEST_SERVER} or later.")
+        raise setup_failed(f"Capsa needs PostgreSQL {OLDEST_SERVER} or later.")
     if info.parameter_status("server_encoding") != "UTF8":
-        raise CapsaError(
-            Code.SETUP_FAILED,
+        raise setup_failed(
             "That database cannot hold every script. Make one with "
-            "`createdb --encoding=UTF8 --template=template0`.",
+            "`createdb --encoding=UTF8 --template=template0`."
         )
     # One type for all whole numbers, as in SQLite, so that a statement is prepared only once.
     for kind in (int, bool):
@@ -157,21 +154,17 @@ def governed() -> Iterator[None]:
             Code.BACKEND_CORRUPT, "A table of the store is gone or damaged. Run `capsa doctor`."
         ) from error
     except (errors.InsufficientPrivilege, errors.ReadOnlySqlTransaction) as error:
-        raise CapsaError(
-            Code.BACKEND_UNAVAILABLE,
+        raise backend.unavailable(
             "PostgreSQL does not let this role do that. It needs CREATE on the database to make "
-            "a store, and rights on the store's schema and tables to use one.",
+            "a store, and rights on the store's schema and tables to use one."
         ) from error
     except (errors.DiskFull, errors.OutOfMemory) as error:
-        raise CapsaError(
-            Code.BACKEND_UNAVAILABLE,
-            "The server is out of disk or memory; free some and try again.",
+        raise backend.unavailable(
+            "The server is out of disk or memory; free some and try again."
         ) from error
     except errors.ProgramLimitExceeded as error:
-        raise CapsaError(
-            Code.INVALID_ENVELOPE, "A name or key is too long for PostgreSQL to index; shorten it."
+        raise bad_request(
+            "A name or key is too long for PostgreSQL to index; shorten it."
         ) from error
     except psycopg.OperationalError as error:
-        raise CapsaError(
-            Code.BACKEND_UNAVAILABLE, "The connection to PostgreSQL was lost; try again."
-        ) from error
+        raise backend.unavailable("The connection to PostgreSQL was lost; try again.") from error

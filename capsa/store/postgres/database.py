@@ -13,7 +13,7 @@ import psycopg
 from psycopg.pq import TransactionStatus
 
 from capsa.core import forks
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, setup_failed
 from capsa.core.locations import Address
 from capsa.core.scope import Scope
 from capsa.core.text import lookup_key
@@ -231,16 +231,15 @@ def _commit(cursor: Cursor) -> None:
     connection = cursor.connection
     if connection.pgconn.transaction_status != TransactionStatus.INTRANS:
         # COMMIT would roll back without a word.
-        raise CapsaError(Code.BACKEND_UNAVAILABLE, "The write failed on the server; try again.")
+        raise backend.unavailable("The write failed on the server; try again.")
     try:
         connection.commit()
     except psycopg.Error as error:
         if not connection.broken:
             raise
-        raise CapsaError(
-            Code.BACKEND_UNAVAILABLE,
+        raise backend.unavailable(
             "The connection to PostgreSQL was lost while committing, so the write may or may not "
-            "be saved. Send the same request again, with the same idempotency key if it has one.",
+            "be saved. Send the same request again, with the same idempotency key if it has one."
         ) from error
 
 
@@ -274,10 +273,9 @@ def _migrate(tx: Transaction, schema: str) -> None:
 
 
 def _install_pgvector(tx: Transaction) -> None:
-    missing = CapsaError(
-        Code.SETUP_FAILED,
+    missing = setup_failed(
         "The database needs pgvector 0.7 or later. Install it on the server, and have an "
-        "administrator run CREATE EXTENSION vector (or ALTER EXTENSION vector UPDATE) there.",
+        "administrator run CREATE EXTENSION vector (or ALTER EXTENSION vector UPDATE) there."
     )
     if not tx.rows(PGVECTOR_SCHEMA):
         try:

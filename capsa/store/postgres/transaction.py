@@ -8,7 +8,7 @@ from typing import Any
 
 import psycopg
 
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import bad_request
 from capsa.store.backend import Keywords, Row, Transaction, Vectors
 from capsa.store.migrations import TABLES
 from capsa.store.postgres.connections import Cursor
@@ -41,7 +41,7 @@ class PostgresTransaction(Transaction):
             if error.sqlstate or (findable := _without_nul(list(parameters))) == list(parameters):
                 raise
             if not sql.startswith("SELECT"):
-                raise CapsaError(Code.INVALID_ENVELOPE, "Text cannot hold a NUL.") from None
+                raise bad_request("Text cannot hold a NUL.") from None
             return self.rows(sql, findable)
         return [] if cursor.rownumber is None else cursor.fetchall()
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import apsw
 
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_file
 from capsa.store import backend, migrations
 from capsa.store.backend import BUSY_PAUSE
 
@@ -64,7 +64,7 @@ def open_file(path: Path) -> apsw.Connection:
     try:
         connection = apsw.Connection(str(path), flags=apsw.SQLITE_OPEN_READWRITE)
     except UnicodeEncodeError as error:
-        raise CapsaError(Code.INVALID_FILE, "SQLite needs a path that is valid UTF-8.") from error
+        raise bad_file("SQLite needs a path that is valid UTF-8.") from error
     connection.set_busy_handler(wait_for_lock)
     return connection
 
@@ -179,14 +179,11 @@ def governed(*also_unavailable: type[Exception]) -> Iterator[None]:
     except apsw.CorruptError as error:
         raise damaged() from error
     except apsw.FullError as error:
-        raise CapsaError(
-            Code.BACKEND_UNAVAILABLE, "The disk is full; free some space and try again."
-        ) from error
+        raise backend.unavailable("The disk is full; free some space and try again.") from error
     except unavailable as error:
-        raise CapsaError(
-            Code.BACKEND_UNAVAILABLE,
+        raise backend.unavailable(
             "The store cannot be read or written. Check that its path names a file, that the "
-            "file and its folder are writable, and that the disk is not full.",
+            "file and its folder are writable, and that the disk is not full."
         ) from error
 
 

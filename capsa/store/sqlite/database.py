@@ -82,9 +82,8 @@ class SqliteDatabase(Database):
         except Timeout:
             raise backend.already_compacting() from None
         except OSError as error:
-            raise CapsaError(
-                Code.BACKEND_UNAVAILABLE,
-                "Compaction needs to write in the store's folder; allow that.",
+            raise backend.unavailable(
+                "Compaction needs to write in the store's folder; allow that."
             ) from error
         try:
             yield

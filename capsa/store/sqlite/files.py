@@ -24,7 +24,7 @@ from typing import NamedTuple
 import apsw
 
 from capsa.core.errors import CapsaError, Code
-from capsa.store.backend import busy
+from capsa.store.backend import busy, unavailable
 from capsa.store.sqlite.connections import as_sqlite_errors, beside, file_size, wait_for_lock
 
 if sys.platform != "win32":
@@ -188,10 +188,9 @@ class OpenFiles:
 
     def _require_in_place(self) -> None:
         if self.uses_log and not self.is_in_place():
-            raise CapsaError(
-                Code.BACKEND_UNAVAILABLE,
+            raise unavailable(
                 "The store's file was moved or replaced during this write, which it may lack. "
-                "Send the same request again.",
+                "Send the same request again."
             )
 
     def _recorded(self) -> tuple[bytes, ...]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import apsw
 
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import bad_file
 from capsa.store.migrations import APPLICATION_ID
 
 SQLITE_MAGIC = b"SQLite format 3\0"
@@ -27,9 +27,8 @@ def read_tables(path: Path, names: Sequence[str]) -> Tables:
         if is_idle and path.stat().st_mtime_ns != before:
             raise apsw.BusyError
     except (apsw.Error, OSError, UnicodeDecodeError) as error:
-        raise CapsaError(
-            Code.INVALID_FILE,
-            "is damaged, or is being written. Stop the program that uses it, and try again.",
+        raise bad_file(
+            "is damaged, or is being written. Stop the program that uses it, and try again."
         ) from error
     return tables
 
@@ -40,9 +39,8 @@ def _read(uri: str, names: Sequence[str]) -> Tables:
         connection.set_busy_timeout(_BUSY_MILLISECONDS)
         connection.execute("PRAGMA trusted_schema = OFF; BEGIN").fetchall()
         if connection.execute("PRAGMA application_id").get == APPLICATION_ID:
-            raise CapsaError(
-                Code.INVALID_FILE,
-                "is a Capsa store. Write it out with `capsa --db FILE export`, and import that.",
+            raise bad_file(
+                "is a Capsa store. Write it out with `capsa --db FILE export`, and import that."
             )
         # Tables only: a view could run without end.
         present = connection.execute("SELECT name FROM sqlite_schema WHERE type = 'table'")

@@ -11,7 +11,6 @@ from typing import ClassVar, Self
 import apsw
 
 from capsa.core import forks
-from capsa.core.errors import CapsaError, Code
 from capsa.store import backend
 from capsa.store.sqlite import connections
 from capsa.store.sqlite.files import OpenFiles, Status
@@ -101,10 +100,9 @@ class Pool(forks.Aware):
 
     def _take(self) -> apsw.Connection:
         if self._is_inherited:
-            raise CapsaError(
-                Code.BACKEND_UNAVAILABLE,
+            raise backend.unavailable(
                 "This process was forked in the middle of a transaction, so it cannot use the "
-                "store safely. Fork between calls to Capsa.",
+                "store safely. Fork between calls to Capsa."
             )
         with self._returned, connections.as_sqlite_errors():
             while not self._is_current():
@@ -140,9 +138,8 @@ class Pool(forks.Aware):
         try:
             self._files = files = OpenFiles(self.path)
         except FileNotFoundError as error:
-            raise CapsaError(
-                Code.BACKEND_UNAVAILABLE,
-                "The store's file has been moved or deleted. Put it back, or run `capsa restore`.",
+            raise backend.unavailable(
+                "The store's file has been moved or deleted. Put it back, or run `capsa restore`."
             ) from error
         try:
             files.check()

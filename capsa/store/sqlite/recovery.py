@@ -6,7 +6,7 @@ from pathlib import Path
 
 import apsw
 
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_file
 from capsa.core.files import put_in_place
 from capsa.store.sqlite import backups, connections, files
 from capsa.store.sqlite.connections import LOG_SUFFIXES, beside, governed
@@ -24,9 +24,7 @@ def restore(store: Path, backup: Path) -> Path | None:
         is_replaced = store.is_file() and files.is_replaced(store)
         is_same = store.exists() and store.samefile(backup)
         if store.is_dir() or (is_same and not is_replaced):
-            raise CapsaError(
-                Code.INVALID_FILE, "The store must be a file, and another one than the backup."
-            )
+            raise bad_file("The store must be a file, and another one than the backup.")
         store.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder = backups.new_path(store).parent
         with backups.scratch_file(store, folder) as staged:
@@ -64,10 +62,9 @@ def _stage(backup: Path, staged: Path) -> None:
             raise
         is_sound = False
     if not is_sound:
-        raise CapsaError(
-            Code.INVALID_FILE,
+        raise bad_file(
             "That file is damaged, or is not a Capsa backup; nothing was changed. Name another "
-            "backup, or use `capsa import` for an export.",
+            "backup, or use `capsa import` for an export."
         )
     with closing(SqliteDatabase(staged, is_copy=True)) as database, database.write() as tx:
         # Sequences go back, so every process must reload. No process can know this epoch.

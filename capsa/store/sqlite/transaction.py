@@ -6,8 +6,7 @@ from typing import Any
 
 import apsw
 
-from capsa.core.errors import CapsaError, Code
-from capsa.store.backend import Keywords, Row, Transaction, Vectors
+from capsa.store.backend import Keywords, Row, Transaction, Vectors, unavailable
 from capsa.store.migrations import TABLES
 from capsa.store.sqlite.connections import damaged
 
@@ -74,8 +73,7 @@ class SqliteTransaction(Transaction):
 def _refuse_if_of_vectors(sql: str, error: apsw.SQLError) -> None:
     """sqlite-vec reports a full disk, a failed read and damage all as a mistake in the SQL."""
     if "vectors" in sql:
-        raise CapsaError(
-            Code.BACKEND_UNAVAILABLE,
+        raise unavailable(
             "The vector index cannot be read or written. If the disk is not full, run "
-            "`capsa doctor`.",
+            "`capsa doctor`."
         ) from error
