@@ -43,13 +43,9 @@ class Grants(Model):
     def opens(self) -> str:
         """In words."""
         switches = {"user": self.user, "cross-project": self.cross_project, "metrics": self.metrics}
-        return ", ".join(
-            [
-                *(f"project {project}" for project in self.projects),
-                *(f"agent {agent}" for agent in self.agents),
-                *(word for word in switches if switches[word]),
-            ]
-        )
+        projects = [f"project {project}" for project in self.projects]
+        agents = [f"agent {agent}" for agent in self.agents]
+        return ", ".join([*projects, *agents, *(word for word in switches if switches[word])])
 
 
 class Token(Grants):

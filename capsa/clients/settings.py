@@ -120,9 +120,8 @@ def _delete_toml(text: str, keys: Keys) -> str:
     # tomlkit counts the comments that lead to the next table as part of the one that it deleted.
     before, after = text.splitlines(True), tomlkit.dumps(document).splitlines(True)
     lines: list[str] = []
-    for change, start, end, new_start, new_end in SequenceMatcher(
-        None, before, after
-    ).get_opcodes():
+    changes = SequenceMatcher(None, before, after).get_opcodes()
+    for change, start, end, new_start, new_end in changes:
         lines += after[new_start:new_end]
         if change != "equal":
             lines += (line for line in before[start:end] if line.lstrip().startswith("#"))

@@ -74,7 +74,7 @@ def malformed_address() -> CapsaError:
 
 def locate_store(given: str | os.PathLike[str] | None = None) -> Location:
     """The store that `given` names. The default is `CAPSA_DB`, else the user's own file."""
-    text = os.fspath(given or default_store())
+    text = os.fspath(given or os.environ.get("CAPSA_DB") or _user_folder("data") / "memory.db")
     return Address.parse(text) if _FOR_A_SERVER.match(text) else expanded(text).absolute()
 
 
@@ -86,10 +86,6 @@ def spelt_for_later(location: Location) -> str:
             "password in ~/.pgpass, and give the address without it."
         )
     return str(location)
-
-
-def default_store() -> str:
-    return os.environ.get("CAPSA_DB") or str(_user_folder("data") / "memory.db")
 
 
 def cache_directory() -> Path:

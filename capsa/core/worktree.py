@@ -92,10 +92,9 @@ class WorkTree:
             if re.fullmatch(r"remote\..+\.url", key)
         ]
         above = _git(self.root, "rev-parse", "--show-superproject-working-tree")
-        return [
-            *found,
-            *([tree.project_id] if above and (tree := find_worktree(Path(above))) else []),
-        ]
+        if above and (tree := find_worktree(Path(above))):
+            found.append(tree.project_id)
+        return found
 
     def link(self, project_id: str) -> None:
         Scope.project(project_id)

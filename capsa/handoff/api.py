@@ -156,8 +156,7 @@ class Handoffs:
         if not 0 < limit < 2**31:
             raise bad_request("must be a positive number.", field="limit")
         scope = self.context.resolve(scope)
-        with self.context.database.read() as tx:
-            found, total = storage.newest(tx, scope, limit)
+        found, total = storage.newest(self.context, scope, limit)
         response = self._checkpoints("handoff_list", scope, found)
         response.total = total
         return response
@@ -191,7 +190,9 @@ class Handoffs:
     ) -> ExportedHandoff:
         """Write a checkpoint, or with None the latest, to a new file."""
         path = self._destination(Path(path))
-        files.check_destination(path)
+        if not path.name.endswith(files.SUFFIX):
+            problem = f"The file's name must end in {files.SUFFIX}."
+            raise CapsaError(Code.INVALID_DESTINATION, problem)
         chosen = {"objective": objective, **options}
         return self._write(scope, checkpoint_id, chosen, path.parent, path.name)
 
@@ -240,9 +241,7 @@ class Handoffs:
         context.authority.require_writer()
         options = ExportOptions.parse(chosen)
         if checkpoint_id is None:
-            scope = context.resolve(scope)
-            with context.database.read() as tx:
-                checkpoint = storage.latest(tx, scope)
+            scope, checkpoint = storage.latest(context, scope)
         else:
             scope, checkpoint = storage.by_id(context, scope, checkpoint_id)
         # One entry is kept free for the line that says what was left out.

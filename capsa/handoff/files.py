@@ -101,11 +101,6 @@ def default_name(payload: HandoffPayload) -> str:
     return f"{re.sub('[:.]', '-', payload.created_at)}_{payload.id}_{slug or 'capsule'}{SUFFIX}"
 
 
-def check_destination(path: Path) -> None:
-    if not path.name.endswith(SUFFIX):
-        raise CapsaError(Code.INVALID_DESTINATION, f"The file's name must end in {SUFFIX}.")
-
-
 def confined(root: Path, reference: Path) -> Path:
     """Where an agent may write `reference`: a place in the handoffs' folder, links resolved."""
     folder = root / DEFAULT_FOLDER

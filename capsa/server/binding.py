@@ -49,10 +49,9 @@ class Binding:
         authority, tree = self._caller
         if not (self._bind_git and tree):
             return self._caller
+        is_outdated = tree.id_source == "new" and tree.has_changed
         # The two ids differ after a first write that lost the race to save its own.
-        if (
-            tree.id_source == "new" and tree.has_changed
-        ) or tree.project_id != authority.project_id:
+        if is_outdated or tree.project_id != authority.project_id:
             self._caller = self._resolve()
         return self._caller
 

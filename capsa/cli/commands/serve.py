@@ -4,7 +4,7 @@ import gc
 import sys
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NoReturn
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NoReturn
 
 import typer
 
@@ -123,8 +123,7 @@ def serve(
     if profile or ollama_url:
         warn("capsa: --profile and --ollama-url have no effect; the store's own encoder serves.")
     if http:
-        port = _PORT if port is None else port
-        _serve_http(run, settings, host, port, allow_host or [], rate_limit or _CALLS_A_MINUTE)
+        _serve_http(run, settings, given)
     if sys.stdin.isatty():
         warn("capsa: waiting for an MCP client. `capsa setup` registers this server with one.")
     # The SDK's import makes a great many objects and next to no garbage.
@@ -136,22 +135,15 @@ def serve(
     stdio.serve(settings, binding)
 
 
-def _serve_http(
-    run: Invocation,
-    settings: "ServerSettings",
-    host: str | None,
-    port: int,
-    names: list[str],
-    rate: int,
-) -> NoReturn:
+def _serve_http(run: Invocation, settings: "ServerSettings", given: dict[str, Any]) -> NoReturn:
     from capsa.server import web
     from capsa.server.backend import Backend
 
-    host = host or web.LOOPBACK
-    hosts = [web.host_name(name) or "*" for name in names]
+    host, rate = given.get("host") or web.LOOPBACK, given.get("rate_limit", _CALLS_A_MINUTE)
+    hosts = [web.host_name(name) or "*" for name in given.get("allow_host", ())]
     if any("*" in name for name in hosts):
         raise typer.BadParameter("--allow-host takes one name, such as memory.example.com.")
-    listener = run.resources.enter_context(web.listen(port, host))
+    listener = run.resources.enter_context(web.listen(given.get("port", _PORT), host))
     from capsa.server.http.app import build_app
 
     backend = Backend(settings)

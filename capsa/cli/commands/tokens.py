@@ -62,21 +62,11 @@ def _describe_new(created: "capsa.NewToken") -> None:
 def _describe_all(listing: "capsa.TokenList") -> None:
     if not listing.tokens:
         say("There are no tokens. `capsa token create --project ID` makes one.")
-    table(
-        ("Id", "Name", "State", "Made", "Expires", "Profile", "Opens"),
-        (
-            (
-                each.id,
-                each.name,
-                each.state,
-                each.created_at.date(),
-                each.expires_at.date() if each.expires_at else "never",
-                each.write_profile,
-                each.opens,
-            )
-            for each in listing.tokens
-        ),
-    )
+    rows = []
+    for each in listing.tokens:
+        dates = each.created_at.date(), each.expires_at.date() if each.expires_at else "never"
+        rows.append((each.id, each.name, each.state, *dates, each.write_profile, each.opens))
+    table(("Id", "Name", "State", "Made", "Expires", "Profile", "Opens"), rows)
 
 
 def _describe_revoked(listing: "capsa.TokenList") -> None:

@@ -16,17 +16,12 @@ def describe_saved(response: "capsa.CheckpointResponse") -> None:
 
 
 def describe_list(response: "capsa.CheckpointResponse") -> None:
-    table(
-        ("ID", "SAVED (UTC)", "STRATEGY", "QUALITY", "TRIGGER", "TOKENS", "GOAL"),
-        (
-            (
-                *(found.checkpoint_id, f"{found.timestamp:%Y-%m-%d %H:%M}"),
-                *(found.strategy, found.quality, found.trigger),
-                *(_tokens(found), found.portable_state.goal),
-            )
-            for found in response.results
-        ),
-    )
+    rows = []
+    for found in response.results:
+        how = found.strategy, found.quality, found.trigger
+        saved = f"{found.timestamp:%Y-%m-%d %H:%M}"
+        rows.append((found.checkpoint_id, saved, *how, _tokens(found), found.portable_state.goal))
+    table(("ID", "SAVED (UTC)", "STRATEGY", "QUALITY", "TRIGGER", "TOKENS", "GOAL"), rows)
     say(f"{_count(len(response.results), response.total or 0, 'checkpoint')} in {response.scope}.")
 
 

@@ -66,7 +66,8 @@ def validate(tx: Transaction, authority: Authority, only: Scope | None) -> Capsu
                 errors += [f"{row.id} in {scope}: {problem}" for problem in problems]
             problems = _link_problems({row.id for row in rows}, capsules.links_in(tx, scope_id))
             errors += [f"{scope}: {problem}" for problem in problems]
-    errors += [f"sqlite integrity: {problem}" for problem in capsules.integrity_problems(tx)]
+    # Only in the capsules' own tables. The rest of the file is the doctor's.
+    errors += [f"sqlite integrity: {problem}" for problem in tx.damage_in(capsules.TABLES)]
     return CapsuleValidation(ok=not errors, errors=errors)
 
 

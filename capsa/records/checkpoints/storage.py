@@ -105,17 +105,19 @@ def _repeated(
     return None
 
 
-def newest(tx: Transaction, scope: Scope, limit: int) -> tuple[list[Checkpoint], int]:
+def newest(context: Context, scope: Scope, limit: int) -> tuple[list[Checkpoint], int]:
     """The latest checkpoints of `scope`, and how many it has in all."""
-    scope_id = scopes.id_of(tx, scope)
-    rows = checkpoints.newest(tx, scope_id, limit)
-    total = scopes.count_rows(tx, "checkpoints", scope_id)
+    with context.database.read() as tx:
+        scope_id = scopes.id_of(tx, scope)
+        rows = checkpoints.newest(tx, scope_id, limit)
+        total = scopes.count_rows(tx, "checkpoints", scope_id)
     return [Checkpoint.model_validate_json(row.body) for row in rows], total
 
 
-def latest(tx: Transaction, scope: Scope) -> Checkpoint:
-    if found := newest(tx, scope, 1)[0]:
-        return found[0]
+def latest(context: Context, scope: Scope | None) -> tuple[Scope, Checkpoint]:
+    scope = context.resolve(scope)
+    if found := newest(context, scope, 1)[0]:
+        return scope, found[0]
     raise CapsaError(
         Code.CHECKPOINT_NOT_FOUND,
         f"There is no checkpoint in {scope}. Save one first: `capsa handoff checkpoint`.",

@@ -138,9 +138,6 @@ class PostgresDatabase(Database, forks.Aware):
     def note_erasure(self, tx: Transaction, *, is_index_clear: bool) -> None:
         """The files are the server's, so nothing is left for Capsa to finish."""
 
-    def finish_erasure(self, wait_seconds: float) -> bool:
-        return True
-
     def erasure_limits(self) -> str:
         return (
             "On PostgreSQL, forgetting deletes the rows, and no read returns them. Their bytes can "

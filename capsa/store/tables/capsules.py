@@ -93,7 +93,7 @@ _LAST_EVENT = (
     "(SELECT coalesce(max(e.id + 0), 0) FROM capsule_events e "
     "WHERE e.scope_id = c.scope_id AND e.capsule_id = c.id)"
 )
-_TABLES = ("capsules", "capsule_events", "capsule_links", "capsule_spores", "capsule_cases")
+TABLES = ("capsules", "capsule_events", "capsule_links", "capsule_spores", "capsule_cases")
 _LABELLED = (
     " AND EXISTS (SELECT 1 FROM labels l WHERE l.scope_id = c.scope_id "
     "AND l.document_id = c.document_id AND l.label {})"
@@ -188,11 +188,6 @@ def scopes_holding(tx: Transaction, table: str, identifier: str) -> list[int]:
         (identifier,),
     )
     return [scope_id for (scope_id,) in rows]
-
-
-def integrity_problems(tx: Transaction) -> list[str]:
-    """In the capsules' own tables. The rest of the file is the doctor's."""
-    return tx.damage_in(_TABLES)
 
 
 def last_event_id(tx: Transaction, scope_id: int) -> int:
