@@ -31,6 +31,7 @@ def reindex(
     with database.read() as tx:
         scope_id = scopes.id_of(tx, scope) if scope else None
     encoded = staged or 0
+    # A scope that was never written has nothing to encode.
     if scope_id != 0:
         encoded += fill_vectors(
             database, embedder, history=history, scope_id=scope_id, progress=context.progress

@@ -28,7 +28,7 @@ class ScheduledJob(Model):
 
     scheduler: str
     place: str
-    # The time between runs. None if the job was edited beyond recognition.
+    # Each is None if the job was edited beyond recognition.
     every: str | None
     older_than: str | None
     is_active: bool

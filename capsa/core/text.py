@@ -7,6 +7,8 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
+_JSON_GAP = re.compile(r"[\s,:]*")
+_DECODER = json.JSONDecoder()
 # No database or UTF-8 stream can hold these.
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 # Terminal controls, line separators, the bidirectional overrides that reorder other text, and the
@@ -16,8 +18,6 @@ _UNPRINTABLE = re.compile(
 )
 # Combining marks are no word characters, though two halfwidth signs that become them are.
 _MARK_RUN = re.compile(r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f]){200}")
-_JSON_GAP = re.compile(r"[\s,:]*")
-_DECODER = json.JSONDecoder()
 
 
 def collapse(text: str) -> str:

@@ -92,9 +92,10 @@ class WorkTree:
             if re.fullmatch(r"remote\..+\.url", key)
         ]
         above = _git(self.root, "rev-parse", "--show-superproject-working-tree")
-        if above and (tree := find_worktree(Path(above))):
-            found.append(tree.project_id)
-        return found
+        return [
+            *found,
+            *([tree.project_id] if above and (tree := find_worktree(Path(above))) else []),
+        ]
 
     def link(self, project_id: str) -> None:
         Scope.project(project_id)

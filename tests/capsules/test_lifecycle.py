@@ -295,7 +295,7 @@ def test_recording_does_the_same_work_however_long_the_log(owner, memory):
         "'OWNER', i, NULL, NULL FROM n",
     )
     steps = []
-    with memory.context.database._reading() as connection:
+    with memory.context.database._borrow() as connection:
         connection.set_progress_handler(lambda: bool(steps.append(1)), 1)
 
     def cost(capsule_id):

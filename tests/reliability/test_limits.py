@@ -35,7 +35,7 @@ CONSTANTS = {
     "Values in one": "contract.admission:MAX_VALUES",
     "For the write lock": "store.backend:BUSY_SECONDS",
     "By `forget`": "admin.forget:READER_TIMEOUT_SECONDS",
-    "By a server": "server.backend:PATIENCE_SECONDS",
+    "By a server": "server.backend:LOAD_TIMEOUT_SECONDS",
     "Before a failed load": "retrieval.encoder.embedder:RETRY_SECONDS",
 }
 

@@ -36,20 +36,7 @@ def build_server(describe: Describe, call: Call) -> Server[Any]:
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        try:
-            answer = await call(context.request, params.name, params.arguments or {})
-            text = to_json(answer).decode()
-        except Exception as error:
-            # An exception's own words can quote a user's text; its type and place cannot.
-            name = type(error).__name__
-            logger.error(
-                "%s in a tool:\n%s", name, "".join(traceback.format_tb(error.__traceback__))
-            )
-            text = f"Capsa failed unexpectedly ({name}). The server's log says where."
-            return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
-        return types.CallToolResult(
-            content=[types.TextContent(text=text)], structured_content=answer
-        )
+        return await _result(call(context.request, params.name, params.arguments or {}))
 
     return Server(
         "capsa",
@@ -58,3 +45,16 @@ def build_server(describe: Describe, call: Call) -> Server[Any]:
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
+
+
+async def _result(called: Awaitable[dict[str, Any]]) -> types.CallToolResult:
+    try:
+        answer = await called
+        text = to_json(answer).decode()
+    except Exception as error:
+        # An exception's own words can quote a user's text; its type and place cannot.
+        name = type(error).__name__
+        logger.error("%s in a tool:\n%s", name, "".join(traceback.format_tb(error.__traceback__)))
+        text = f"Capsa failed unexpectedly ({name}). The server's log says where."
+        return types.CallToolResult(content=[types.TextContent(text=text)], is_error=True)
+    return types.CallToolResult(content=[types.TextContent(text=text)], structured_content=answer)
