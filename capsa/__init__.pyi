@@ -10,9 +10,16 @@ from .core.authority import Authority, Contributor, Grant
 from .core.envelope import Brief, Budget, Contradiction, Explanation, Record
 from .core.errors import CapsaError, Code
 from .core.scope import Scope
-from .handoff.api import CheckpointResponse, ExportedHandoff, Handoffs, ProposalResponse
+from .handoff.api import (
+    CheckpointResponse,
+    ExportedHandoff,
+    Handoffs,
+    ProposalResponse,
+    ProposedDecision,
+)
 from .handoff.files import HandoffFile, LoadedHandoff
 from .handoff.payload import (
+    HandoffIssue,
     HandoffPayload,
     IntegrationStep,
     PayloadArtifacts,
@@ -22,8 +29,6 @@ from .handoff.payload import (
     Sanitation,
     VerbatimPayload,
 )
-from .handoff.proposals import ProposedDecision
-from .handoff.validation import HandoffIssue
 from .memory import Memory, open
 from .notes.sync import NoteChange, Omission, SyncReport
 from .recall.brief import BriefResponse
@@ -33,7 +38,7 @@ from .recall.recall import RecallResponse
 from .recall.request import Coverage, SearchRequest, SearchResponse
 from .recall.section import SectionResponse
 from .recall.status import CompactionRun, ScopeStatus, StatusResponse
-from .records.capsules.checks import AuditFinding, CapsuleAudit, CapsuleValidation
+from .records.capsules.checks import AuditFinding, CapsuleAudit, CapsuleValidation, SimilarCapsule
 from .records.capsules.drafts import CreatedCapsule
 from .records.capsules.lookup import (
     CapsuleCard,
@@ -51,7 +56,6 @@ from .records.capsules.model import (
     Clash,
     Spore,
 )
-from .records.capsules.similarity import SimilarCapsule
 from .records.capsules.skills import Propagation
 from .records.checkpoints.model import (
     ActivatedSkill,

@@ -4,12 +4,12 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_file
 from capsa.core.fields import Model
 from capsa.core.files import expanded
 from capsa.core.locations import Address, Location
 from capsa.records.kind import tables_in
-from capsa.store.sqlite import backups, restoring
+from capsa.store.sqlite import backups, recovery
 from capsa.store.sqlite.connections import LOG_SUFFIXES, beside, governed
 from capsa.store.tables import checks
 
@@ -18,44 +18,34 @@ class Backup(Model):
     """A copy of a store."""
 
     path: Path
-    """Its file."""
     bytes: int
-    """The size of the file."""
     written_at: datetime
-    """When the file was last written."""
 
 
 class BackupReport(Backup):
     """The backup that was just written and verified."""
 
     status: str = "OK"
-    """Always OK; a failure raises."""
     records: dict[str, int]
-    """How many records of each kind it holds."""
 
 
 class BackupList(Model):
     """The backups of a store that still exist."""
 
     status: str = "OK"
-    """Always OK; a failure raises."""
+    # Oldest first.
     backups: list[Backup]
-    """Oldest first."""
 
 
 class RestoreReport(Model):
     """The result of putting a backup in the store's place."""
 
     status: str = "OK"
-    """Always OK; a failure raises."""
     store: Path
-    """The store's file."""
     restored_from: Path
-    """The backup's file."""
     records: dict[str, int]
-    """How many records of each kind the store holds now."""
+    # Where the replaced store is kept. None when there was none.
     previous: Path | None
-    """Where the replaced store is kept. None when there was none."""
 
 
 def backup(context: Context, path: Path | None, *, overwrite: bool) -> BackupReport:
@@ -69,9 +59,8 @@ def backup(context: Context, path: Path | None, *, overwrite: bool) -> BackupRep
             target = _target(store, path, overwrite)
             backups.take(store, target)
     except OSError as error:
-        raise CapsaError(
-            Code.INVALID_FILE,
-            f"The backup cannot be written there ({error.strerror}). Name another path.",
+        raise bad_file(
+            f"The backup cannot be written there ({error.strerror}). Name another path."
         ) from error
     with backups.reading(target) as tx:
         return BackupReport(
@@ -100,10 +89,8 @@ def restore(location: Location, path: Path) -> RestoreReport:
     store, path = file_to_copy(location), expanded(path).absolute()
     with governed(OSError):
         if not path.is_file():
-            raise CapsaError(
-                Code.INVALID_FILE, "No such file. `capsa backup --list` shows the store's backups."
-            )
-    previous = restoring.restore(store, path)
+            raise bad_file("No such file. `capsa backup --list` shows the store's backups.")
+    previous = recovery.restore(store, path)
     with backups.reading(store) as tx:
         records = checks.count_records(tx, tables_in(tx))
     return RestoreReport(store=store, restored_from=path, records=records, previous=previous)
@@ -116,7 +103,7 @@ def _target(store: Path, path: Path | None, overwrite: bool) -> Path:
     if target.is_dir():
         return target / f"{store.stem}-{backups.new_path(store).name}"
     if target in (beside(store, suffix) for suffix in ("", *LOG_SUFFIXES)):
-        raise CapsaError(Code.INVALID_FILE, "That is the store's own file. Name another path.")
+        raise bad_file("That is the store's own file. Name another path.")
     if target.exists() and not (overwrite and _is_backup(target)):
         raise CapsaError(
             Code.ALREADY_EXISTS,

@@ -34,38 +34,29 @@ class ForgottenRecord(Model):
     """A record that was erased, or that a dry run would erase."""
 
     kind: str
-    """Such as "fact" or "capsule"."""
     id: str
-    """The id that it had."""
     scope: Scope
-    """The scope that held it."""
+    # Unless selected: its place in a chain of replacements, or consumed by a selected capsule.
     reason: Reason
-    """Unless selected: its place in a chain of replacements, or consumed by a selected capsule."""
     revisions: int
-    """How many revisions go with it."""
+    # The date and the text are those of its latest revision.
     date: datetime
-    """The date of its latest revision."""
     text: str
-    """The text of its latest revision."""
 
 
 class ForgetReport(Model):
     """The result of an erasure."""
 
+    # INCOMPLETE if no read returns the records, but their bytes are not all gone yet.
     status: Literal["OK", "INCOMPLETE"] = "OK"
-    """INCOMPLETE if no read returns the records, but their bytes are not all gone yet."""
     dry_run: bool = False
-    """Whether this was a preview, which changed nothing."""
+    # The scope that was searched. None when ids were looked up in every scope.
     scope: Scope | None = None
-    """The scope that was searched. None when ids were looked up in every scope."""
     records: list[ForgottenRecord] = Field(default_factory=list)
-    """What was erased, or would be."""
+    # Capsa's own backups that still hold one of the records.
     backups: list[Path] = Field(default_factory=list)
-    """Capsa's own backups that still hold one of the records."""
     backups_deleted: list[Path] = Field(default_factory=list)
-    """The backups that `delete_backups` has deleted."""
     notes: list[str] = Field(default_factory=list)
-    """Sentences for the user about what is left to know or do."""
 
 
 def forget(
@@ -93,9 +84,9 @@ def forget(
     report = ForgetReport(dry_run=dry_run, scope=criteria.scope, records=records, notes=notes)
     if not dry_run:
         clear_bytes(context, report)
-    if selected and (remains := database.erasure_limits()):
-        report.notes.append(remains)
     if selected:
+        if remains := database.erasure_limits():
+            report.notes.append(remains)
         _search_backups(database.location, selected, report)
     return report
 
@@ -183,23 +174,19 @@ def _same_text(context: Context, tx: Transaction, selected: dict[Key, Selected])
         if document_id not in leaving and context.authority.permits(Scope.from_key(scope))
     )
     ids = sorted({version.key.id for version in erasure.of_documents(tx, TABLES, staying)})
-    return [f"The same text stays in other records: {_named(ids)}."] if ids else []
+    return _note("The same text stays in other records", ids)
 
 
 def _replacements_left(tx: Transaction, selected: dict[Key, Selected]) -> list[str]:
     scope_ids = {key.scope_id for key in selected}
     pairs = (pair for scope_id in scope_ids for pair in erasure.replacements(tx, scope_id))
     ids = sorted(new.id for old, new in pairs if old in selected and new not in selected)
-    return (
-        [f"Later replacements stay, unless you add --with-replacements: {_named(ids)}."]
-        if ids
-        else []
-    )
+    return _note("Later replacements stay, unless you add --with-replacements", ids)
 
 
-def _named(ids: list[str]) -> str:
+def _note(opening: str, ids: list[str]) -> list[str]:
     more = f" and {len(ids) - _NAMED:,} more" if len(ids) > _NAMED else ""
-    return ", ".join(ids[:_NAMED]) + more
+    return [f"{opening}: {', '.join(ids[:_NAMED])}{more}."] if ids else []
 
 
 def _left_in_project(context: Context, tx: Transaction, criteria: Criteria) -> list[str]:

@@ -11,7 +11,7 @@ import anyio
 import capsa
 from capsa.clients.launch import Launch
 from capsa.clients.registry import WORKSPACE_VARIABLE, Client
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, setup_failed
 from capsa.core.fields import Model, omitted_when_none
 
 TIMEOUT_SECONDS = 60
@@ -37,11 +37,8 @@ def shake_hands(launch: Launch, folder: Path) -> Handshake:
             outcome = last_words or getattr(error, "strerror", None) or "it did not answer"
     if isinstance(outcome, Handshake):
         return outcome
-    raise CapsaError(
-        Code.SETUP_FAILED,
-        f"The server did not work when started as {launch.command}: {outcome.rstrip('.')}. "
-        "Nothing was registered.",
-    )
+    cause = outcome.rstrip(".")
+    raise _refusal(f"The server did not work when started as {launch.command}: {cause}.")
 
 
 async def _converse(launch: Launch, folder: Path, log: TextIO) -> Handshake | str:
@@ -154,4 +151,4 @@ class Remote:
 
 
 def _refusal(problem: str) -> CapsaError:
-    return CapsaError(Code.SETUP_FAILED, f"{problem} Nothing was registered.")
+    return setup_failed(f"{problem} Nothing was registered.")

@@ -10,7 +10,7 @@ from datetime import timedelta
 from typing import Literal
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_request
 from capsa.core.fields import Model
 from capsa.core.progress import Progress, batched, no_progress
 from capsa.core.scope import Scope
@@ -27,23 +27,18 @@ class CompactionReport(Model):
     """What a compaction did, or would do."""
 
     status: str = "OK"
-    """Always OK; a failure raises."""
     dry_run: bool
-    """Whether this was a preview, which changed nothing."""
+    # How many scopes had records to compact.
     scopes: int
-    """How many scopes had records to compact."""
+    # Records moved to HISTORICAL.
     compacted: int = 0
-    """Records moved to HISTORICAL."""
     vectors_dropped: int = 0
-    """Vectors taken from those records."""
+    # Vectors of other records that were moved together, so that whole chunks came free.
     vectors_repacked: int = 0
-    """Vectors of other records that were moved together, so that whole chunks came free."""
+    # Records out of use that were left, because they are not old enough.
     too_recent: int = 0
-    """Records out of use that were left, because they are not old enough."""
     bytes_before: int
-    """The size of the store before."""
     bytes_after: int
-    """The size of the store afterwards."""
 
 
 def compact(
@@ -154,7 +149,7 @@ def run_if_due(
 @contextmanager
 def in_background(context: Context, every: timedelta, older_than: timedelta) -> Iterator[None]:
     if not every:
-        raise CapsaError(Code.INVALID_ENVELOPE, "Compaction needs an interval, such as 24h.")
+        raise bad_request("Compaction needs an interval, such as 24h.")
     stop = threading.Event()
 
     def stop_between_batches(task: str, done: int, total: int | None) -> None:

@@ -1,7 +1,7 @@
 """Compaction's inverse: give records their vectors, from the same model or another."""
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import bad_request
 from capsa.core.fields import Model
 from capsa.core.scope import Scope
 from capsa.retrieval.encoder.models import Encoder
@@ -13,13 +13,9 @@ class ReindexReport(Model):
     """The result of giving records their vectors."""
 
     status: str = "OK"
-    """Always OK; a failure raises."""
     model: str
-    """The model that the store uses now."""
     switched: bool
-    """Whether it used another before."""
     encoded: int
-    """How many records were encoded."""
 
 
 def reindex(
@@ -27,16 +23,16 @@ def reindex(
 ) -> ReindexReport:
     database, embedder = context.database, context.embedder
     if model and scope:
-        raise CapsaError(Code.INVALID_ENVELOPE, "A model serves the whole store; name no scope.")
+        raise bad_request("A model serves the whole store; name no scope.")
     staged = switch_model(database, embedder, model, context.progress) if model else None
     switched = staged is not None
     # Loaded even when nothing is missing, so that this also fetches the model ahead of need.
     encoder = embedder.encoder(embedder.space(), retry=True)
     with database.read() as tx:
-        known = scopes.find(tx, scope) if scope else None
+        scope_id = scopes.id_of(tx, scope) if scope else None
     encoded = staged or 0
-    if known or scope is None:
-        scope_id = known.id if known else None
+    # A scope that was never written has nothing to encode.
+    if scope_id != 0:
         encoded += fill_vectors(
             database, embedder, history=history, scope_id=scope_id, progress=context.progress
         )

@@ -13,7 +13,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from capsa.compaction.schedulers import SCHEDULERS, Scheduler
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_request, setup_failed
 from capsa.core.fields import Model
 from capsa.core.locations import Location, spelt_for_later
 from capsa.core.text import printable, sha256
@@ -27,28 +27,21 @@ class ScheduledJob(Model):
     """A job of the operating system that compacts a store."""
 
     scheduler: str
-    """systemd, cron, launchd or schtasks."""
     place: str
-    """Where the job is kept."""
+    # Each is None if the job was edited beyond recognition.
     every: str | None
-    """The time between runs. None if the job was edited beyond recognition."""
     older_than: str | None
-    """How long a record must have been out of use. None as for `every`."""
     is_active: bool
-    """Whether the scheduler will start it."""
     definition: str
-    """The job in the scheduler's own format."""
 
 
 class ScheduleReport(Model):
     """The result of installing, showing or removing a store's job."""
 
     status: str = "OK"
-    """Always OK; a failure raises."""
+    # The store's path, or its address without the password.
     store: str
-    """The store's path, or its address without the password."""
     jobs: list[ScheduledJob]
-    """The jobs that were installed, found or removed."""
 
 
 class Schedule:
@@ -62,7 +55,7 @@ class Schedule:
     def show(self) -> ScheduleReport:
         """The job as the scheduler holds it, if there is one."""
         with _file_errors():
-            return self._report([job for _, job in self._installed()])
+            return ScheduleReport(store=self._store, jobs=[job for _, job in self._installed()])
 
     def install(
         self,
@@ -82,7 +75,7 @@ class Schedule:
                 chosen.install(command)
                 for other in earlier:
                     other.remove()
-        return self._report([job])
+        return ScheduleReport(store=self._store, jobs=[job])
 
     def remove(self) -> ScheduleReport:
         """Take the job out of every scheduler that has it."""
@@ -90,12 +83,12 @@ class Schedule:
             found = list(self._installed())
             for scheduler, _ in found:
                 scheduler.remove()
-        return self._report([job.model_copy(update={"is_active": False}) for _, job in found])
+        jobs = [job.model_copy(update={"is_active": False}) for _, job in found]
+        return ScheduleReport(store=self._store, jobs=jobs)
 
     def _command(self, every: timedelta, older_than: timedelta) -> list[str]:
         if every < timedelta(hours=1):
-            raise CapsaError(
-                Code.INVALID_ENVELOPE,
+            raise bad_request(
                 "must be 1h or more. `capsa serve --compact-every` takes shorter intervals.",
                 field="every",
             )
@@ -103,9 +96,8 @@ class Schedule:
         # -P: a folder named capsa where the job starts must not stand in for the package.
         command = [sys.executable, "-P", "-m", "capsa", "--db", store, "compact"]
         if any(printable(word) != word for word in command):
-            raise CapsaError(
-                Code.SETUP_FAILED,
-                "A scheduler cannot be given a path with control characters; move the store.",
+            raise setup_failed(
+                "A scheduler cannot be given a path with control characters; move the store."
             )
         return [
             *command,
@@ -122,10 +114,9 @@ class Schedule:
         for each in names:
             if (scheduler := SCHEDULERS[each](self._name)).is_usable():
                 return scheduler
-        raise CapsaError(
-            Code.SETUP_FAILED,
+        raise setup_failed(
             f"No working {' or '.join(names)} was found for this user. Set one up, or use "
-            "`capsa serve --compact-every 24h`.",
+            "`capsa serve --compact-every 24h`."
         )
 
     def _installed(self, leaving_out: str = "") -> Iterator[tuple[Scheduler, ScheduledJob]]:
@@ -142,9 +133,6 @@ class Schedule:
                 continue
             if definition:
                 yield scheduler, _job(scheduler, definition, is_active=scheduler.is_active())
-
-    def _report(self, jobs: list[ScheduledJob]) -> ScheduleReport:
-        return ScheduleReport(store=self._store, jobs=jobs)
 
 
 def _job(scheduler: Scheduler, definition: str, *, is_active: bool) -> ScheduledJob:
@@ -169,7 +157,6 @@ def _file_errors() -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise CapsaError(
-            Code.SETUP_FAILED,
-            f"The job's file {error.filename} cannot be used ({error.strerror}). Check its folder.",
+        raise setup_failed(
+            f"The job's file {error.filename} cannot be used ({error.strerror}). Check its folder."
         ) from error

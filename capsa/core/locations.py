@@ -4,14 +4,11 @@ import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Self
+from typing import Literal, Self
 from urllib.parse import unquote
 
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, bad_request, setup_failed
 from capsa.core.files import expanded
-
-if TYPE_CHECKING:
-    from platformdirs import PlatformDirs
 
 # Whatever was meant for a server. As a path, it would name a folder after its password.
 _FOR_A_SERVER = re.compile(
@@ -51,8 +48,7 @@ class Address:
         own = [pair for pair in pairs if pair.startswith("schema=")]
         schema = own[-1].removeprefix("schema=") if own else "capsa"
         if not re.fullmatch(_SCHEMA, schema):
-            raise CapsaError(
-                Code.INVALID_ENVELOPE,
+            raise bad_request(
                 "must be up to 63 lower-case letters, digits or _, starting with neither "
                 "a digit nor pg_.",
                 field="schema",
@@ -70,41 +66,35 @@ Location = Path | Address
 
 
 def malformed_address() -> CapsaError:
-    return CapsaError(
-        Code.INVALID_ENVELOPE,
+    return bad_request(
         "A store is a file, or postgresql://USER:PASSWORD@HOST:PORT/DATABASE with libpq's "
-        "parameters. In a name or password, write @ as %40, / as %2F, & as %26 and % as %25.",
+        "parameters. In a name or password, write @ as %40, / as %2F, & as %26 and % as %25."
     )
 
 
 def locate_store(given: str | os.PathLike[str] | None = None) -> Location:
     """The store that `given` names. The default is `CAPSA_DB`, else the user's own file."""
-    text = os.fspath(given or default_store())
+    text = os.fspath(given or os.environ.get("CAPSA_DB") or _user_folder("data") / "memory.db")
     return Address.parse(text) if _FOR_A_SERVER.match(text) else expanded(text).absolute()
 
 
 def spelt_for_later(location: Location) -> str:
     """The store's name for a client's settings or a scheduled job, which must hold no password."""
     if isinstance(location, Address) and location.has_password:
-        raise CapsaError(
-            Code.SETUP_FAILED,
+        raise setup_failed(
             "The store's address holds a password, which would be saved in plain sight. Put the "
-            "password in ~/.pgpass, and give the address without it.",
+            "password in ~/.pgpass, and give the address without it."
         )
     return str(location)
 
 
-def default_store() -> str:
-    return os.environ.get("CAPSA_DB") or str(_folders().user_data_path / "memory.db")
-
-
 def cache_directory() -> Path:
     """Holds only what derives from public models, never a user's text."""
-    return Path(os.environ.get("CAPSA_CACHE") or _folders().user_cache_path)
+    return Path(os.environ.get("CAPSA_CACHE") or _user_folder("cache"))
 
 
-def _folders() -> "PlatformDirs":
+def _user_folder(kind: Literal["data", "cache"]) -> Path:
     # A command that names its store and runs no model need not import it.
-    from platformdirs import PlatformDirs
+    from platformdirs import user_cache_path, user_data_path
 
-    return PlatformDirs("capsa")
+    return user_data_path("capsa") if kind == "data" else user_cache_path("capsa")

@@ -1,12 +1,15 @@
-"""Text comparison, digests and safe display."""
+"""Text comparison, digests, safe display, and places in JSON text."""
 
 import hashlib
 import json
 import re
 import textwrap
 import unicodedata
-from typing import Literal
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
 
+_JSON_GAP = re.compile(r"[\s,:]*")
+_DECODER = json.JSONDecoder()
 # No database or UTF-8 stream can hold these.
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 # Terminal controls, line separators, the bidirectional overrides that reorder other text, and the
@@ -80,3 +83,39 @@ def _escape(character: str) -> str:
 
 def slug(text: str, max_length: int) -> str:
     return re.sub("[^a-z0-9]+", "-", text.lower()).strip("-")[:max_length]
+
+
+def shortened(text: str, length: int) -> str:
+    return text if len(text) <= length else f"{text[:length]}…"
+
+
+def short_repr(record: object, *labels: str, text: str) -> str:
+    """One line: the record's type, its labels and the start of its text."""
+    return f"<{' '.join([type(record).__name__, *labels])} {shortened(text, 40)!r}>"
+
+
+class Member(NamedTuple):
+    # In an array, its index.
+    key: str | int
+    value: Any
+    start: int
+    value_start: int
+    end: int
+
+
+def members(text: str, opening: int) -> Iterator[Member]:
+    """Those of the object or array whose bracket is at `opening`, in valid JSON."""
+    at, index = next_token(text, opening + 1), 0
+    while text[at] not in "]}":
+        key, value_start = index, at
+        if text[opening] == "{":
+            key, key_end = _DECODER.raw_decode(text, at)
+            value_start = next_token(text, key_end)
+        value, end = _DECODER.raw_decode(text, value_start)
+        yield Member(key, value, at, value_start, end)
+        at, index = next_token(text, end), index + 1
+
+
+def next_token(text: str, at: int) -> int:
+    """The place of the next key, value or closing bracket."""
+    return next(_JSON_GAP.finditer(text, at)).end()

@@ -10,15 +10,14 @@ from pydantic import BeforeValidator
 
 from capsa.context import Context
 from capsa.core.envelope import Budget, Degradation, Explanation, Record
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import bad_request
 from capsa.core.fields import NotBoolean, Timestamp
 from capsa.core.scope import Scope
 from capsa.core.secrets.detector import PLACEHOLDER
 from capsa.core.text import sha256
 from capsa.handoff.codec import check_size
-from capsa.handoff.payload import MAX_CORE_ENTRIES, HandoffPayload, first_units
+from capsa.handoff.payload import MAX_CORE_ENTRIES, HandoffIssue, HandoffPayload, check, first_units
 from capsa.handoff.sanitation import clear_leaks, compact_json, export_rules, redactions
-from capsa.handoff.validation import HandoffIssue, check
 from capsa.recall.request import MAX_RESULTS, ByteBudget, QueryText, SearchRequest, TokenBudget
 from capsa.recall.search import search
 from capsa.records.capsules.model import CapsuleHit
@@ -30,7 +29,6 @@ from capsa.records.checkpoints.model import (
     milliseconds,
     no_items,
 )
-from capsa.retrieval.ranking.budget import TokenCounter, allocate
 
 _TITLE_UNITS = 80
 _ELLIPSIS = "..."
@@ -125,9 +123,7 @@ def build(
     try:
         size = len(compact_json(data).encode())
     except UnicodeEncodeError:
-        raise CapsaError(
-            Code.INVALID_ENVELOPE, "The handoff holds bytes that are not valid UTF-8."
-        ) from None
+        raise bad_request("The handoff holds bytes that are not valid UTF-8.") from None
     check_size(size // _UNMASKED_SLACK, "Leave out attachments, or shorten the checkpoint.")
 
     masker = Masker(export_rules(home))
@@ -253,9 +249,7 @@ def choose_memory(
     found = search(context, [scope], request)
     matches = _matching(found.results, found.match == "strong")
     wanted = [_entry(record) for record in matches]
-    kept, budget = within_budget(
-        list(map(str, wanted)), options.max_bytes, options.max_tokens, context.count_tokens, room
-    )
+    kept, budget = context.fit(list(map(str, wanted)), options.max_bytes, options.max_tokens, room)
     dropped = [entry for index, entry in enumerate(wanted) if index not in kept]
     notes = list(found.notes)
     if not wanted:
@@ -263,28 +257,6 @@ def choose_memory(
     elif len(wanted) == MAX_RESULTS:
         notes.append(f"Only the best {MAX_RESULTS} matches were considered.")
     return ChosenMemory([wanted[i] for i in kept], dropped, budget, found.degradation, notes)
-
-
-def within_budget(
-    texts: list[str],
-    max_bytes: int | None,
-    max_tokens: int | None,
-    count_tokens: TokenCounter,
-    limit: int | None = None,
-) -> tuple[Sequence[int], Budget]:
-    """The places of the texts that fit."""
-    room = allocate(
-        texts[:limit], max_bytes=max_bytes, max_tokens=max_tokens, count_tokens=count_tokens
-    )
-    return room.kept, Budget(
-        returned=len(room.kept),
-        serialized_bytes=room.bytes,
-        serialized_tokens=room.tokens,
-        truncated=len(room.kept) < len(texts),
-        dropped=len(texts) - len(room.kept),
-        max_bytes=max_bytes,
-        max_tokens=max_tokens,
-    )
 
 
 def _entry(record: Record) -> CoreEntry:

@@ -14,23 +14,22 @@ from typing import Any
 from pydantic import Field
 
 from capsa.core.envelope import Budget
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_file
 from capsa.core.fields import Model
 from capsa.core.files import cause_of, read_start, write_new
-from capsa.core.text import printable
+from capsa.core.text import printable, short_repr
 from capsa.core.worktree import WorkTree
 from capsa.handoff import codec
 from capsa.handoff.payload import (
     MAX_FILE_BYTES,
+    HandoffIssue,
     HandoffPayload,
     PayloadOrigin,
     first_units,
     instant,
 )
 from capsa.handoff.prompt import briefing
-from capsa.handoff.validation import HandoffIssue
 from capsa.records.checkpoints.model import CamelModel
-from capsa.records.display import short_repr
 
 SUFFIX = ".capsule.md"
 DEFAULT_FOLDER = Path(".capsa/capsules")
@@ -100,11 +99,6 @@ def sizes(folder: Path) -> Iterator[int]:
 def default_name(payload: HandoffPayload) -> str:
     slug = first_units(re.sub(r"[\W_]+", "-", payload.title.lower()).strip("-"), _SLUG_UNITS)
     return f"{re.sub('[:.]', '-', payload.created_at)}_{payload.id}_{slug or 'capsule'}{SUFFIX}"
-
-
-def check_destination(path: Path) -> None:
-    if not path.name.endswith(SUFFIX):
-        raise CapsaError(Code.INVALID_DESTINATION, f"The file's name must end in {SUFFIX}.")
 
 
 def confined(root: Path, reference: Path) -> Path:
@@ -184,7 +178,7 @@ def parse_json(content: bytes, name: str) -> Any:
         problem = f"is not one JSON value: line {error.lineno}: {error.msg}"
     except (ValueError, RecursionError):
         problem = "is nested too deeply, or holds too long a number"
-    raise CapsaError(Code.INVALID_FILE, f"{name} {problem}.")
+    raise bad_file(f"{name} {problem}.")
 
 
 def changed_files(folder: Path) -> list[str]:
@@ -198,9 +192,8 @@ def changed_files(folder: Path) -> list[str]:
             check=True,
         ).stdout
     except (OSError, subprocess.CalledProcessError):
-        raise CapsaError(
-            Code.INVALID_FILE,
-            "git cannot list changed files here. Run this in a repository, or name the files.",
+        raise bad_file(
+            "git cannot list changed files here. Run this in a repository, or name the files."
         ) from None
     paths = (entry[3:] for entry in listing.decode(errors="replace").split("\0") if entry)
     return sorted({path for path in paths if not path.endswith(SUFFIX)})
@@ -208,10 +201,8 @@ def changed_files(folder: Path) -> list[str]:
 
 def _text(content: bytes, name: str) -> str:
     if len(content) > MAX_FILE_BYTES:
-        raise CapsaError(Code.INVALID_FILE, f"{name} is over {MAX_FILE_BYTES:,} bytes; shorten it.")
+        raise bad_file(f"{name} is over {MAX_FILE_BYTES:,} bytes; shorten it.")
     try:
         return content.decode()
     except UnicodeDecodeError:
-        raise CapsaError(
-            Code.INVALID_FILE, f"{name} is not UTF-8 text; save it as UTF-8."
-        ) from None
+        raise bad_file(f"{name} is not UTF-8 text; save it as UTF-8.") from None

@@ -5,7 +5,7 @@ import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.locations import Location
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from numpy.typing import NDArray
 
 Row = tuple[Any, ...]
+NamedRow = TypeVar("NamedRow", bound=NamedTuple)
 # Documents, each with its analysed terms.
 Entries = Iterable[tuple[int, Sequence[str]]]
 
@@ -161,6 +162,11 @@ class Transaction(ABC):
         sql = sql.format(in_list=self.in_list)
         return self.rows(sql, (*leading, self.as_list(values))) if values else []
 
+    def select(self, row: type[NamedRow], source: str, *parameters: Any) -> list[NamedRow]:
+        """Each field comes from the column of its name. `source` is all that follows FROM."""
+        sql = f"SELECT {', '.join(row._fields)} FROM {source}"
+        return [row._make(values) for values in self.rows(sql, parameters)]
+
     def insert(self, table: str, rows: Iterable[NamedTuple], on_conflict: str = "") -> None:
         """Each field goes into the column of its name."""
         if batch := list(rows):
@@ -202,9 +208,9 @@ class Database(ABC):
     def note_erasure(self, tx: Transaction, *, is_index_clear: bool) -> None:
         """Record, with the deletion of rows, that `finish_erasure` has work to do."""
 
-    @abstractmethod
     def finish_erasure(self, wait_seconds: float) -> bool:
         """Remove the bytes of deleted rows. False if a reader still holds on to old pages."""
+        return True
 
     def erasure_limits(self) -> str | None:
         """Where bytes of erased records may stay after `finish_erasure`, in words."""
@@ -238,8 +244,12 @@ def busy() -> CapsaError:
     return CapsaError(Code.BACKEND_BUSY, "Another process has kept the store locked; try again.")
 
 
+def unavailable(problem: str) -> CapsaError:
+    return CapsaError(Code.BACKEND_UNAVAILABLE, problem)
+
+
 def closed() -> CapsaError:
-    return CapsaError(Code.BACKEND_UNAVAILABLE, "The store is closed; open it again.")
+    return unavailable("The store is closed; open it again.")
 
 
 def already_compacting() -> CapsaError:

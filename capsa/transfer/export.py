@@ -10,7 +10,7 @@ from typing import Literal, TextIO, get_args
 from pydantic import Field
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_file
 from capsa.core.fields import Model, omitted_when_none
 from capsa.core.files import expanded, is_open_database, replacing
 from capsa.core.scope import Scope
@@ -35,17 +35,13 @@ class ExportReport(Model):
     """What an export wrote."""
 
     status: str = "OK"
-    """Always OK; a failure raises."""
     format: ExportFormat
-    """The format that was written."""
     path: str | None = None
-    """The file, if it went to one."""
     scopes: list[Scope] = Field(default_factory=list)
-    """The scopes that had anything to write."""
+    # Counts by kind. In JSON Lines, each revision of a fact is a record.
     records: dict[str, int] = Field(default_factory=dict)
-    """Counts by kind. In JSON Lines, each revision of a fact is a record."""
+    # The export itself, when it went to no file or stream.
     content: str | None = omitted_when_none()
-    """The export itself, when it went to no file or stream."""
 
 
 def export_to_file(
@@ -69,7 +65,7 @@ def export_to_file(
         ):
             report = export(context, scope, stream, format, history=history)
     except OSError as error:
-        raise CapsaError(Code.INVALID_FILE, f"Cannot write {path}: {error.strerror}.") from error
+        raise bad_file(f"Cannot write {path}: {error.strerror}.") from error
     report.path = str(path)
     return report
 
@@ -149,9 +145,7 @@ def _check_target(context: Context, target: Path, overwrite: bool) -> None:
         with target.open("rb") as file:
             is_protected = file.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC
     if is_protected or (target.exists() and not target.is_file()):
-        raise CapsaError(
-            Code.INVALID_FILE, f"{target} is a database, or is not a plain file. Name another file."
-        )
+        raise bad_file(f"{target} is a database, or is not a plain file. Name another file.")
     if target.exists() and not overwrite:
         raise CapsaError(
             Code.ALREADY_EXISTS, f"{target} exists. Name another file, or replace it with --force."

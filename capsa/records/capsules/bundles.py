@@ -6,7 +6,7 @@ from typing import Annotated, Any
 from pydantic import Field, field_validator
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import bad_file
 from capsa.core.fields import Model, refuse_secrets
 from capsa.core.scope import Scope
 from capsa.core.text import UNSTORABLE, canonical_json
@@ -14,7 +14,6 @@ from capsa.core.time import to_micros
 from capsa.records.capsules import evidence, model
 from capsa.records.capsules.model import CapsuleEvent, CapsuleLink, CaseCard, Moment, Spore
 from capsa.records.capsules.observations import CASES, SPORES
-from capsa.records.capsules.reader import id_of
 from capsa.records.capsules.requests import (
     CapsuleMetrics,
     Id,
@@ -23,12 +22,11 @@ from capsa.records.capsules.requests import (
     OptionalId,
     OptionalLine,
     OptionalText,
-    no_lines,
 )
 from capsa.records.capsules.vocabulary import CapsuleClass, CapsuleStatus, KnowledgeKind
 from capsa.records.capsules.writer import document_text, keyed, writing
 from capsa.store.backend import Transaction
-from capsa.store.tables import capsules
+from capsa.store.tables import capsules, scopes
 from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
 
 _Count = Annotated[int, Field(ge=0, le=2**53)]
@@ -58,10 +56,10 @@ class DumpedCapsule(_StatusAndMetrics):
     when_to_apply: OptionalText
     why_it_works: OptionalText
     failure_conditions: OptionalText
-    bound_scenarios: Lines = no_lines()
-    tags: Lines = no_lines()
-    source_refs: Lines = no_lines()
-    target_skills: Lines = no_lines()
+    bound_scenarios: Lines = Field(default_factory=list)
+    tags: Lines = Field(default_factory=list)
+    source_refs: Lines = Field(default_factory=list)
+    target_skills: Lines = Field(default_factory=list)
     supersedes: OptionalId = None
     created_at: Moment
     updated_at: Moment
@@ -94,7 +92,7 @@ class CapsuleBundle(Model):
 
 
 def dump(tx: Transaction, scope: Scope) -> CapsuleBundle:
-    scope_id = id_of(tx, scope)
+    scope_id = scopes.id_of(tx, scope)
     rows = sorted(capsules.in_scope(tx, scope_id))
     events = sorted(event for row in rows for event in capsules.events(tx, scope_id, row.id))
     return CapsuleBundle.model_construct(
@@ -116,7 +114,7 @@ def insert(context: Context, scope: Scope, bundle: CapsuleBundle, *, confirmed: 
     context.authority.require_owner("import capsules")
     for items in (bundle.capsules, bundle.events, bundle.spores, bundle.cases):
         if len({item.id for item in items}) < len(items):
-            raise CapsaError(Code.INVALID_FILE, "Two records of one kind have the same id.")
+            raise bad_file("Two records of one kind have the same id.")
     by_capsule = defaultdict(list)
     for event in sorted(bundle.events, key=lambda event: event.id):
         by_capsule[event.capsule_id].append(event)
@@ -134,7 +132,7 @@ def insert(context: Context, scope: Scope, bundle: CapsuleBundle, *, confirmed: 
         for link in bundle.links:
             row = LinkRow(scope_id, **{name: model.stored(value) for name, value in link})
             if row[1:4] not in linked and held.issuperset(row[1:3]):
-                writer.link(row)
+                capsules.save_link(tx, row)
         SPORES.restore(writer, bundle.spores)
         CASES.restore(writer, bundle.cases)
 

@@ -5,10 +5,10 @@ from typing import Any
 
 from capsa.context import Context
 from capsa.core.authority import Authority
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_request
 from capsa.core.scope import Scope
 from capsa.core.text import canonical_json, digest, fold
-from capsa.records.capsules import evidence, lifecycle, relations, similarity
+from capsa.records.capsules import checks, evidence, lifecycle, relations
 from capsa.records.capsules.model import TEXT_COLUMNS, Capsule, list_column
 from capsa.records.capsules.reader import reading
 from capsa.records.capsules.requests import (
@@ -27,7 +27,7 @@ from capsa.store.tables.capsules import CapsuleRow
 class CreatedCapsule(Capsule):
     """A new capsule, with those that say nearly the same."""
 
-    similar: list[similarity.SimilarCapsule]
+    similar: list[checks.SimilarCapsule]
 
 
 def check_evidence(authority: Authority, confidence: float) -> None:
@@ -43,7 +43,7 @@ def create(
     row = _new_row(draft, context.now())
     payload = digest(["create", draft.to_json(), list(sources)])
     (embedding,) = context.embedder.try_embed([document_text(row)])
-    similar = similarity.similar(context, scope, row)
+    similar = checks.similar(context, scope, row)
     with writing(context, scope) as writer:
         tx, scope_id = writer.tx, writer.scope_id
         replayed = idempotency.replayed(tx, scope_id, draft.idempotency_key, payload)
@@ -103,9 +103,7 @@ def _narrowed(row: CapsuleRow, request: Narrowing) -> dict[str, Any]:
         if added and fold(added) not in map(fold, before.splitlines()):
             texts[name] = f"{before}\n{added}".strip()
             if len(texts[name].encode()) > MAX_TEXT_BYTES:
-                raise CapsaError(
-                    Code.INVALID_ENVELOPE, f"would grow past {MAX_TEXT_BYTES} bytes.", field=name
-                )
+                raise bad_request(f"would grow past {MAX_TEXT_BYTES} bytes.", field=name)
     if not texts:
         raise CapsaError(Code.ALREADY_EXISTS, "The capsule already says that.")
     return texts

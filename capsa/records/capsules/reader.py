@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_request
 from capsa.core.scope import Scope
 from capsa.core.text import UNSTORABLE
 from capsa.records.capsules.model import Capsule, to_capsule
@@ -46,13 +46,7 @@ class CapsuleReader:
 @contextmanager
 def reading(context: Context, scope: Scope) -> Iterator[CapsuleReader]:
     with context.database.read() as tx:
-        yield CapsuleReader(tx, scope, id_of(tx, scope), context.now())
-
-
-def id_of(tx: Transaction, scope: Scope) -> int:
-    """0, which matches no row, for a scope that was never written."""
-    known = scopes.find(tx, scope)
-    return known.id if known else 0
+        yield CapsuleReader(tx, scope, scopes.id_of(tx, scope), context.now())
 
 
 def not_found(table: str) -> CapsaError:
@@ -71,9 +65,8 @@ def locate(context: Context, identifier: str, scope: Scope | None, table: str = 
         return found[0]
     if (default := context.resolve(None)) in found:
         return default
-    raise CapsaError(
-        Code.INVALID_ENVELOPE,
-        f"That id is in several scopes ({'; '.join(map(str, found))}); name one of them.",
+    raise bad_request(
+        f"That id is in several scopes ({'; '.join(map(str, found))}); name one of them."
     )
 
 

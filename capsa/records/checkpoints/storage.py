@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_request
 from capsa.core.scope import Scope
 from capsa.core.time import to_micros
 from capsa.records import quota
@@ -63,14 +63,9 @@ def _complete(context: Context, given: dict[str, Any], masker: Masker) -> Checkp
     try:
         text = Checkpoint.parse(defaults | given).model_dump_json()
     except ValueError:
-        raise CapsaError(
-            Code.INVALID_ENVELOPE, "The checkpoint holds bytes that are not valid UTF-8."
-        ) from None
+        raise bad_request("The checkpoint holds bytes that are not valid UTF-8.") from None
     if len(text.encode()) > MAX_CHECKPOINT_BYTES:
-        raise CapsaError(
-            Code.INVALID_ENVELOPE,
-            f"The checkpoint is over {MAX_CHECKPOINT_BYTES:,} bytes; summarise it.",
-        )
+        raise bad_request(f"The checkpoint is over {MAX_CHECKPOINT_BYTES:,} bytes; summarise it.")
     checkpoint = Checkpoint.parse(masker.mask_all(json.loads(text)))
     if not checkpoint.metrics.estimated_tokens_after:
         after = context.count_tokens(checkpoint.portable_state.model_dump_json())
@@ -89,13 +84,11 @@ def _repeated(
     tx: Transaction, scope: Scope, checkpoint: Checkpoint, given: dict[str, Any]
 ) -> Checkpoint | None:
     """The stored checkpoint that this one repeats."""
-    if (row := scopes.find(tx, scope)) is None:
-        return None
-    has_id = "checkpointId" in given
+    scope_id, has_id = scopes.id_of(tx, scope), "checkpointId" in given
     if has_id:
-        rows = checkpoints.starting_with(tx, row.id, checkpoint.checkpoint_id, 1)
+        rows = checkpoints.starting_with(tx, scope_id, checkpoint.checkpoint_id, 1)
     else:
-        rows = checkpoints.newest(tx, row.id, 1)
+        rows = checkpoints.newest(tx, scope_id, 1)
     if not rows:
         return None
     stored = Checkpoint.model_validate_json(rows[0].body)
@@ -112,18 +105,19 @@ def _repeated(
     return None
 
 
-def newest(tx: Transaction, scope: Scope, limit: int) -> tuple[list[Checkpoint], int]:
+def newest(context: Context, scope: Scope, limit: int) -> tuple[list[Checkpoint], int]:
     """The latest checkpoints of `scope`, and how many it has in all."""
-    if (known := scopes.find(tx, scope)) is None:
-        return [], 0
-    rows = checkpoints.newest(tx, known.id, limit)
-    total = scopes.count_rows(tx, "checkpoints", known.id)
+    with context.database.read() as tx:
+        scope_id = scopes.id_of(tx, scope)
+        rows = checkpoints.newest(tx, scope_id, limit)
+        total = scopes.count_rows(tx, "checkpoints", scope_id)
     return [Checkpoint.model_validate_json(row.body) for row in rows], total
 
 
-def latest(tx: Transaction, scope: Scope) -> Checkpoint:
-    if found := newest(tx, scope, 1)[0]:
-        return found[0]
+def latest(context: Context, scope: Scope | None) -> tuple[Scope, Checkpoint]:
+    scope = context.resolve(scope)
+    if found := newest(context, scope, 1)[0]:
+        return scope, found[0]
     raise CapsaError(
         Code.CHECKPOINT_NOT_FOUND,
         f"There is no checkpoint in {scope}. Save one first: `capsa handoff checkpoint`.",
@@ -137,10 +131,10 @@ def by_id(context: Context, scope: Scope | None, prefix: str) -> tuple[Scope, Ch
     matches = []
     if digits and digits[0]:
         with context.database.read() as tx:
-            matches = _starting_with(tx, [first], digits[1])
+            matches = _starting_with(tx, [first], f"ck_{digits[1]}")
             if scope is None and not matches:
                 others = filter(context.authority.permits, scopes.all_scopes(tx).values())
-                matches = _starting_with(tx, others, digits[1])
+                matches = _starting_with(tx, others, f"ck_{digits[1]}")
     if not matches:
         raise CapsaError(
             Code.CHECKPOINT_NOT_FOUND, "No checkpoint has that id. See `capsa handoff list`."
@@ -156,11 +150,10 @@ def by_id(context: Context, scope: Scope | None, prefix: str) -> tuple[Scope, Ch
 
 
 def _starting_with(
-    tx: Transaction, searched: Iterable[Scope], digits: str
+    tx: Transaction, searched: Iterable[Scope], prefix: str
 ) -> list[tuple[Scope, CheckpointRow]]:
     return [
         (scope, row)
         for scope in searched
-        if (known := scopes.find(tx, scope))
-        for row in checkpoints.starting_with(tx, known.id, f"ck_{digits}", _NAMED_MATCHES)
+        for row in checkpoints.starting_with(tx, scopes.id_of(tx, scope), prefix, _NAMED_MATCHES)
     ]

@@ -1,31 +1,28 @@
 """Run the store's SQL on PostgreSQL."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 
 import psycopg
 
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import bad_request
 from capsa.store.backend import Keywords, Row, Transaction, Vectors
 from capsa.store.migrations import TABLES
 from capsa.store.postgres.connections import Cursor
 from capsa.store.postgres.indexes import PostgresKeywords, PostgresVectors
 
 
+@dataclass(eq=False, repr=False)
 class PostgresTransaction(Transaction):
     in_list = "= ANY(?)"
 
-    def __init__(
-        self,
-        cursor: Cursor,
-        pgvector: str,
-        lineage: int = 0,
-        settings: Mapping[str, str] | None = None,
-    ) -> None:
-        self._cursor, self._pgvector = cursor, pgvector
-        self.lineage, self.settings = lineage, settings
+    _cursor: Cursor
+    _pgvector: str
+    lineage: int = 0
+    settings: Mapping[str, str] | None = None
 
     @property
     def keywords(self) -> Keywords:
@@ -44,7 +41,7 @@ class PostgresTransaction(Transaction):
             if error.sqlstate or (findable := _without_nul(list(parameters))) == list(parameters):
                 raise
             if not sql.startswith("SELECT"):
-                raise CapsaError(Code.INVALID_ENVELOPE, "Text cannot hold a NUL.") from None
+                raise bad_request("Text cannot hold a NUL.") from None
             return self.rows(sql, findable)
         return [] if cursor.rownumber is None else cursor.fetchall()
 
