@@ -5,7 +5,7 @@ Spacing, sentence punctuation and the case of ordinary words say nothing. In cod
 
 import re
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from capsa.core.text import normalised
 from capsa.records.facts.model import paths_of
@@ -24,15 +24,25 @@ _CODE = re.compile(r"^[-+]+[A-Za-z]|[$%@\\=_/]|\w[.:(\[]\w|^[a-z]{2,}[A-Z][a-z]|
 _NUMBER_WITH_UNIT = re.compile(r"[\d.,]*\d[A-Za-z]{1,3}|(?i:[kmgt]i?b(?:ps)?)")
 
 
-class Identity(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Identity:
     """Equal for two facts exactly when they are the same."""
 
-    wording: tuple[str, ...]
+    text: str
     paths: frozenset[str]
+
+    def __hash__(self) -> int:
+        return text_key(self.text)
+
+    def __eq__(self, other: object) -> bool:
+        # Wordings take long to work out, and few texts share their key with another.
+        if not isinstance(other, Identity) or self.paths != other.paths:
+            return False
+        return self.text == other.text or wording(self.text) == wording(other.text)
 
 
 def identity(row: FactRow) -> Identity:
-    return Identity(wording(row.text), frozenset(paths_of(row)))
+    return Identity(row.text, frozenset(paths_of(row)))
 
 
 def stored_twins(

@@ -78,7 +78,7 @@ def clashes(row: FactRow, other: FactRow) -> bool:
     if other.subject_key != row.subject_key or not is_current(other):
         return False
     own, its = identity(row), identity(other)
-    return own.paths == its.paths and own.wording != its.wording
+    return own.paths == its.paths and own != its
 
 
 class Writer:

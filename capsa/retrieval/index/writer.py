@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
@@ -50,6 +51,8 @@ class Document(NamedTuple):
     embedding: Embedding | None = None
 
 
+# One write asks for it several times.
+@lru_cache(maxsize=2048)
 def text_key(text: str) -> int:
     return lookup_key(letters_of(text))
 
