@@ -133,7 +133,18 @@ def _bearing_on(
         return []
     close = {key for key, value in evidence.items() if value >= _BAR - _SLACK}
     close |= {hit.outdated_by for hit in response if hit.outdated_by and hit.brief().id in close}
-    return [hit for hit in response if hit.brief().id in close][:_MOST]
+    hits = [hit for hit in response if hit.brief().id in close]
+    # A paragraph that the next one quotes as its context need not be said twice.
+    texts = [hit.brief().text for hit in hits]
+    hits = [hit for hit in hits if not any(t.startswith(f"{hit.brief().text} ") for t in texts)]
+    return sorted(hits, key=_only_describes)[:_MOST]
+
+
+def _only_describes(hit: Record) -> bool:
+    """A note's rules and decisions lead its background, such as the options that were weighed."""
+    if not isinstance(hit, Fact) or hit.place is None:
+        return False
+    return hit.memory_type not in (*STANDING, "DECISION_RATIONALE")
 
 
 def _names_in(text: str) -> list[str]:
