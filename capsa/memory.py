@@ -164,10 +164,20 @@ class Memory:
         *,
         scope: Scope | None = None,
         candidate: bool = False,
+        replaces: str | None = None,
         **options: Unpack[FactOptions],
     ) -> FactResponse:
-        """Store a fact: current, unless `candidate` is set or the caller only proposes."""
-        return self.store(_draft(text, options), scope=scope, candidate=candidate)
+        """Store a fact: current, unless `candidate` is set or the caller only proposes.
+
+        It supersedes the fact with the id `replaces`, in that one's scope, once it is current.
+        """
+        if replaces is None:
+            return self.store(_draft(text, options), scope=scope, candidate=candidate)
+        old = self.find(replaces, scope=scope)
+        if self.authority.is_trusted and not candidate:
+            return self.replace(old.id, text, **options)
+        draft = capsa.Draft.parse({"text": text, "replaces": old.id, **options})
+        return self.store(draft, scope=old.scope, candidate=True)
 
     def add_many(
         self,
@@ -245,6 +255,14 @@ class Memory:
         """Reverse the latest approval, rejection, retirement or replacement of a fact."""
         return self._decide(memory_id, "UNDO", expected_revision, reason)
 
+    def flag(self, memory_id: str, reason: str) -> FactResponse:
+        """Report a current fact as wrong. It stays in use until the owner decides in review."""
+        return self._decide(memory_id, "FLAG", None, reason)
+
+    def withdraw(self, memory_id: str) -> FactResponse:
+        """Take back a candidate that this caller proposed."""
+        return self._decide(memory_id, "WITHDRAW", None, None)
+
     def store(
         self, draft: capsa.Draft, *, scope: Scope | None = None, candidate: bool = False
     ) -> FactResponse:
@@ -262,10 +280,15 @@ class Memory:
 
     def update(self, change: capsa.Change, *, scope: Scope | None = None) -> FactResponse:
         """Make any decision on a fact of `scope`, as `replace`, `approve` and the others do."""
+        from capsa.records.facts.flags import flag
         from capsa.records.facts.updates import update
 
         scope = self.context.resolve(scope)
-        return self._answer("memory_update", scope, update(self.context, scope, change))
+        if change.mode != "FLAG":
+            return self._answer("memory_update", scope, update(self.context, scope, change))
+        response = self._answer("memory_update", scope, flag(self.context, scope, change))
+        response.notes = ["Flagged. The fact stays in use until the owner has reviewed it."]
+        return response
 
     # Reading
 

@@ -126,6 +126,7 @@ class StoreBody(Choices):
     tags: Tags = Field(default_factory=list)
     subject: Subject | None = None
     paths: Globs | None = omitted_when_none()
+    replaces: Annotated[Uuid | None, BlankIsAbsent] = omitted_when_none()
 
     def to_draft(self) -> Draft:
         request = self.model_dump(mode="json", exclude={"last_verified_at"})
@@ -207,6 +208,7 @@ def _draft(body: StoreBody | Verification, key: str, request: dict[str, object])
         confidence=body.confidence,
         source_time=body.source_timestamp,
         idempotency_key=key,
+        replaces=getattr(body, "replaces", None),
         declared=Declared(
             body.source_provenance,
             body.freshness_policy,

@@ -128,12 +128,13 @@ _STORE = (
     "approved. source_class: user, file, etc. source_ref: project file path, or other origin. "
     "kind: manual, or on_change to expire with that file (anchor: quote to watch). subject: "
     "topic, for conflicts. paths: globs. idempotency_key: new slug, same on retry. "
-    "VALIDATED_CURRENT needs an owner or verifier profile and both ISO times."
+    "replaces: id of the fact it updates. VALIDATED_CURRENT needs an owner or verifier profile and "
+    "both ISO times."
 )
 _UPDATE = (
-    "Owner or verifier profiles only. memory_get gives expected_*. REVERIFY confirms a fact "
-    "or approves a candidate; verification takes memory_store's fields but fact. REPLACE needs "
-    "replacement, with source_timestamp (ISO, zoned)."
+    "Take expected_* from memory_get. FLAG reports a wrong fact for review, with reason. WITHDRAW "
+    "drops your candidate. Other modes: owner or verifier only. REVERIFY confirms or approves. "
+    "REPLACE needs replacement, with source_timestamp (ISO, zoned)."
 )
 
 TOOLS = {

@@ -13,6 +13,7 @@ from capsa.records.facts.model import (
     FROM_NOTES,
     Decision,
     NotePlace,
+    is_withdrawn,
     parse_policy,
     place_of,
 )
@@ -87,7 +88,9 @@ class _Stored:
         """Whether the owner rejected or retired it, or replaced it by a fact of their own."""
         if row.replaced_by:
             return row.replaced_by not in self._ids
-        return not _is_live(row) and not Decision.model_validate_json(row.decision or "").by_sync
+        if _is_live(row) or is_withdrawn(row):
+            return False
+        return not Decision.model_validate_json(row.decision or "").by_sync
 
     def _key(self, row: FactRow) -> object:
         if place := self.places[row.memory_id]:

@@ -13,6 +13,7 @@ from capsa.core.scope import Scope
 from capsa.core.time import from_micros
 from capsa.records.capsules.lookup import count_statuses
 from capsa.records.facts.lookup import count_states
+from capsa.records.facts.watch_list import stale_documents
 from capsa.retrieval.encoder import cache
 from capsa.retrieval.encoder.models import DEFAULT_MODEL, GRANITE
 from capsa.retrieval.encoder.space import VectorSpace, stored_space
@@ -121,11 +122,12 @@ def _summary(context: Context, tx: Transaction, scope: Scope) -> ScopeStatus:
     known = scopes.find(tx, scope)
     tally = documents.tally(tx, known.id) if known else documents.Tally()
     counts = count_states(context, tx, scope)
+    stale = stale_documents(context, tx, scope, known) if known and counts["STALE"] else ()
     return ScopeStatus(
         scope=scope,
         counts=counts,
         capsules=count_statuses(tx, scope),
-        to_review=counts["STALE"] + (review.count_waiting(tx, known.id) if known else 0),
+        to_review=review.count_waiting(tx, known.id, stale) if known else 0,
         **tally._asdict(),
     )
 

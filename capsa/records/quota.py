@@ -14,7 +14,7 @@ LIMIT = Usage(records=10_000, bytes=16 * 2**20)
 
 _REVIEW = "The owner makes room by deciding on them in `capsa review`"
 _WAYS_OUT = {
-    "facts": f"candidate facts. {_REVIEW}",
+    "facts": f"candidate facts and flags. {_REVIEW}; withdrawn ones count until they are compacted",
     "lessons": f"capsules, outcomes, spores and case cards. {_REVIEW}, or with `capsa capsule "
     "archive`, `reject-spore` and `reject-case`",
     "checkpoints": "checkpoints. The owner makes room by giving `capsa forget` the ids of old "

@@ -10,7 +10,7 @@ from capsa.core.progress import batched
 from capsa.core.scope import Scope
 from capsa.records.facts import updates
 from capsa.records.facts.drafts import Change
-from capsa.records.facts.model import CANDIDATE, UpdateMode
+from capsa.records.facts.model import CANDIDATE, CURRENT, UpdateMode
 from capsa.review import queue
 from capsa.review.model import BulkAction, BulkReport, SkippedFact
 from capsa.review.queue import InboxFilter, QueueEntry
@@ -21,6 +21,7 @@ from capsa.store.tables.facts import FactRow
 BATCH = 400
 _TASKS = {"approve": "Approving", "reject": "Rejecting", "undo": "Undoing"}
 _CONTRADICTS = "It contradicts a current fact."
+_REPLACED = "Another fact has taken the place of the one that it replaces."
 
 _MODES: dict[BulkAction, UpdateMode] = {"approve": "REVERIFY", "reject": "REJECT", "undo": "UNDO"}
 
@@ -43,8 +44,7 @@ def decide_all(
     if not any_proposer:
         _require_one_proposer(chosen)
     if dry_run:
-        clashing = _clashing(chosen) if action == "approve" else ()
-        left = [SkippedFact(id=entry.id, reason=_CONTRADICTS) for entry in clashing]
+        left = list(_rivals(chosen)) if action == "approve" else []
     else:
         outcomes = decide(context, action, chosen, reason)
         left = [outcome for outcome in outcomes if isinstance(outcome, SkippedFact)]
@@ -88,6 +88,8 @@ def _decide_batch(
     with context.database.read() as tx:
         ids = review.latest_documents(tx, [entry.id for entry in batch])
         latest = {row.memory_id: row for row in facts.by_documents(tx, ids)}
+        named = {row.replaces for row in latest.values() if row.replaces}
+        states = {old.memory_id: old.state for old in sorted(facts.of_memories(tx, named))}
     requests = []
     for entry in batch:
         row = latest.get(entry.id)
@@ -95,6 +97,9 @@ def _decide_batch(
             yield SkippedFact(id=entry.id, reason="It has changed meanwhile.")
         elif action == "approve" and row.contradiction_state == "UNRESOLVED":
             yield SkippedFact(id=entry.id, reason=_CONTRADICTS)
+        elif action == "approve" and states.get(row.replaces or "") == CURRENT:
+            # Refused if another has taken that fact's place, since the two would then both stand.
+            requests.append((row, Change.of(row, "ACCEPT", reason=reason, replaces=row.replaces)))
         else:
             requests.append((row, Change.of(row, _MODES[action], reason=reason)))
     try:
@@ -106,8 +111,9 @@ def _decide_batch(
         outcomes = [error] * len(requests)
     for (row, _), outcome in zip(requests, outcomes, strict=True):
         if isinstance(outcome, CapsaError):
+            why = _REPLACED if outcome.field == "replaces" else outcome.message
             clashes = outcome.code == Code.CONTRADICTION
-            yield SkippedFact(id=row.memory_id, reason=_CONTRADICTS if clashes else outcome.message)
+            yield SkippedFact(id=row.memory_id, reason=_CONTRADICTS if clashes else why)
         elif outcome.status != "OK":
             yield SkippedFact(
                 id=row.memory_id, reason=f"{outcome.row.memory_id} already says the same."
@@ -116,14 +122,17 @@ def _decide_batch(
             yield outcome.row
 
 
-def _clashing(chosen: Sequence[QueueEntry]) -> Iterator[QueueEntry]:
-    """Those that contradict a current fact, or will once an earlier one is approved."""
-    taken = set()
+def _rivals(chosen: Sequence[QueueEntry]) -> Iterator[SkippedFact]:
+    """Those that a current fact stands in the way of, or will once an earlier one is approved."""
+    taken: set[object] = set()
     for entry in chosen:
         subject = entry.scope, entry.subject_key
-        if entry.kind == "contradiction" or subject in taken:
-            yield entry
-        taken.add(subject)
+        if entry.replaces in taken:
+            yield SkippedFact(id=entry.id, reason=_REPLACED)
+        elif entry.kind == "contradiction" or subject in taken:
+            yield SkippedFact(id=entry.id, reason=_CONTRADICTS)
+        else:
+            taken |= {subject, entry.replaces or subject}
 
 
 def _is_unchanged(action: BulkAction, entry: QueueEntry, row: FactRow) -> bool:

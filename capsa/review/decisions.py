@@ -38,7 +38,11 @@ def decide_fact(
         "reject": "REJECT" if entry.is_candidate else "REVOKE",
     }
     change = Change.of(
-        row, modes[action], draft, expected_revision=entry.revision, replaces=replaces
+        row,
+        modes[action],
+        draft,
+        expected_revision=entry.revision,
+        replaces=replaces if action == "replace" else None,
     )
     return _written(updates.update(context, scope, change), row)
 

@@ -8,7 +8,7 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.records.facts import lookup
 from capsa.records.facts.freshness import freshness_of, has_changed
-from capsa.records.facts.model import CANDIDATE, to_fact
+from capsa.records.facts.model import CANDIDATE, is_current, to_fact
 from capsa.records.facts.recheck import Explainer
 from capsa.records.facts.sources import read_source, without_marker
 from capsa.retrieval.query import Filter, Query, Ranked
@@ -16,7 +16,8 @@ from capsa.retrieval.searcher import ScopeReader
 from capsa.review import capsules, queue
 from capsa.review.model import Inbox, InboxItem, ReviewAction, SimilarFact
 from capsa.review.queue import InboxFilter, QueueEntry
-from capsa.store.tables import facts
+from capsa.store.backend import Transaction
+from capsa.store.tables import facts, review
 from capsa.store.tables.facts import FactRow
 
 _STALE_ACTIONS: dict[ReviewAction, str] = {
@@ -49,9 +50,8 @@ def explained(context: Context, entry: QueueEntry, explain: Explainer) -> QueueE
         return entry
     with context.database.read() as tx:
         rows = facts.revisions(tx, entry.id, limit=1)
-    if rows and _is_waiting(context, entry, rows[0]):
-        return entry._replace(change=explain(entry.scope, rows[0]))
-    return entry
+        is_stale = rows and _is_waiting(context, tx, entry, rows[0])
+    return entry._replace(change=explain(entry.scope, rows[0])) if is_stale else entry
 
 
 def load(context: Context, entry: QueueEntry) -> InboxItem | None:
@@ -64,9 +64,11 @@ def load(context: Context, entry: QueueEntry) -> InboxItem | None:
         if reader is None:
             return None
         row = next(iter(facts.revisions(reader.tx, entry.id, limit=1)), None)
-        if row is None or not _is_waiting(context, entry, row):
+        if row is None or not _is_waiting(context, reader.tx, entry, row):
             return None
-        similar = similar_facts(context, reader, entry.scope, row)
+        old = _to_replace(reader.tx, entry, row)
+        similar = similar_facts(context, reader, entry.scope, row, old)
+        flags = review.flags_of(reader.tx, [(old or row).document_id])
     fact = to_fact(row, entry.scope, None)
     item = InboxItem(
         kind=entry.kind,
@@ -77,9 +79,13 @@ def load(context: Context, entry: QueueEntry) -> InboxItem | None:
         source=row.source_ref,
         proposed_by=entry.proposed_by,
         date=fact.source_timestamp or fact.created_at,
+        remarks=[_flag_remark(flag, is_own=old is None) for flag in flags],
+        replaces=old.memory_id if old else None,
         similar=similar,
         actions=_STALE_ACTIONS,
     )
+    if entry.kind == "flag":
+        return item
     if change := entry.change:
         item.remarks.append(f"Stale: {change.summary}.")
         item.new_passage = change.new_passage
@@ -94,10 +100,14 @@ def load(context: Context, entry: QueueEntry) -> InboxItem | None:
     allowed: dict[ReviewAction, object] = {
         "approve": not clashes,
         "edit": True,
-        "replace": similar,
+        "replace": similar and not old,
         "reject": True,
     }
     item.actions = {action: action for action, applies in allowed.items() if applies}
+    if old:
+        item.actions["approve"] = "approve and replace"
+    elif row.replaces and not clashes:
+        item.remarks.append("The fact that it was to replace is no longer current.")
     if clashes:
         item.remarks.append(f'A current fact says otherwise on the subject "{fact.subject}".')
     if _is_outdated(context, entry, row):
@@ -135,7 +145,20 @@ def require_as_shown(context: Context, entry: QueueEntry, row: FactRow) -> None:
         )
 
 
-def _is_waiting(context: Context, entry: QueueEntry, row: FactRow) -> bool:
+def _to_replace(tx: Transaction, entry: QueueEntry, row: FactRow) -> FactRow | None:
+    if not entry.replaces or row.contradiction_state == "UNRESOLVED":
+        return None
+    return next(filter(is_current, facts.revisions(tx, entry.replaces, limit=1)), None)
+
+
+def _flag_remark(flag: review.FlagRow, *, is_own: bool) -> str:
+    by = queue.proposer(flag.contributor_class, flag.contributor_ref)
+    return f"{'It' if is_own else 'The current fact'} was flagged as wrong by {by}: {flag.reason}"
+
+
+def _is_waiting(context: Context, tx: Transaction, entry: QueueEntry, row: FactRow) -> bool:
+    if entry.kind == "flag":
+        return is_current(row) and bool(review.flags_of(tx, [row.document_id]))
     if entry.is_candidate:
         return row.state == CANDIDATE
     return freshness_of(context, entry.scope, row, context.now()) == "stale"
@@ -153,9 +176,9 @@ _CLOSE_COSINE = 0.5
 
 
 def similar_facts(
-    context: Context, reader: ScopeReader, scope: Scope, row: FactRow
+    context: Context, reader: ScopeReader, scope: Scope, row: FactRow, old: FactRow | None
 ) -> list[SimilarFact]:
-    """The fact that `row` contradicts, then the nearest.
+    """The `old` fact that `row` would replace; else any that it contradicts, then the nearest.
 
     The stored vector is the query, so the inbox never waits for the model.
     """
@@ -165,7 +188,7 @@ def similar_facts(
     clashing = [
         other.document_id for other in facts.current_on_subjects(tx, row.scope_id, subjects)
     ]
-    ids = list(dict.fromkeys([*clashing, *hits]))[:SHOWN]
+    ids = [old.document_id] if old else list(dict.fromkeys([*clashing, *hits]))[:SHOWN]
     loaded = lookup.load(context, tx, scope, ids)
     similar = []
     for document_id in ids:
@@ -177,7 +200,7 @@ def similar_facts(
                 source=fact.source_provenance.source_ref,
                 date=fact.source_timestamp or fact.created_at,
                 similarity=round(hit.cosine, 6) if hit and not math.isnan(hit.cosine) else None,
-                is_close=document_id in clashing or bool(hit and _is_close(hit)),
+                is_close=bool(old or document_id in clashing or (hit and _is_close(hit))),
                 contradicts=document_id in clashing and row.contradiction_state == "UNRESOLVED",
                 is_stale=fact.freshness == "stale",
             )

@@ -9,7 +9,7 @@ from capsa.core.fields import Model, omitted_when_none
 from capsa.core.scope import Scope
 
 # In the order of the inbox: what puts current memory in doubt comes first.
-InboxKind = Literal["contradiction", "stale", "capsule", "candidate"]
+InboxKind = Literal["contradiction", "flag", "stale", "capsule", "candidate"]
 ReviewAction = Literal["approve", "edit", "replace", "reject"]
 BulkAction = Literal["approve", "reject", "undo"]
 
@@ -62,6 +62,8 @@ class InboxItem(Model):
     """For a stale fact: what its file says now."""
     suggestion: str | None = omitted_when_none()
     """For a stale fact: its text with the new passage put in."""
+    replaces: str | None = omitted_when_none()
+    """The id of the fact that it would take the place of, which is then all of `similar`."""
     similar: list[SimilarFact] = Field(default_factory=list)
     """Up to three current facts: any that it contradicts, then the nearest."""
     actions: dict[ReviewAction, str]
@@ -87,7 +89,7 @@ class Backlog(Model):
     scope: Scope
     """The scope."""
     count: int
-    """How many candidates and capsules wait there."""
+    """How many items wait there, without stale facts."""
 
 
 class Inbox(Model):

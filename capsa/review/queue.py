@@ -19,6 +19,7 @@ from capsa.review.model import Backlog, InboxKind, SourceGroup
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, review, scopes
 from capsa.store.tables.capsules import CapsuleRow, EventRow
+from capsa.store.tables.scopes import ScopeRow
 
 KINDS: tuple[InboxKind, ...] = get_args(InboxKind)
 _PROPOSERS = {
@@ -39,6 +40,8 @@ class QueueEntry(NamedTuple):
     # For a stale fact, once it has been shown: what the owner was told.
     change: Staleness | None = None
     subject_key: int = 0
+    # The fact that it would take the place of.
+    replaces: str | None = None
 
     @property
     def group(self) -> tuple[Scope, str, str]:
@@ -73,9 +76,8 @@ def waiting(context: Context, wanted: InboxFilter) -> list[QueueEntry]:
             if (known := scopes.find(tx, scope)) is None:
                 continue
             entries += [_entry(scope, row) for row in review.candidates(tx, known.id)]
-            if "stale" in wanted.kinds:
-                stale = review.entries(tx, stale_documents(context, tx, scope, known))
-                entries += [_entry(scope, row, "stale") for row in stale]
+            if not {"stale", "flag"}.isdisjoint(wanted.kinds):
+                entries += _in_doubt(context, tx, scope, known)
             if "capsule" in wanted.kinds:
                 awaiting = capsules.awaiting_owner(tx, known.id)
                 entries += [_capsule_entry(tx, scope, row) for row in awaiting]
@@ -125,6 +127,23 @@ def capsule_origin(
     return ", ".join(references) or "its own events", proposer(actor, None)
 
 
+def _in_doubt(context: Context, tx: Transaction, scope: Scope, known: ScopeRow) -> list[QueueEntry]:
+    """Stale and flagged facts. One that a candidate would replace is decided with that."""
+    stale = stale_documents(context, tx, scope, known)
+    ids = stale.union(review.flagged(tx, known.id))
+    ids = ids and ids.difference(review.awaiting_replacement(tx, known.id))
+    reporters = {
+        flag.document_id: proposer(flag.contributor_class, flag.contributor_ref)
+        for flag in review.flags_of(tx, ids - stale)
+    }
+    return [
+        _entry(scope, row, "stale")
+        if row.document_id in stale
+        else _entry(scope, row, "flag")._replace(proposed_by=reporters[row.document_id])
+        for row in review.entries(tx, ids)
+    ]
+
+
 def _capsule_entry(tx: Transaction, scope: Scope, row: CapsuleRow) -> QueueEntry:
     origin = capsule_origin(json.loads(row.source_refs), events_to_decide(tx, row, 1))
     return QueueEntry("capsule", row.id, row.revision, scope, *origin)
@@ -139,6 +158,7 @@ def _entry(scope: Scope, row: review.ReviewRow, kind: InboxKind | None = None) -
         without_line(row.source_ref),
         proposer(row.contributor_class, row.contributor_ref),
         subject_key=row.subject_key,
+        replaces=None if kind else row.replaces,
     )
 
 

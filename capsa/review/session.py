@@ -114,7 +114,11 @@ class ReviewSession:
                 # It stays in view if the decision leads to another.
                 step = ReviewStep(capsules.decide(self._context, item, action, text), [item.id])
                 return self._record(step, entry, set())
-            row = decisions.decide_fact(self._context, entry, action, text, replaces)
+            if item.replaces and action == "approve":
+                action = "replace"
+            row = decisions.decide_fact(
+                self._context, entry, action, text, item.replaces or replaces
+            )
             self._revisions[row.memory_id] = row.revision
             closed = {entry.id, row.supersedes or entry.id}
             if action == "edit" and entry.is_candidate:

@@ -44,7 +44,7 @@ from capsa.records.facts.model import (
 from capsa.records.facts.paths import as_given
 from capsa.records.facts.provenance import FreshnessInput, ProvenanceInput, Source
 from capsa.store.backend import Transaction
-from capsa.store.tables import documents, facts, idempotency, scopes
+from capsa.store.tables import documents, facts, idempotency, review, scopes
 from capsa.store.tables.facts import FactRow
 from capsa.transfer.items import StoredRecord, Verdict, ViewRow
 
@@ -69,6 +69,11 @@ class _Contributor(Contributor):
 class _Decision(Decision):
     by: _Contributor
     reason: Reason | None = None
+
+
+class _Flag(_Contributor):
+    contributor_ref: Identifier
+    reason: Reason
 
 
 class FactRecord(StoredRecord):
@@ -109,6 +114,7 @@ class FactRecord(StoredRecord):
     decision: _Decision | None = None
     # Each key that wrote this revision, with the digest of its request.
     idempotency_keys: dict[Identifier, Identifier] = Field(default_factory=dict)
+    flags: list[_Flag] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _check_standing(self) -> Self:
@@ -147,7 +153,9 @@ class FactRecord(StoredRecord):
 
     @classmethod
     def export(cls, tx: Transaction, scope_id: int, scope: Scope) -> Iterator[dict[str, object]]:
-        keys = idempotency.by_document(tx, scope_id)
+        keys, flags = idempotency.by_document(tx, scope_id), defaultdict(list)
+        for document_id, *flag in review.flags_in(tx, scope_id):
+            flags[document_id].append(dict(zip(review.FlagRow._fields[1:], flag, strict=True)))
         for row in facts.in_scope(tx, scope_id):
             times = {name: getattr(row, name) for name in _TIMES}
             fields = {
@@ -165,6 +173,7 @@ class FactRecord(StoredRecord):
                 "contributor": {name: getattr(row, name) for name in Contributor.model_fields},
                 "decision": json.loads(row.decision or "null"),
                 "idempotency_keys": keys.get(row.document_id),
+                "flags": flags.get(row.document_id),
             }
             yield {name: value for name, value in fields.items() if value is not None}
 
@@ -242,13 +251,15 @@ class _Merger:
                 written += writer.append(list(run), vectors)
             compacted = [row.document_id for row in written if row.is_historical]
             documents.update(tx, scope_row, compacted, is_historical=1)
-            keys = (
-                (key, payload, row.document_id)
+            restored = [
+                (row.document_id, self.by_record[row.record_id])
                 for row in written
                 if row.record_id in self.by_record
-                for key, payload in self.by_record[row.record_id].idempotency_keys.items()
-            )
+            ]
+            keys = ((*key, i) for i, record in restored for key in record.idempotency_keys.items())
             idempotency.restore(tx, scope_row.id, keys)
+            flags = (review.FlagRow(i, **dict(f)) for i, record in restored for f in record.flags)
+            review.add_flags(tx, scope_row.id, flags)
         return verdicts
 
     def _decide(

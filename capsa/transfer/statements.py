@@ -13,7 +13,7 @@ from capsa.records.facts import additions, updates
 from capsa.records.facts.additions import Embeddings, Submission, new_texts, store, submit
 from capsa.records.facts.drafts import Change, Draft
 from capsa.records.facts.duplicates import Identity, identity
-from capsa.records.facts.model import CANDIDATE, Outcome
+from capsa.records.facts.model import CANDIDATE, Outcome, is_withdrawn
 from capsa.records.facts.sources import file_name
 from capsa.retrieval.index.writer import text_key
 from capsa.store.tables import documents, facts, scopes
@@ -103,7 +103,9 @@ class StatementImport:
         decided = {
             identity(row)
             for row in latest.values()
-            if row.extraction_method == "import" and (row.replaced_by or row.superseded_at is None)
+            if row.extraction_method == "import"
+            and (row.replaced_by or row.superseded_at is None)
+            and not is_withdrawn(row)
         }
         return [entry for entry in entries if not decided or identity(entry[1].row) not in decided]
 

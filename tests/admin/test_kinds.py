@@ -54,7 +54,8 @@ def populate(memory, scope):
     pending = capsules.spore("fix", "a loose spore", source="loose.md", scope=scope).id
     capsules.case(inputs="in", output="out", result="a loose card", spore_id=pending)
     save_checkpoint(memory.context, scope, {"goal": "a goal"})
-    memory.add("a fact", scope=scope, idempotency_key="fact")
+    fact = memory.add("a fact", scope=scope, idempotency_key="fact").record.id
+    memory.flag(fact, "it is wrong")
     with (
         patch("capsa.retrieval.index.writer._put_in_use", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),

@@ -69,7 +69,7 @@ def _add_facts(memory):
     memory.undo(memory.replace(add("We use npm"), "We use pnpm").record.id)
     memory.edit_candidate(add("Reviews take a day", candidate=True), "Reviews take two days")
     memory.reverify(add("The staging address changes weekly", ttl="7d"))
-    add("部署之前必须运行数据库迁移")
+    agent.flag(add("部署之前必须运行数据库迁移"), "They run by themselves now")
     add("Мы храним резервные копии на сервере")
     add("إِعْدَادَات الخادم")
     add(" ".join(f"Step {number} of the release is checked twice." for number in range(45)))

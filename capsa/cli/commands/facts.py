@@ -50,6 +50,9 @@ def add(
     source_time: Date = None,
     confidence: Annotated[float | None, typer.Option(help="From 0 to 1.")] = None,
     candidate: Annotated[bool, typer.Option("--candidate", help="Hold it for review.")] = False,
+    replaces: Annotated[
+        str | None, typer.Option(metavar="ID", help="The fact that it supersedes once current.")
+    ] = None,
     idempotency_key: Annotated[
         str | None, typer.Option(metavar="KEY", help="Makes a retry safe.")
     ] = None,

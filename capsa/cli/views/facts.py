@@ -56,6 +56,8 @@ def describe_write(response: "capsa.FactResponse", verb: str) -> None:
                 say(f"To bring it into use, run: capsa {command} {fact.id[:8]}")
         else:
             say(f"{verb} {where} ({standing(fact)}, revision {fact.revision}).")
+            if fact.replaces:
+                say(f"To put it in place of {fact.replaces[:8]}, run: capsa approve {fact.id[:8]}")
             _describe_related(fact.id, response.related, fact.lifecycle_state == "CANDIDATE")
 
 
@@ -98,6 +100,7 @@ def describe_history(response: "capsa.FactResponse") -> None:
         "from": f"{fact.contribution_origin.contributor_class.lower().replace('_', ' ')}",
         "goes stale": expiry.get(policy.kind),
         "replaces": ", ".join(fact.supersedes),
+        "would replace": fact.replaces,
         "replaced by": fact.replaced_by,
     }
     say_lines(fact.text)

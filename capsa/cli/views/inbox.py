@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import capsa
 from capsa.cli.output import places, plural, say, say_lines, table
+from capsa.cli.views.differences import bracketed
 
 KIND_NAMES = {
     "contradiction": "contradiction",
+    "flag": "flagged fact",
     "stale": "stale fact",
     "capsule": "capsule",
     "candidate": "candidate",
@@ -34,8 +36,8 @@ def describe_inbox(inbox: "capsa.Inbox", offset: int) -> None:
         describe_sources(inbox.sources, with_scope=several)
         say()
         say("Decide with `capsa approve` or `capsa reject`, giving ids or --source NAME.")
-    if inbox.counts["stale"]:
-        say("Settle a stale fact with `capsa reverify`, `capsa replace` or `capsa retire`.")
+    if inbox.counts["stale"] or inbox.counts["flag"]:
+        say("Settle a fact in doubt with `capsa reverify`, `capsa replace` or `capsa retire`.")
     if inbox.counts["capsule"]:
         say("Decide on a capsule with `capsa capsule`, or run `capsa review` in a terminal.")
     if inbox.elsewhere:
@@ -60,10 +62,14 @@ def _describe_item(item: "capsa.InboxItem", *, with_scope: bool) -> None:
     name = item.id if item.kind == "capsule" else item.id[:8]
     where = f" in {item.scope}" if with_scope else ""
     say(f"{name}  {KIND_NAMES[item.kind]}{where}, from {item.source}, by {item.proposed_by}")
-    for line in [item.text, *item.remarks, *map(": ".join, item.details.items())]:
+    wording = [item.text]
+    if item.replaces:
+        old, new = bracketed(item.similar[0].text, item.text)
+        wording = [new, f"in place of {item.replaces[:8]}: {old}"]
+    for line in [*wording, *item.remarks, *map(": ".join, item.details.items())]:
         say_lines(line, "  ")
     if item.new_passage:
         say_lines(f"The file now says: {item.new_passage}", "  ")
-    for similar in item.similar:
+    for similar in () if item.replaces else item.similar:
         if similar.is_close or similar is item.similar[0]:
             say_lines(f"{likeness(similar)} {similar.id[:8]}: {similar.text}", "    ")

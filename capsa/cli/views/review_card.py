@@ -9,10 +9,17 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from capsa import InboxItem, SimilarFact
+from capsa.cli.views.differences import Piece, differences
 from capsa.cli.views.inbox import KIND_NAMES, likeness
 from capsa.core.text import printable
 
-_COLOURS = {"contradiction": "red", "stale": "yellow", "capsule": "magenta", "candidate": "cyan"}
+_COLOURS = {
+    "contradiction": "red",
+    "flag": "red",
+    "stale": "yellow",
+    "capsule": "magenta",
+    "candidate": "cyan",
+}
 # Narrower than this, two columns are harder to read than one.
 _SIDE_BY_SIDE = 72
 # The chosen fact is always shown whole, since it is the one that a replacement takes away.
@@ -23,7 +30,12 @@ def card_lines(item: InboxItem, chosen: int, width: int) -> list[str]:
     """The card as lines with terminal colours. `chosen` marks one of the similar facts."""
     own = _panel(KIND_NAMES[item.kind].capitalize(), _COLOURS[item.kind], _own_side(item))
     card: RenderableType = own
-    if item.kind != "capsule":
+    if item.replaces:
+        old = item.similar[0]
+        wording = _marked(differences(old.text, item.text)[0], "red")
+        before = _panel("In place of", "dim", [wording, Text(), _byline(old)])
+        card = _columns(before, own) if width >= _SIDE_BY_SIDE else Group(before, own)
+    elif item.kind != "capsule":
         similar = _panel("Most similar current facts", "dim", _similar_side(item, chosen))
         card = _columns(own, similar) if width >= _SIDE_BY_SIDE else Group(own, similar)
     screen = io.StringIO()
@@ -40,6 +52,8 @@ def card_lines(item: InboxItem, chosen: int, width: int) -> list[str]:
 
 def _own_side(item: InboxItem) -> list[RenderableType]:
     parts: list[RenderableType] = [_text(item.text, "bold"), Text()]
+    if item.replaces:
+        parts[0] = _marked(differences(item.similar[0].text, item.text)[1], "green")
     for remark in item.remarks:
         parts += [_text(remark, _COLOURS[item.kind]), Text()]
     if item.new_passage:
@@ -77,8 +91,20 @@ def _similar(similar: SimilarFact, *, is_whole: bool) -> Text:
         _text(shown, "" if similar.is_close else "dim"),
         "\n",
         (likeness(similar), "red" if similar.contradicts else "dim"),
-        _text(f" · {similar.source} · {similar.date:%Y-%m-%d}", "dim"),
+        (" · ", "dim"),
+        _byline(similar),
     )
+
+
+def _byline(fact: SimilarFact) -> Text:
+    return _text(f"{fact.source} · {fact.date:%Y-%m-%d}", "dim")
+
+
+def _marked(pieces: list[Piece], colour: str) -> Text:
+    styled = (
+        (printable(text, keep="\n\t"), f"reverse {colour}" * differs) for text, differs in pieces
+    )
+    return Text.assemble(*styled, overflow="fold")
 
 
 def _columns(left: Panel, right: Panel) -> Table:

@@ -12,10 +12,19 @@ from capsa.core.progress import batched
 from capsa.core.scope import Scope
 from capsa.core.text import digest
 from capsa.core.time import to_micros
-from capsa.records.facts import revisions, rules
+from capsa.records.facts import lookup, revisions, rules
 from capsa.records.facts.drafts import Draft, source_of
 from capsa.records.facts.duplicates import identity, stored_twins
-from capsa.records.facts.model import CANDIDATE, CURRENT, Added, MemoryType, Outcome
+from capsa.records.facts.model import (
+    CANDIDATE,
+    CURRENT,
+    Added,
+    MemoryType,
+    Outcome,
+    context_kept,
+    is_current,
+    paths_of,
+)
 from capsa.records.facts.paths import from_root
 from capsa.retrieval.encoder.embedder import Embedding
 from capsa.retrieval.index.writer import merge_after_bulk_write
@@ -49,7 +58,7 @@ class Submission(NamedTuple):
 
 
 def submit(context: Context, scope: Scope, draft: Draft, *, candidate: bool = False) -> Submission:
-    """Apply every rule that needs no stored state."""
+    """Apply every rule that does not depend on the scope's other facts."""
     authority, now, text = context.authority, context.now(), draft.required_text()
     source_time = draft.source_time and to_micros(draft.source_time)
     if declared := draft.declared:
@@ -64,6 +73,7 @@ def submit(context: Context, scope: Scope, draft: Draft, *, candidate: bool = Fa
         if declared and declared.verified_at is None:
             problem = "a current fact needs this time."
             raise CapsaError(Code.UNVERIFIED_CURRENT, problem, field="verified_at")
+    old = _to_replace(context, scope, draft, state)
     source = source_of(context, scope, draft, text)
     rules.check_scope(scope, draft.memory_type, source)
     contributor = authority.contributor
@@ -82,10 +92,41 @@ def submit(context: Context, scope: Scope, draft: Draft, *, candidate: bool = Fa
         paths=revisions.list_column(from_root(context, scope, draft.paths) if draft.paths else []),
         **source.columns(),
     )
+    if old:
+        row = _in_place_of(old, row, draft)
     if draft.idempotency_key is None:
         return Submission(row)
     request = (declared.request if declared else draft.to_json()) | {"verified_by": verified_by}
     return Submission(row, draft.idempotency_key, digest([request, contributor.to_json()]))
+
+
+def _to_replace(context: Context, scope: Scope, draft: Draft, state: str) -> FactRow | None:
+    if draft.replaces is None:
+        return None
+    if state == CURRENT:
+        problem = "goes only with a candidate. To make the change at once, replace that fact."
+        raise CapsaError(Code.INVALID_ENVELOPE, problem, field="replaces")
+    try:
+        return lookup.locate(context, draft.replaces, scope)[1]
+    except CapsaError as error:
+        error.field = "replaces"
+        raise
+
+
+def _in_place_of(old: FactRow, row: FactRow, draft: Draft) -> FactRow:
+    """What the proposal leaves unsaid stays as the old fact has it."""
+    return revisions.next_revision(
+        row,
+        row.created_at,
+        revision=1,
+        parent_record_id=None,
+        replaces=old.memory_id,
+        memory_type=draft.memory_type or old.memory_type,
+        subject=row.subject or old.subject,
+        tags=row.tags if draft.tags else old.tags,
+        paths=row.paths if paths_of(row) else old.paths,
+        context_length=context_kept(old, row.text),
+    )
 
 
 def add_many(
@@ -146,8 +187,11 @@ def store(
     with revisions.writing(context, scope) as writer:
         tx, row = writer.tx, writer.scope
         if known is None or row != known._replace(sequence=known.sequence + 1):
-            outcomes = _decide(tx, row.id, batch)
+            outcomes = _decide(context, tx, row.id, batch)
         new = [outcome.row for outcome in outcomes if outcome.is_written]
+        for own in filter(None, (outcome.withdrawn for outcome in outcomes)):
+            writer.supersede(own, None)
+            new.append(revisions.withdrawal(own, context.now(), context.authority.contributor))
         written = {row.record_id: row for row in writer.append(new, embeddings, are_compared=True)}
         outcomes = [o._replace(row=written.get(o.row.record_id, o.row)) for o in outcomes]
         for (_, key, payload), outcome in zip(batch, outcomes, strict=True):
@@ -162,14 +206,16 @@ def _preview(
 ) -> tuple[ScopeRow | None, list[Outcome]]:
     with context.database.read() as tx:
         known = scopes.find(tx, scope)
-        return known, _decide(tx, known.id if known else 0, batch)
+        return known, _decide(context, tx, known.id if known else 0, batch)
 
 
 def _written_texts(outcomes: Sequence[Outcome]) -> list[str]:
     return [outcome.row.text for outcome in outcomes if outcome.is_written]
 
 
-def _decide(tx: Transaction, scope_id: int, batch: Sequence[Submission]) -> list[Outcome]:
+def _decide(
+    context: Context, tx: Transaction, scope_id: int, batch: Sequence[Submission]
+) -> list[Outcome]:
     twins = stored_twins(tx, scope_id, (item.row for item in batch))
     current = defaultdict(list)
     for row in facts.current_on_subjects(tx, scope_id, {item.row.subject_key for item in batch}):
@@ -185,21 +231,41 @@ def _decide(tx: Transaction, scope_id: int, batch: Sequence[Submission]) -> list
             if used_keys[key].payload_digest != payload:
                 raise idempotency.conflict()
             outcome = Outcome("OK", used_keys[key].row, is_replay=True)
-        elif held := [other for other in same if other.state != "REVOKED"]:
-            # Retired text may be stored again. Where several hold it, the current one answers.
-            outcome = Outcome("DUPLICATE", max(held, key=lambda other: other.state == CURRENT))
-        elif any(revisions.clashes(row, other) for other in current[row.subject_key]):
-            outcome = Outcome("CONTRADICTION", demoted(row))
         else:
-            outcome = Outcome("OK", row)
+            _require_replaceable(tx, row)
+            outcome = _compared(context, row, same, current[row.subject_key])
         if outcome.is_written:
-            same.append(outcome.row)
+            same[:] = [outcome.row]
             if outcome.row.state == CURRENT:
                 current[row.subject_key].append(row)
             if key:
                 used_keys[key] = submission._replace(row=outcome.row)
         outcomes.append(outcome)
     return outcomes
+
+
+def _require_replaceable(tx: Transaction, row: FactRow) -> None:
+    if row.replaces and not any(map(is_current, facts.revisions(tx, row.replaces, limit=1))):
+        problem = "only a current fact can be replaced. Search for the one that stands now."
+        raise CapsaError(Code.VERSION_CONFLICT, problem, field="replaces")
+
+
+def _compared(
+    context: Context, row: FactRow, twins: list[FactRow], on_subject: list[FactRow]
+) -> Outcome:
+    # Retired text may be stored again. Where several hold it, the current one answers.
+    held = (other for other in twins if other.state != "REVOKED")
+    twin = max(held, key=lambda other: other.state == CURRENT, default=None)
+    # A writer learns what its candidate may update only by storing it, and can then say so.
+    if twin and not (
+        row.replaces not in (None, twin.replaces)
+        and twin.document_id
+        and revisions.is_own_candidate(twin, context.authority.contributor)
+    ):
+        return Outcome("DUPLICATE", twin)
+    if any(revisions.clashes(row, other) for other in on_subject):
+        return Outcome("CONTRADICTION", demoted(row), withdrawn=twin)
+    return Outcome("OK", row, withdrawn=twin)
 
 
 def demoted(row: FactRow) -> FactRow:

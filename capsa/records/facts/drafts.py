@@ -98,6 +98,8 @@ class Draft(Model):
         Annotated[timedelta, BeforeValidator(parse_duration), AfterValidator(_within_a_year)] | None
     ) = None
     idempotency_key: Identifier | None = None
+    # For a candidate: the id of the current fact that approving it supersedes.
+    replaces: str | None = omitted_when_none()
     # Globs from the repository's root: it applies only to those files.
     paths: Globs | None = omitted_when_none()
     declared: InstanceOf[Declared] | None = Field(default=None, exclude=True)

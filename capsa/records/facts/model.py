@@ -35,7 +35,9 @@ LifecycleState = Literal[
 ]
 FreshnessKind = Literal["never", "ttl", "on_change", "manual"]
 Freshness = Literal["fresh", "stale", "unchecked"]
-UpdateMode = Literal["REVERIFY", "REPLACE", "REJECT", "REVOKE", "ACCEPT", "UNDO"]
+UpdateMode = Literal[
+    "REVERIFY", "REPLACE", "REJECT", "REVOKE", "ACCEPT", "UNDO", "FLAG", "WITHDRAW"
+]
 
 CURRENT: Literal["VALIDATED_CURRENT"] = "VALIDATED_CURRENT"
 CANDIDATE: Literal["CANDIDATE"] = "CANDIDATE"
@@ -276,6 +278,8 @@ class Outcome(NamedTuple):
     status: Literal["OK", "DUPLICATE", "CONTRADICTION", "ALREADY_CURRENT"]
     row: FactRow
     is_replay: bool = False
+    # The writer's own candidate with the same text, which gives way to this one.
+    withdrawn: FactRow | None = None
 
     @property
     def is_written(self) -> bool:
@@ -303,6 +307,11 @@ def type_label(memory_type: str) -> str:
 
 def is_current(row: FactRow) -> bool:
     return row.state == CURRENT and row.superseded_at is None
+
+
+def is_withdrawn(row: FactRow) -> bool:
+    """Whether its proposer took it back, which is no decision of the owner's."""
+    return bool(row.decision) and json.loads(str(row.decision))["mode"] == "WITHDRAW"
 
 
 def dated_at(row: FactRow) -> int:

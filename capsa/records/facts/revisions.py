@@ -17,6 +17,7 @@ from capsa.records.facts.model import (
     CANDIDATE,
     CURRENT,
     DIRECT,
+    Decision,
     dated_at,
     is_current,
     parse_policy,
@@ -61,12 +62,27 @@ def next_revision(parent: FactRow, now: int, **columns: Any) -> FactRow:
         "created_at": now,
         "is_historical": 0,
     }
+    if columns.get("state") == CURRENT:
+        defaults["replaces"] = None
     row = parent._replace(**{**defaults, **columns})
     # A fact without a stated subject is alone on its own.
     subject = stated_subject(row.subject, tags_of(row)) or row.memory_id
     ttl = parse_policy(row.freshness).ttl_seconds
     expires = row.last_verified_at + ttl * 10**6 if ttl and row.last_verified_at else None
     return row._replace(subject_key=lookup_key(f"{row.memory_type} {subject}"), expires_at=expires)
+
+
+def is_own_candidate(row: FactRow, contributor: Contributor) -> bool:
+    """Once the owner has reworded it, or decided on it and undone that, it is the owner's."""
+    proposer = row.contributor_class, row.contributor_ref
+    is_own = proposer == (contributor.contributor_class, contributor.contributor_ref)
+    return is_own and row.state == CANDIDATE and row.decision is None
+
+
+def withdrawal(row: FactRow, now: int, by: Contributor) -> FactRow:
+    """Unlike a rejection, it lets the same text be proposed again."""
+    decision = Decision(mode="WITHDRAW", by=by).model_dump_json()
+    return next_revision(row, now, state="REVOKED", decision=decision)
 
 
 def list_column(items: Sequence[str]) -> str:
@@ -76,6 +92,8 @@ def list_column(items: Sequence[str]) -> str:
 def clashes(row: FactRow, other: FactRow) -> bool:
     """Whether `other` is a current fact that says otherwise on the same subject and files."""
     if other.subject_key != row.subject_key or not is_current(other):
+        return False
+    if row.state == CANDIDATE and row.replaces == other.memory_id:
         return False
     own, its = identity(row), identity(other)
     return own.paths == its.paths and own != its

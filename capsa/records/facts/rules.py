@@ -62,9 +62,12 @@ def store_verifier(authority: Authority, state: object, stated: object) -> Verif
 
 
 def update_verifier(authority: Authority, mode: object, stated: object) -> VerifiedBy:
+    if mode in ("FLAG", "WITHDRAW"):
+        authority.require_writer()
+        return "UNVERIFIED"
     if mode in _OWNER_MODES:
         authority.require_owner(f"use the mode {mode}")
-    authority.require_trusted("update a fact")
+    authority.require_trusted("update a fact, other than by the modes FLAG and WITHDRAW")
     return current_verifier(authority, stated)
 
 

@@ -33,7 +33,7 @@ from capsa.records.facts.paths import from_root
 from capsa.records.facts.provenance import Source
 from capsa.retrieval.index.writer import stored_embeddings
 from capsa.store.backend import Transaction
-from capsa.store.tables import facts, idempotency, scopes
+from capsa.store.tables import facts, idempotency, review, scopes
 from capsa.store.tables.facts import FactRow
 
 
@@ -44,6 +44,8 @@ class Plan:
     appended: list[tuple[FactRow, FactRow | None]] = field(default_factory=list)
     # Each superseded revision with the memory that takes its place, if that is another.
     superseded: list[tuple[FactRow, str | None]] = field(default_factory=list)
+    # By record id, the document of the revision that an undo brings back.
+    restored: dict[str, int] = field(default_factory=dict)
 
     @property
     def rows(self) -> list[FactRow]:
@@ -68,7 +70,8 @@ class Planner:
         stated = self.draft.declared and self.draft.declared.verified_by
         self.verified_by = rules.update_verifier(context.authority, change.mode, stated)
 
-    def plan(self, tx: Transaction, scope_id: int) -> Plan:
+    def target(self, tx: Transaction, scope_id: int) -> FactRow:
+        """The fact to change, if it is still as the caller expects."""
         self.tx, self.scope_id = tx, scope_id
         change = self.change
         target = self._latest(change.memory_id)
@@ -84,15 +87,20 @@ class Planner:
             raise _conflict("its record is not the expected one")
         if change.group_token:
             self._check_group(target)
+        return target
+
+    def plan(self, tx: Transaction, scope_id: int) -> Plan:
+        target = self.target(tx, scope_id)
         modes = {
             "REVERIFY": self._reverify,
             "REPLACE": self._replace,
-            "REJECT": self._reword if self.draft.text else self._withdraw,
-            "REVOKE": self._withdraw,
+            "REJECT": self._reword if self.draft.text else self._set_aside,
+            "REVOKE": self._set_aside,
+            "WITHDRAW": self._withdraw,
             "ACCEPT": self._accept,
             "UNDO": self._undo,
         }
-        return modes[change.mode](target)
+        return modes[self.change.mode](target)
 
     def _check_group(self, target: FactRow) -> None:
         group = group_of(self.tx, self.scope, target)
@@ -144,6 +152,17 @@ class Planner:
         return Plan(Outcome("OK", row), [(row, None)], [(target, row.memory_id)])
 
     def _withdraw(self, target: FactRow) -> Plan:
+        _require_state(target, "withdrawn; flag a current fact instead", CANDIDATE)
+        by = self.context.authority.contributor
+        if not revisions.is_own_candidate(target, by):
+            raise CapsaError(
+                Code.WRITE_AUTHORIZATION_DENIED,
+                "Only its proposer can withdraw a candidate, and only until the owner has worked "
+                "on it. The owner can reject it.",
+            )
+        return _succession(target, revisions.withdrawal(target, self.context.now(), by))
+
+    def _set_aside(self, target: FactRow) -> Plan:
         if self.change.mode == "REJECT":
             _require_state(target, "rejected; retire a current fact instead", CANDIDATE)
             return _succession(target, self._next(target, state="REJECTED"))
@@ -185,7 +204,9 @@ class Planner:
         if old is None or not is_current(old):
             raise CapsaError(
                 Code.INVALID_ENVELOPE,
-                "name the current fact that this one replaces.",
+                "that fact is not current."
+                if old
+                else "name the current fact that this one replaces.",
                 field="replaces",
             )
         row = self._verified(target)._replace(
@@ -211,6 +232,7 @@ class Planner:
         before = earlier[-1] if earlier else target._replace(state="REVOKED")
         row = self._next(before, revision=target.revision + 1, parent_record_id=target.record_id)
         plan = _succession(target, row)
+        plan.restored[row.record_id] = before.document_id
         # What it took the place of comes back, unless that was forgotten or has moved on.
         for old in facts.revisions(self.tx, undone.supersedes or "", limit=1):
             if old.replaced_by == target.memory_id:
@@ -219,7 +241,9 @@ class Planner:
                     plan.superseded.append((old, None))
                 else:
                     decision = self._decision(reinstated=True)
-                    plan.appended.append((self._next(old, decision=decision), old))
+                    back = self._next(old, decision=decision)
+                    plan.appended.append((back, old))
+                    plan.restored[back.record_id] = old.document_id
         for restored, _ in plan.appended:
             if restored.state == CURRENT and (obstacle := self._obstacle(restored, target)):
                 return obstacle
@@ -357,18 +381,26 @@ def _conflict(cause: str) -> CapsaError:
     )
 
 
+def request_of(context: Context, change: Change) -> tuple[str | None, str]:
+    """Its idempotency key and digest. A caller in the same process cannot lose an answer."""
+    if not (declared := change.draft.declared):
+        return None, ""
+    payload = digest([declared.request, context.authority.contributor.to_json()])
+    return change.draft.idempotency_key, payload
+
+
+def replay_of(tx: Transaction, scope_id: int, key: str | None, payload: str) -> Outcome | None:
+    if (replayed := idempotency.replayed(tx, scope_id, key, payload)) is None:
+        return None
+    return Outcome("OK", facts.by_documents(tx, [replayed])[0], is_replay=True)
+
+
 def update(context: Context, scope: Scope, change: Change) -> Outcome:
-    planner, declared = Planner(context, scope, change), change.draft.declared
-    # A caller in the same process cannot lose an answer, and so has no need of a key.
-    key = declared and change.draft.idempotency_key
-    payload = (
-        digest([declared.request, context.authority.contributor.to_json()]) if declared else ""
-    )
+    planner, (key, payload) = Planner(context, scope, change), request_of(context, change)
 
     def plan(tx: Transaction, scope_id: int) -> Plan:
-        if (replayed := idempotency.replayed(tx, scope_id, key, payload)) is not None:
-            return Plan(Outcome("OK", facts.by_documents(tx, [replayed])[0], is_replay=True))
-        return planner.plan(tx, scope_id)
+        replay = replay_of(tx, scope_id, key, payload)
+        return Plan(replay) if replay else planner.plan(tx, scope_id)
 
     with context.database.read() as tx:
         known = scopes.find(tx, scope)
@@ -437,4 +469,11 @@ def _write(
     for plan in plans:
         for row, replaced_by in plan.superseded:
             writer.supersede(row, replaced_by)
-    return writer.append([row for row, _ in appended], embeddings)
+    written = writer.append([row for row, _ in appended], embeddings)
+    # A revision that comes back brings its flags with it.
+    origins = {record: document for plan in plans for record, document in plan.restored.items()}
+    moves = [
+        (row.document_id, origins[row.record_id]) for row in written if row.record_id in origins
+    ]
+    review.move_flags(writer.tx, moves)
+    return written

@@ -7,6 +7,7 @@
 - `facts.context_length` is how much of the text is context, which the statement follows.
 - `facts.paths` lists the globs that a fact applies to.
 - `facts.replaces` is the current fact that a candidate would take the place of.
+- `flags` holds the reasons for which a revision of a fact was reported as wrong.
 - `sequence` orders spores and case cards without a clock.
 - `documents.text_key` ignores punctuation, and `facts.subject_key` the opening of a text.
 """
@@ -30,6 +31,7 @@ def sqlite(tx: Transaction) -> None:
         CREATE INDEX checkpoints_in_order ON checkpoints (scope_id, sequence, taken_at);
     """)
     _extend_facts(tx, "INTEGER", "TEXT")
+    _add_review_tables(tx, "INTEGER", "TEXT", "STRICT, WITHOUT ROWID")
     _order_observations(tx, "INTEGER")
     _backfill(tx)
 
@@ -45,6 +47,7 @@ def postgres(tx: Transaction) -> None:
         CREATE INDEX checkpoints_in_order ON checkpoints (scope_id, sequence, taken_at);
     """)
     _extend_facts(tx, "BIGINT", 'TEXT COLLATE "C"')
+    _add_review_tables(tx, "BIGINT", 'TEXT COLLATE "C"', "")
     _order_observations(tx, "BIGINT")
     _backfill(tx)
 
@@ -68,6 +71,18 @@ def _extend_facts(tx: Transaction, integer: str, text: str) -> None:
         "UPDATE facts SET decision = ? WHERE document_id = ?",
         ((json.dumps(json.loads(decision) | {"by_sync": True}), i) for decision, i in rows),
     )
+
+
+def _add_review_tables(tx: Transaction, integer: str, text: str, options: str) -> None:
+    tx.run_script(f"""
+        CREATE TABLE flags (
+            scope_id {integer} NOT NULL, document_id {integer} NOT NULL,
+            contributor_class {text} NOT NULL, contributor_ref {text} NOT NULL,
+            reason {text} NOT NULL,
+            PRIMARY KEY (document_id, contributor_class, contributor_ref)
+        ) {options};
+        CREATE INDEX flags_by_scope ON flags (scope_id);
+    """)
 
 
 def _order_observations(tx: Transaction, integer: str) -> None:

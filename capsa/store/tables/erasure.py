@@ -14,7 +14,7 @@ UNFINISHED = "unfinished_erasure"
 _REBUILT_FOR_ONE_IN_PLACE = 500
 _ALWAYS_IN_PLACE = 10
 # RecordTables whose rows belong to a document.
-OF_DOCUMENTS = ("labels", "idempotency_keys", "staged_vectors")
+OF_DOCUMENTS = ("labels", "idempotency_keys", "staged_vectors", "flags")
 
 
 class Key(NamedTuple):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from capsa.store.backend import Transaction
+from capsa.store.backend import Transaction, insertion
 from capsa.store.tables import capsules
 from capsa.store.tables.facts import IN_STORED_ORDER
 
@@ -20,6 +20,14 @@ class ReviewRow(NamedTuple):
     subject_key: int
     created_at: int
     document_id: int
+    replaces: str | None
+
+
+class FlagRow(NamedTuple):
+    document_id: int
+    contributor_class: str
+    contributor_ref: str
+    reason: str
 
 
 _COLUMNS = ", ".join(f"f.{column}" for column in ReviewRow._fields)
@@ -42,14 +50,59 @@ def entries(tx: Transaction, ids: Iterable[int]) -> list[ReviewRow]:
     return [ReviewRow(*row[1:]) for row in sorted(tx.rows_in(sql, sorted(ids)))]
 
 
-def count_waiting(tx: Transaction, scope_id: int) -> int:
-    """Candidates, and capsules that await the owner."""
+def flagged(tx: Transaction, scope_id: int) -> list[int]:
+    """The documents of current facts that were reported as wrong."""
+    rows = tx.rows(
+        "SELECT DISTINCT d.id FROM flags r CROSS JOIN documents d "
+        "WHERE r.scope_id = ? AND d.id = r.document_id AND d.is_current = 1",
+        (scope_id,),
+    )
+    return [document_id for (document_id,) in rows]
+
+
+def flags_of(tx: Transaction, ids: Iterable[int]) -> list[FlagRow]:
+    sql = f"SELECT {', '.join(FlagRow._fields)} FROM flags WHERE document_id {{in_list}}"
+    return sorted(FlagRow(*row) for row in tx.rows_in(sql, ids))
+
+
+def flags_in(tx: Transaction, scope_id: int) -> list[FlagRow]:
+    sql = f"SELECT {', '.join(FlagRow._fields)} FROM flags WHERE scope_id = ?"
+    return sorted(FlagRow(*row) for row in tx.rows(sql, (scope_id,)))
+
+
+def add_flags(tx: Transaction, scope_id: int, flags: Iterable[FlagRow]) -> None:
+    """A reporter's new reason takes the place of its last one."""
+    tx.run_many(
+        f"{insertion('flags', ('scope_id', *FlagRow._fields))} ON CONFLICT "
+        "(document_id, contributor_class, contributor_ref) DO UPDATE SET reason = excluded.reason",
+        ((scope_id, *flag) for flag in flags),
+    )
+
+
+def move_flags(tx: Transaction, moves: Iterable[tuple[int, int]]) -> None:
+    """Each move is a new document, and the one that had the flags."""
+    tx.run_many("UPDATE flags SET document_id = ? WHERE document_id = ?", moves)
+
+
+def awaiting_replacement(tx: Transaction, scope_id: int) -> list[int]:
+    """The documents of the facts that candidates would replace."""
+    sql = f"SELECT replaces FROM facts f WHERE {_LATEST} AND f.state = 'CANDIDATE'"
+    named = tx.rows(f"{sql} AND f.replaces IS NOT NULL", (scope_id,))
+    return latest_documents(tx, {memory_id for (memory_id,) in named})
+
+
+def count_waiting(tx: Transaction, scope_id: int, stale: Iterable[int] = ()) -> int:
+    """The size of the inbox, given the documents of its `stale` facts."""
     sql = f"SELECT count(*) FROM facts f WHERE {_LATEST} AND f.state = 'CANDIDATE'"
-    return int(tx.value(sql, (scope_id,))) + capsules.count_awaiting_owner(tx, scope_id)
+    in_doubt = {*stale, *flagged(tx, scope_id)}
+    if in_doubt:
+        in_doubt.difference_update(awaiting_replacement(tx, scope_id))
+    proposed = int(tx.value(sql, (scope_id,))) + capsules.count_awaiting_owner(tx, scope_id)
+    return proposed + len(in_doubt)
 
 
 def decided(tx: Transaction, scope_id: int, *, on_candidates: bool) -> list[ReviewRow]:
-    """Facts whose latest revision is a decision other than an undo, newest first."""
+    """Facts whose latest revision is a decision, not an undo or a withdrawal; newest first."""
     was_candidate = (
         "AND EXISTS (SELECT 1 FROM facts p WHERE p.memory_id = f.memory_id "
         "AND p.revision = f.revision - 1 AND p.state = 'CANDIDATE')"
@@ -58,7 +111,7 @@ def decided(tx: Transaction, scope_id: int, *, on_candidates: bool) -> list[Revi
     rows = tx.rows(
         f"SELECT {_COLUMNS} FROM facts f WHERE {IN_STORED_ORDER} "
         "AND f.superseded_at IS NULL AND f.replaced_by IS NULL "
-        f"AND {tx.json_text('f.decision', 'mode')} <> 'UNDO' "
+        f"AND {tx.json_text('f.decision', 'mode')} NOT IN ('UNDO', 'WITHDRAW') "
         f"{was_candidate if on_candidates else ''} "
         "ORDER BY f.document_id DESC",
         (scope_id,),

@@ -33,10 +33,15 @@ _OPEN_EVENT = _undecided("r.capsule_id", "d.id + 0 > r.id")
 _OPEN_OBSERVATION = "r.status <> 'rejected' AND " + _undecided(
     "r.consumed_by", "d.created_at >= r.consumed_at"
 )
+_BY_AGENT = "contributor_class = 'DELEGATED_AGENT' AND contributor_ref = ?"
+# A withdrawn candidate still takes up room, so it counts until it is compacted.
 _FACTS = _measure(
     "text subject tags freshness source_class source_ref source_hash extraction_method review_ref",
-    "facts f JOIN documents d ON d.id = f.document_id WHERE state = 'CANDIDATE' "
-    "AND superseded_at IS NULL AND contributor_class = 'DELEGATED_AGENT' AND contributor_ref = ?",
+    f"facts f JOIN documents d ON d.id = f.document_id WHERE {_BY_AGENT} AND superseded_at IS NULL "
+    "AND (state = 'CANDIDATE' OR ({mode} = 'WITHDRAW' AND is_historical = 0))",
+)
+_FLAGS = _measure(
+    "reason", f"flags JOIN documents d ON d.id = document_id WHERE {_BY_AGENT} AND is_current = 1"
 )
 # These rows do not say which agent wrote them, and a checkpoint not even that an agent did.
 _SHARED = {
@@ -79,7 +84,8 @@ def add(tx: Transaction, agent: str, kind: Kind, amount: Usage) -> Usage:
 def unreviewed(tx: Transaction, agent: str, kind: Kind) -> Usage:
     """The most that can be the agent's. It reads every such row of the store."""
     if kind == "facts":
-        parts = tx.rows(_FACTS, (agent,))
+        own = _FACTS.format(mode=tx.json_text("decision", "mode")), _FLAGS
+        parts = [tx.rows(sql, (agent,))[0] for sql in own]
     else:
         parts = [tx.rows(sql)[0] for sql in _SHARED[kind]]
     return Usage(*(int(sum(column)) for column in zip(*parts, strict=True)))

@@ -10,6 +10,7 @@ import { openReviewSession } from "./review_session.js";
 
 const KINDS = {
   contradiction: "Contradictions",
+  flag: "Flagged",
   stale: "Stale",
   capsule: "Capsules",
   candidate: "Candidates",

@@ -9,6 +9,7 @@ import { day } from "../words.js";
 
 const KINDS = {
   contradiction: ["Contradiction", "bad"],
+  flag: ["Flagged as wrong", "bad"],
   stale: ["Stale fact", "warn"],
   capsule: ["Capsule", "capsule"],
   candidate: ["Candidate", "info"],
@@ -21,7 +22,8 @@ export function itemCard(item, { onChoose, footer }) {
 
   function choose(chosen) {
     const rival = item.similar[chosen];
-    const marked = rival && "replace" in item.actions && differences(rival.text, item.text);
+    const isCompared = rival && (item.replaces || "replace" in item.actions);
+    const marked = isCompared && differences(rival.text, item.text);
     fill(wording, text(marked ? marked.after : item.text, "p.large"));
     similar.forEach((each, index) => each.mark(index === chosen, marked?.before));
   }
@@ -31,7 +33,7 @@ export function itemCard(item, { onChoose, footer }) {
     item.kind === "capsule"
       ? section("Conditions and evidence", details(item.details))
       : section(
-          "Most similar current facts",
+          item.replaces ? "In place of" : "Most similar current facts",
           similar.length
             ? h(
                 ".stack.tight",
