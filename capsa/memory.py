@@ -306,6 +306,7 @@ class Memory:
         memory_type: MemoryType | None = None,
         since: str | date | None = None,
         until: str | date | None = None,
+        as_of: str | date | None = None,
         path: StrPath | None = None,
         max_bytes: int | None = None,
         max_tokens: int | None = None,

@@ -90,6 +90,7 @@ class SearchBody(Choices):
     memory_type: SkipJsonSchema[MemoryType | None] = None
     since: Since | None = None
     until: Until | None = None
+    as_of: Annotated[Until | None, BlankIsAbsent] = None
     path: Annotated[FilePath | None, BlankIsAbsent] = None
     intent_class: Intent
     top_k: ResultCount = 5

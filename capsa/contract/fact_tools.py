@@ -28,7 +28,8 @@ class StatusBody(Model):
 
 
 def memory_search(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelope:
-    _check_intent(scope, body.get("intent_class"), body.get("retrieval_mode", "CURRENT"))
+    mode = "REVIEW_HISTORY" if body.get("as_of") else body.get("retrieval_mode", "CURRENT")
+    _check_intent(scope, body.get("intent_class"), mode)
     request = SearchBody.parse(body)
     if request.intent_class == _NO_MEMORY:
         return FactResponse(
@@ -124,17 +125,15 @@ _SEARCH = (
 )
 _GET = "Read a fact, or its section. REVIEW_HISTORY gives candidates and old revisions."
 _STORE = (
-    "Propose one short, lasting fact if asked to remember; no secrets. A CANDIDATE until "
-    "approved. source_class: user, file, etc. source_ref: project file path, or other origin. "
+    "Propose one short, lasting fact if asked to remember; no secrets. It awaits "
+    "review. source_class: user, file, etc. source_ref: project file or other origin. "
     "kind: manual, or on_change to expire with that file (anchor: quote to watch). subject: "
-    "topic, for conflicts. paths: globs. idempotency_key: new slug, same on retry. "
-    "replaces: id of the fact it updates. VALIDATED_CURRENT needs an owner or verifier profile and "
-    "both ISO times."
+    "topic. paths: globs. replaces: id it updates. idempotency_key: new slug, same on retry. "
+    "VALIDATED_CURRENT needs a verifier or owner, and ISO times."
 )
 _UPDATE = (
-    "Take expected_* from memory_get. FLAG reports a wrong fact for review, with reason. WITHDRAW "
-    "drops your candidate. Other modes: owner or verifier only. REVERIFY confirms or approves. "
-    "REPLACE needs replacement, with source_timestamp (ISO, zoned)."
+    "FLAG a wrong fact, with reason, or WITHDRAW your candidate. Owner or verifier only: REVERIFY "
+    "confirms or approves; REPLACE needs replacement.source_timestamp."
 )
 
 TOOLS = {

@@ -63,6 +63,8 @@ class SearchRequest(Model):
     memory_type: MemoryType | None = None
     since: Since | None = None
     until: Until | None = None
+    # Search the facts that were current then, whatever they are now.
+    as_of: Until | None = None
     # The file at hand. Its rules come first, and other files' rules are left out.
     path: FilePath | None = None
 

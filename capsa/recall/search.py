@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from capsa.context import Context
 from capsa.core.envelope import Brief, Budget, Contradiction, Degradation, Hit, Record, Status
+from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
 from capsa.core.time import to_micros
 from capsa.recall.openings import joined
@@ -90,8 +91,11 @@ def _filter(request: SearchRequest, labels: tuple[tuple[str, ...], ...]) -> Filt
     required = [tag_label(tag) for tag in request.tags or ()]
     if request.memory_type:
         required.append(type_label(request.memory_type))
+    if request.as_of and request.kinds and "fact" not in request.kinds:
+        raise CapsaError(Code.INVALID_ENVELOPE, "covers only facts, not capsules.", field="as_of")
     return Filter(
-        history=request.history,
+        history=request.history and not request.as_of,
+        as_of=to_micros(request.as_of) if request.as_of else None,
         kinds=tuple(request.kinds) if request.kinds else None,
         labels=(*labels, *((label,) for label in required)),
         since=to_micros(request.since) if request.since else None,
@@ -111,7 +115,7 @@ def _search_scope(
     found: _Findings,
 ) -> None:
     tx, now = reader.tx, context.now()
-    if not wanted.history:
+    if not wanted.history and wanted.as_of is None:
         wanted = wanted._replace(stale=stale_by_file(context, tx, scope, reader.row))
         found.notes += filter(None, [sync_advice(context, tx, scope, reader.row)])
     ranking, places, rows = _ranked_places(reader, query, wanted, limit, now)
@@ -135,7 +139,7 @@ def _search_scope(
         _Found(order, hits[place.document_id], records[place.document_id], place)
         for place, order in orders.items()
     ]
-    if ranking.disputed:
+    if ranking.disputed and wanted.as_of is None:
         found.contradictions += lookup.contradictions(tx, scope, ranking.disputed)
     found.stale_matches += len(ranking.stale)
     found.records += ranking.searched

@@ -44,6 +44,8 @@ class Priors(NamedTuple):
 
 class Filter(NamedTuple):
     history: bool = False
+    # Instead of what is in use now, the facts that were current at this time.
+    as_of: int | None = None
     kinds: tuple[RecordKind, ...] | None = None
     # A document needs one label from each group.
     labels: tuple[tuple[str, ...], ...] = ()

@@ -22,6 +22,7 @@ class Question(NamedTuple):
     kind: str | None = None
     tag: str | None = None
     since: int | None = None
+    as_of: int | None = None
 
 
 def key_of(hit):
@@ -30,11 +31,16 @@ def key_of(hit):
 
 def selected(store, question, scope):
     """The entries that pass the filters, whether stale or not."""
+    latest = store.facts(scope)
+    if question.as_of is not None:
+        then = {e.id for e in store.entries if e.kind == "fact" and e.was_current(question.as_of)}
+        pool = [fact for fact in latest if fact.id in then]
+    else:
+        pool = [e for e in latest + store.capsules(scope) if question.history or e.is_current]
     return [
         entry
         for entry in store.entries
-        if entry.scope == scope
-        and (question.history or entry.is_current)
+        if entry in pool
         and question.kind in (None, entry.kind)
         and question.tag in (None, *entry.tags)
         and (question.since is None or entry.created >= question.since)
@@ -43,7 +49,8 @@ def selected(store, question, scope):
 
 def visible(store, question, scope):
     entries = selected(store, question, scope)
-    return [entry for entry in entries if question.history or not entry.is_stale(store.today)]
+    is_past = question.history or question.as_of is not None
+    return [entry for entry in entries if is_past or not entry.is_stale(store.today)]
 
 
 def keyword_scores(query, entries):
@@ -84,10 +91,18 @@ def check_results(store, question, scopes, encoder, answer):
     by_key = {(entry.id, entry.number): entry for entry in scores}
     keys = [key_of(hit) for hit in answer["results"]]
     assert set(keys) <= set(by_key), "a hit is from another scope, or should be filtered out"
-    assert len(set(keys)) == len(keys) == min(len(scores), question.limit), "hits are missing"
+    assert len(set(keys)) == len(keys) <= question.limit
+    # The model does not guess at repeats and updates. It knows that a guess loses no hit.
+    repeats = sum(hit.get("repeats", 0) for hit in answer["results"])
+    assert len(keys) + repeats <= len(scores)
+    assert question.limit == len(keys) or len(keys) + repeats == len(scores), "hits are missing"
+    is_marked = repeats or any("outdated_by" in hit for hit in answer["results"])
+    may_guess = not (question.mode == "exact" or (question.history and question.as_of is None))
+    assert may_guess or not is_marked
+    is_by_score = not (is_marked or (may_guess and len(keys) < len(scores)))
     found = [by_key[key] for key in keys]
     given = [hit["relevance_score"] for hit in answer["results"]]
-    assert given == sorted(given, reverse=True)
+    assert given == sorted(given, reverse=True) or not is_by_score
     assert [hit["lifecycle_state"] for hit in answer["results"]] == [
         entry.lifecycle(store.today) for entry in found
     ]
@@ -95,6 +110,8 @@ def check_results(store, question, scopes, encoder, answer):
         return
     tolerance = _QUANTISATION if question.mode == "semantic" else 1e-6
     assert given == pytest.approx([scores[entry] for entry in found], abs=tolerance)
+    if not is_by_score:
+        return
     best = sorted(scores.values(), reverse=True)[: question.limit]
     assert given == pytest.approx(best, abs=tolerance)
     for place, entry in enumerate(found):

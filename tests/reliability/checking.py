@@ -106,7 +106,9 @@ class CheckedStore(RuleBasedStateMachine):
     def _check_records(self, scope):
         store = self.store
         listed = self.call("list_facts", scope=SCOPES[scope], states=_STATES, limit=None)
-        revisions = [e for e in reversed(store.entries) if (e.kind, e.scope) == ("fact", scope)]
+        latest = store.facts(scope)
+        assert listed["total"] == len(latest)
+        revisions = [e for e in reversed(store.entries) if e in latest]
         assert [
             (f["memory_id"], f["revision"], f["fact"], f["lifecycle_state"], _is_unresolved(f))
             for f in listed["results"]
@@ -140,6 +142,7 @@ class CheckedStore(RuleBasedStateMachine):
         if mode == "exact" and self.store.facts():
             query = dice.choice(self.store.facts()).text
         self.store.is_model_up = mode != "hybrid" or dice.random() > 0.15
+        as_of = dice.choice([None] * 3 + [self.store.today - dice.choice([0, 1, 3, 10])])
         return Question(
             query,
             dice.choice([0, 0, 1, USER]),
@@ -147,7 +150,8 @@ class CheckedStore(RuleBasedStateMachine):
             limit=dice.choice([1, 3, 10, 100]),
             history=dice.random() < 0.4,
             with_user=dice.random() < 0.2,
-            kind=dice.choice([None] * 6 + ["fact", "capsule"]),
+            kind=dice.choice([None] * 6 + ["fact", "capsule"]) if as_of is None else None,
+            as_of=as_of,
             tag=dice.choice([None] * 6 + ["red"]),
             since=dice.choice([None] * 6 + [self.store.today - 2]),
         )
@@ -189,6 +193,7 @@ class CheckedStore(RuleBasedStateMachine):
             kinds=question.kind and [question.kind],
             tags=question.tag and [question.tag],
             since=None if question.since is None else START + timedelta(question.since),
+            as_of=None if question.as_of is None else START + timedelta(question.as_of),
             **budget,
         )
 

@@ -31,6 +31,8 @@ ALLOWED = {
     "accept": (model.CANDIDATE,),
     "reject": (model.CANDIDATE,),
     "edit": (model.CANDIDATE,),
+    "propose": (model.CURRENT,),
+    "withdraw": (model.CANDIDATE,),
 }
 DECISIONS = ("activate", "confirm", "dismiss", "acknowledge", "archive", "deprecate")
 
@@ -99,7 +101,11 @@ class StoreMachine(CheckedStore):
         options |= _draft(fact) | {"by_agent": candidate}
         status, answer = self.attempt(caller, "add", **options)
         new_id = _id_of(answer)
-        self.expect("add", status, self.store.add(new_id, scope, candidate=candidate, **fact))
+        self.expect(
+            "add",
+            status,
+            self.store.add(new_id, scope, candidate=candidate, is_agents=candidate, **fact),
+        )
         if status != "DUPLICATE":
             self.store.backfill()
             if repeat:
@@ -150,7 +156,15 @@ class StoreMachine(CheckedStore):
         return fact.state in ALLOWED[operation] and not fact.is_superseded
 
     def _update(self, caller, operation, fact, text):
+        if operation == "propose":
+            status, answer = self.attempt(caller, "add", text, replaces=fact.id, by_agent=True)
+            self.expect(operation, status, self.store.propose(fact, _id_of(answer), text))
+            if status in ("OK", "CONTRADICTION"):
+                self.store.backfill()
+            return
         method, options = operation, {"expected_revision": fact.number}
+        if operation == "withdraw":
+            options = {"by_agent": True}
         if operation == "accept":
             method, options["replaces"] = "approve", True
         elif operation in ("replace", "edit"):

@@ -39,6 +39,18 @@ class Revision(Entry):
     verified: int | None
     is_superseded: bool = False
     replaced_by: str | None = None
+    # For a candidate: the fact that approving it supersedes.
+    replaces: str | None = None
+    # An agent's candidate that the owner has not touched.
+    is_agents: bool = False
+    # The days on which it was written and superseded.
+    begun: int = 0
+    ended: int | None = None
+
+    def was_current(self, day):
+        is_expired = self.ttl is not None and (self.verified or 0) + self.ttl < day
+        is_over = is_expired or (self.ended is not None and self.ended <= day)
+        return self.state == CURRENT and self.begun <= day and not is_over
 
     @property
     def is_current(self):
@@ -170,15 +182,37 @@ class Store:
     # Facts
 
     def add(self, new_id, scope, text, *, candidate, **fields):
-        for other in self.facts(scope):
-            if _same(other.text, text) and not other.is_superseded and other.state != "REVOKED":
-                return "DUPLICATE"
         fact = self._new_fact(new_id, scope, text, **fields)
+        twins = [
+            other
+            for other in self.facts(scope)
+            if _same(other.text, text) and not other.is_superseded and other.state != "REVOKED"
+        ]
+        twin = max(twins, key=lambda other: other.is_current, default=None)
+        if twin and not (twin.is_agents and fact.replaces not in (None, twin.replaces)):
+            return "DUPLICATE"
+        if candidate:
+            fact.state = CANDIDATE
         clashes = self._rivals(fact)
         if candidate or clashes:
             fact.state, fact.verified = CANDIDATE, None
         self._insert(fact, [])
+        if twin:
+            self.withdraw(twin)
         return "CONTRADICTION" if clashes else "OK"
+
+    def propose(self, old, new_id, text):
+        if not old.is_current:
+            return "VERSION_CONFLICT"
+        fields = {"subject": old.subject, "tags": old.tags, "ttl": None, "is_agents": True}
+        return self.add(new_id, old.scope, text, candidate=True, replaces=old.id, **fields)
+
+    def withdraw(self, fact):
+        if fact.state != CANDIDATE:
+            return "INVALID_ENVELOPE"
+        if not fact.is_agents:
+            return "WRITE_AUTHORIZATION_DENIED"
+        return self._decide(fact, "REVOKED", None)
 
     def replace(self, old, new_id, text):
         if old.state != CURRENT:
@@ -205,7 +239,7 @@ class Store:
                 and other.state in (CURRENT, CANDIDATE)
             ):
                 return "DUPLICATE"
-        changes = {"id": new_id, "number": 1, "text": text}
+        changes = {"id": new_id, "number": 1, "text": text, "is_agents": False}
         self._insert(Revision(**vars(old) | changes), [("REVOKED", None, old.id)])
         # It is dated as its first wording was.
         self.entries[-1].created = old.created
@@ -216,12 +250,15 @@ class Store:
     def reverify(self, fact):
         if fact.state not in (CURRENT, CANDIDATE):
             return "INVALID_ENVELOPE"
+        if fact.state == CANDIDATE and self._named_by(fact):
+            return self.accept(fact)
         return self._obstacle(fact, fact) or self._decide(fact, CURRENT, self.today)
 
     approve = reverify
 
     def accept(self, fact):
         rivals = [other for other in self._current(fact.scope) if _same_subject(other, fact)]
+        rivals = self._named_by(fact) or rivals
         if fact.state != CANDIDATE or not rivals:
             return "INVALID_ENVELOPE"
         if obstacle := self._obstacle(fact, rivals[0]):
@@ -350,8 +387,12 @@ class Store:
     def _current(self, scope):
         return [fact for fact in self.facts(scope) if fact.is_current]
 
+    def _named_by(self, fact):
+        return [other for other in self._current(fact.scope) if other.id == fact.replaces]
+
     def _rivals(self, fact):
-        current = self._current(fact.scope)
+        exempt = self._named_by(fact) if fact.state == CANDIDATE else []
+        current = [other for other in self._current(fact.scope) if other not in exempt]
         return [o for o in current if _same_subject(o, fact) and not _same(o.text, fact.text)]
 
     def _obstacle(self, fact, leaving):
@@ -365,7 +406,8 @@ class Store:
         )
 
     def _insert(self, fact, undoable):
-        fact.created, fact.has_vector = self.today, self.is_model_up
+        fact.created = fact.begun = self.today
+        fact.has_vector = self.is_model_up
         self.entries.append(fact)
         self.undoable[fact.id] = undoable
 
@@ -384,11 +426,15 @@ class Store:
             "is_historical": False,
             "is_superseded": False,
             "replaced_by": None,
+            "is_agents": False,
+            "begun": self.today,
+            "ended": None,
         }
         self.entries.append(Revision(**vars(fact) | changes))
         self._supersede(fact, by=fact.replaced_by)
 
     def _supersede(self, fact, by):
+        fact.ended = fact.ended if fact.is_superseded else self.today
         fact.is_superseded, fact.replaced_by = True, by
         if fact.retired is None:
             fact.retired = self.today

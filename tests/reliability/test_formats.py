@@ -84,6 +84,16 @@ def as_before(now, before):
     return now
 
 
+def assert_whole(memory, held):
+    now, stored = contents(memory), {name: held[name] for name in ("records", "tokens")}
+    assert as_before(now, stored) == stored
+    # Format 1 found every revision of a fact, where the history now has the latest.
+    for query, hits in held["searches"].items():
+        found = now["searches"][query]
+        assert {hit.split()[0] for hit in found} == {hit.split()[0] for hit in hits}
+        assert set(found) <= set(hits) or query.startswith("semantic")
+
+
 def become_a_later_release(monkeypatch):
     monkeypatch.setattr(migrations, "MIGRATIONS", (*migrations.MIGRATIONS, LATER_STEP))
 
@@ -93,7 +103,7 @@ def become_a_later_release(monkeypatch):
 def test_a_store_of_each_format_opens_whole(db, version):
     held = place(version, db) if isinstance(db, Path) else load_dump(db)
     with opened(db) as memory:
-        assert as_before(contents(memory), held) == held
+        assert_whole(memory, held)
         assert memory.capsules.validate().errors == []
         assert memory.add(**KEYED).idempotent_replay
         assert memory.add("Deploys run on Fridays", scope=SHOP, subject="deploys").contradictions
@@ -144,13 +154,13 @@ def test_processes_that_start_together_migrate_once_after_one_backup(path, monke
         for worker in workers:
             worker.result()
         with opened(path) as memory:
-            assert as_before(contents(memory), held) == held
+            assert_whole(memory, held)
     assert run_sql(path, "PRAGMA user_version") == [(LATEST + 1,)]
     (backup,) = backups.known(path)
     with refused("SCHEMA_MISMATCH"):
         opened(path)
     with opened(backup) as memory:
-        assert as_before(contents(memory), held) == held
+        assert_whole(memory, held)
 
 
 def test_an_old_server_refuses_a_migrated_store_until_it_is_restored(path, tmp_path, monkeypatch):

@@ -11,6 +11,7 @@ pytestmark = pytest.mark.both_stores
 COMMON = ("add", "replace", "undo", "create", "success", "narrow", "compact", "forget", "reindex")
 RARE = (
     *("reverify", "approve", "accept", "reject", "retire", "edit", "counterexample", "supersede"),
+    *("propose", "withdraw"),
     *("activate", "confirm", "acknowledge", "dismiss", "deprecate", "archive"),
 )
 SIGNALS = (

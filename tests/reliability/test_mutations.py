@@ -32,7 +32,7 @@ class EveryScope:
 def test_a_search_that_ignores_part_of_the_scope_is_caught(db, monkeypatch):
     read = Searcher.read
 
-    def whatever_the_worktree(searcher, scope, query):
+    def whatever_the_worktree(searcher, scope, query=None):
         return read(searcher, SHOP if scope.worktree_id else scope, query)
 
     monkeypatch.setattr(Searcher, "read", whatever_the_worktree)

@@ -59,6 +59,7 @@ def filled(memory, clock):
     clock.advance(days=2)
     memory.compact(older_than="1d")
     memory.undo(retired.id)
+    memory.flag(retired.id, "It is Tuesdays")
     memory.add("A secret plan of the other project", scope=OTHER)
     return memory
 

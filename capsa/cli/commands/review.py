@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable
 from functools import partial
-from typing import Annotated, get_args
+from typing import Annotated
 
 import typer
 
@@ -15,7 +15,6 @@ from capsa.cli.output import places, plural, say, table
 from capsa.cli.views.facts import describe_write
 from capsa.cli.views.inbox import describe_inbox, describe_session, describe_sources
 from capsa.core.errors import CapsaError
-from capsa.review.model import InboxKind
 
 commands = Commands()
 
@@ -148,7 +147,9 @@ def review(
     run: Invocation,
     kinds: Annotated[
         list[str] | None,
-        typer.Option("--kind", metavar="KIND", help=f"{', '.join(get_args(InboxKind))}."),
+        typer.Option(
+            "--kind", metavar="KIND", help="candidate, contradiction, flag, stale or capsule."
+        ),
     ] = None,
     source: Source = None,
     by: By = None,

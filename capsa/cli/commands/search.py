@@ -46,6 +46,9 @@ def search(
     memory_type: options.Type = None,
     since: options.Since = None,
     until: options.Until = None,
+    as_of: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Search the facts that were current then.")
+    ] = None,
     path: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="Put this file's rules first; leave out other files'."),

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from capsa.retrieval.arrays import GrowingArray, Positions, Scores
 from capsa.retrieval.query import Filter
 from capsa.store.backend import Transaction
-from capsa.store.tables import columns, facts
+from capsa.store.tables import columns, facts, lifecycle
 from capsa.store.tables.documents import KIND_CODES, NEVER
 from capsa.store.tables.scopes import ScopeRow
 
@@ -51,6 +51,8 @@ class Columns:
             for name in columns.CATALOG_COLUMNS
         }
         self._selections: dict[Filter, tuple[range, Selections]] = {}
+        # The sequence at which a search of the history last asked, with the answer.
+        self._revised: tuple[int, NDArray[np.bool_]] = 0, np.zeros(0, bool)
         self._labelled: dict[tuple[str, ...], NDArray[np.bool_]] = {}
 
     def __len__(self) -> int:
@@ -92,6 +94,15 @@ class Columns:
         mask[self.positions_of(ids)] = True
         return mask
 
+    def _earlier_revisions(self, tx: Transaction) -> NDArray[np.bool_]:
+        """The history has each fact once, as its latest revision."""
+        sequence, known = self._revised
+        if sequence != self.scope.sequence:
+            known = np.append(known, np.zeros(len(self) - len(known), bool))
+            known |= self._mask_of(lifecycle.revised_since(tx, self.scope.id, sequence))
+            self._revised = self.scope.sequence, known
+        return known
+
     def _with_any(self, tx: Transaction, labels: tuple[str, ...]) -> NDArray[np.bool_]:
         if labels not in self._labelled:
             if len(self._labelled) >= _CACHED_LABELS:
@@ -129,9 +140,14 @@ class Columns:
                 priors[self.positions_of(list(ids))] = factor
             mask &= priors > 0
         expiry = self["expires_at"]
-        visible = mask if wanted.history else mask & self["is_current"]
+        if wanted.as_of is not None:
+            visible = mask & self._mask_of(lifecycle.current_at(tx, self.scope.id, wanted.as_of))
+        else:
+            visible = mask & (
+                ~self._earlier_revisions(tx) if wanted.history else self["is_current"]
+            )
         stale = disputed = np.zeros(len(self), bool)
-        if not (wanted.history or wanted.admits_stale):
+        if not (wanted.history or wanted.admits_stale) and wanted.as_of is None:
             outdated = visible & ((expiry < now) | self._mask_of(list(wanted.stale)))
             visible = visible & ~outdated
             stale = outdated if wanted.reports_withheld else stale

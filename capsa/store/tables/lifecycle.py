@@ -1,6 +1,7 @@
 """Count and list a scope's facts by lifecycle state. Only expiry by time counts as STALE here.
 
-The states in use are answered from indexes alone.
+A fact counts once, in the state of its latest revision. The states in use are
+answered from indexes alone.
 """
 
 from collections.abc import Collection
@@ -11,10 +12,14 @@ from capsa.store.tables.documents import KIND_CODES
 
 _IN_USE = f"FROM documents WHERE scope_id = ? AND kind = {KIND_CODES['fact']} AND is_current = 1"
 _PENDING = "FROM facts WHERE scope_id = ? AND state = 'CANDIDATE' AND superseded_at IS NULL"
+_IS_LATEST = (
+    "NOT EXISTS (SELECT 1 FROM facts n WHERE n.memory_id = f.memory_id AND n.revision > f.revision)"
+)
 # CROSS JOIN keeps SQLite from starting at the facts of the whole scope.
 _OUT_OF_USE = (
     "FROM documents d CROSS JOIN facts f WHERE f.document_id = d.id AND d.scope_id = ? "
-    "AND d.is_current = 0 AND (f.state <> 'CANDIDATE' OR f.superseded_at IS NOT NULL)"
+    "AND d.is_current = 0 AND (f.state <> 'CANDIDATE' OR f.superseded_at IS NOT NULL) "
+    f"AND (f.superseded_at IS NULL OR {_IS_LATEST})"
 )
 _STATE_OUT_OF_USE = (
     "CASE WHEN d.is_historical = 1 THEN 'HISTORICAL' "
@@ -57,6 +62,38 @@ def newest(
             f"SELECT {column} {rows} ORDER BY 1 DESC LIMIT ?", (*parameters, limit)
         )
     ]
+
+
+def revised_since(tx: Transaction, scope_id: int, sequence: int) -> list[int]:
+    """The documents that a revision written or changed after `sequence` has followed."""
+    sql = (
+        "SELECT string_agg(CAST(p.document_id AS TEXT), ' ') "
+        "FROM documents d CROSS JOIN facts f CROSS JOIN facts p WHERE d.scope_id = ? "
+        "AND d.sequence > ? AND f.document_id = d.id AND f.revision > 1 "
+        "AND p.memory_id = f.memory_id AND p.revision = f.revision - 1"
+    )
+    return list(map(int, (tx.value(sql, (scope_id, sequence)) or "").split()))
+
+
+def current_at(tx: Transaction, scope_id: int, time: int) -> list[int]:
+    """The latest revisions of the facts that were current at `time`, and had not expired.
+
+    A fact that was stored as current counts from the date of its source, if that is earlier. A
+    replacement with such a date ends the fact before it then.
+    """
+    has_begun = "({0}.created_at <= ? OR ({0}.revision = 1 AND {0}.source_timestamp <= ?))"
+    sql = f"""
+        SELECT string_agg(CAST(CASE WHEN f.superseded_at IS NULL THEN f.document_id ELSE
+            (SELECT max(document_id) FROM facts WHERE memory_id = f.memory_id) END AS TEXT), ' ')
+        FROM documents d CROSS JOIN facts f WHERE f.document_id = d.id AND d.scope_id = ?
+        AND f.state = 'VALIDATED_CURRENT' AND {has_begun.format("f")}
+        AND (d.expires_at IS NULL OR d.expires_at >= ?)
+        AND (f.superseded_at IS NULL OR (f.superseded_at > ? AND NOT EXISTS (
+            SELECT 1 FROM facts r CROSS JOIN facts n WHERE r.memory_id = f.memory_id
+            AND r.revision >= f.revision AND n.memory_id = r.replaced_by AND n.revision = 1
+            AND n.state = f.state AND n.supersedes IS NOT NULL AND {has_begun.format("n")})))
+    """
+    return list(map(int, (tx.value(sql, (scope_id, *[time] * 6)) or "").split()))
 
 
 def _live_parts(scope_id: int, states: Collection[str], now: int) -> list[_Part]:
