@@ -30,6 +30,7 @@ from .handoff.payload import (
     VerbatimPayload,
 )
 from .memory import Memory, open
+from .notes.sharing.share import ShareReport
 from .notes.sync import NoteChange, Omission, SyncReport
 from .recall.brief import BriefResponse
 from .recall.evidence import BriefEntry
@@ -112,7 +113,7 @@ __all__ = [
     "Record", "Redaction", "RefusedItem", "ReindexReport", "Related", "RelatedFact",
     "RestoreReport", "ReviewSession", "ReviewStep", "Sanitation", "Schedule", "ScheduleReport",
     "ScheduledJob", "Scope", "ScopeStatus", "SearchRequest", "SearchResponse", "SectionResponse",
-    "SessionEntries", "SimilarCapsule", "SimilarFact", "SkippedFact", "SourceGroup", "Spore",
-    "StaleFact", "Staleness", "StatusResponse", "SyncReport", "Token", "TokenList", "TokenMetrics",
-    "VerbatimPayload", "open",
+    "SessionEntries", "ShareReport", "SimilarCapsule", "SimilarFact", "SkippedFact", "SourceGroup",
+    "Spore", "StaleFact", "Staleness", "StatusResponse", "SyncReport", "Token", "TokenList",
+    "TokenMetrics", "VerbatimPayload", "open",
 ]  # fmt: skip

@@ -28,6 +28,7 @@ from capsa.core.worktree import WorkTree, find_worktree
 from capsa.records.facts import lookup
 from capsa.records.facts.model import (
     LIVE_STATES,
+    SHARED_FOLDER,
     Added,
     Fact,
     FactResponse,
@@ -284,10 +285,14 @@ class Memory:
         from capsa.records.facts.updates import update
 
         scope = self.context.resolve(scope)
-        if change.mode != "FLAG":
-            return self._answer("memory_update", scope, update(self.context, scope, change))
-        response = self._answer("memory_update", scope, flag(self.context, scope, change))
-        response.notes = ["Flagged. The fact stays in use until the owner has reviewed it."]
+        if change.mode == "FLAG":
+            response = self._answer("memory_update", scope, flag(self.context, scope, change))
+            response.notes = ["Flagged. The fact stays in use until the owner has reviewed it."]
+            return response
+        outcome = update(self.context, scope, change)
+        response = self._answer("memory_update", scope, outcome)
+        if outcome.is_written and change.mode in ("REPLACE", "REVOKE", "ACCEPT", "UNDO"):
+            response.notes += self.carry_over(outcome.row.memory_id, scope)
         return response
 
     # Reading
@@ -555,10 +560,31 @@ class Memory:
 
         New and edited items await review, unless `approve` is set. Paths are remembered.
         """
+        from capsa.notes.sharing.receive import TeamSync
         from capsa.notes.sync import sync
 
         files = [expanded(path) for path in paths]
-        return sync(self.context, scope, files, approve=approve, dry_run=dry_run)
+        return sync(TeamSync, self.context, scope, files, approve=approve, dry_run=dry_run)
+
+    def share(self, *ids: str) -> capsa.ShareReport:
+        """Write facts and active capsules into the repository, for teammates to `sync`.
+
+        Without ids, write whatever has become of the records that are shared already.
+        """
+        from capsa.notes.sharing.share import share
+
+        return share(self.context, ids)
+
+    def carry_over(self, record_id: str, scope: Scope) -> list[str]:
+        """If the record is shared, write what has become of it. Gives notes on what was written."""
+        tree = self.context.tree_of(scope) if self.authority.is_owner else None
+        if tree is None or not (tree.root / SHARED_FOLDER).exists():
+            return []
+        from capsa.notes.sharing.share import carry_over
+
+        return (
+            carry_over(self.context, record_id) if scope == Scope.project(tree.project_id) else []
+        )
 
     def import_files(
         self,

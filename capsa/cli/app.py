@@ -13,7 +13,7 @@ MODULES = {
     "status": ("status", "project"),
     "brief": ("brief", "recall", "recheck"),
     "review": ("review", "approve", "reject", "undo"),
-    "notes": ("sync",),
+    "notes": ("sync", "share"),
     "transfer": ("import", "export"),
     "compaction": ("compact", "reindex", "schedule"),
     "admin": ("forget", "backup", "restore", "doctor"),

@@ -15,6 +15,8 @@ from capsa.core.scope import Scope
 from capsa.core.worktree import WorkTree
 from capsa.notes.discovery import find_notes, renamed
 from capsa.notes.plan import Followed, Said, Step, plan
+from capsa.notes.sharing.folder import Folder
+from capsa.notes.sharing.records import fact_key
 from capsa.recall.related import related
 from capsa.records.facts import revisions
 from capsa.records.facts.additions import BATCH, Embeddings, in_batches, submit
@@ -29,6 +31,7 @@ from capsa.records.facts.model import (
     MemoryType,
     RelatedFact,
     UpdateMode,
+    is_shared_file,
     place_of,
     tags_of,
 )
@@ -92,7 +95,7 @@ class SyncReport(Model):
         return not (self.changes or self.waiting)
 
 
-class _Write(NamedTuple):
+class Write(NamedTuple):
     """What one step does to the store."""
 
     change: NoteChange | None = None
@@ -103,7 +106,13 @@ class _Write(NamedTuple):
 
 
 def sync(
-    context: Context, scope: Scope | None, paths: Sequence[Path], *, approve: bool, dry_run: bool
+    kind: "type[Sync]",
+    context: Context,
+    scope: Scope | None,
+    paths: Sequence[Path],
+    *,
+    approve: bool,
+    dry_run: bool,
 ) -> SyncReport:
     """Without `paths`: the usual notes, and all that were ever named."""
     scope = context.resolve(scope)
@@ -114,7 +123,7 @@ def sync(
             "Sync follows the notes of a git repository, in that repository's project. Run it "
             "there, or use `capsa import` for other files.",
         )
-    job = Sync(context, scope, approve=approve, dry_run=dry_run)
+    job = kind(context, scope, approve=approve, dry_run=dry_run)
     return job.run(job.find(tree, paths, is_everything=not paths))
 
 
@@ -139,6 +148,9 @@ class Sync:
         self._proposed: set[str | None] = set()
         self._leaving: set[str] = set()
         self._added: list[FactRow] = []
+        self._shared = Folder(self._tree) if self._tree else None
+        # By key, the records that the team has replaced or retired, a note's items among them.
+        self._withdrawn = self._shared.withdrawn() if self._shared else {}
         with context.database.read() as tx:
             scopes.require_on(tx, scope)
             known = scopes.find(tx, scope)
@@ -175,10 +187,11 @@ class Sync:
                 given=next((name for name in _enclosing(file.path) if name in known), None),
             )
             for file in found.files
+            if not is_shared_file(file.path)
         ]
 
     def run(self, files: Sequence[Followed]) -> SyncReport:
-        context, report = self._context, self._report
+        report = self._report
         self._covered |= {file.name: file.digest for file in files}
         for file in files:
             report.files[file.name] = len(file.note.items)
@@ -193,22 +206,26 @@ class Sync:
         self._unrelated = _unrelated(files, steps)
         self._proposed = {s.row.replaces for s in steps if s.action == "keep" and s.row}
         self._leaving = {s.row.memory_id for s in steps if s.action != "keep" and s.row}
-        writes = [write for step in steps for write in self._writes(step)]
-        batches = list(batched(writes, BATCH))
+        self._apply([write for step in steps for write in self._writes(step)])
+        return report
+
+    def _apply(self, writes: list[Write]) -> None:
+        context, report = self._context, self._report
+        batches, earlier = list(batched(writes, BATCH)), len(report.changes)
         if report.dry_run:
-            done: Iterator[list[_Write]] = (self._check(batch)[0] for batch in batches)
+            done: Iterator[list[Write]] = (self._check(batch)[0] for batch in batches)
         else:
             context.resolve(self._scope, writing=bool(batches))
             done = in_batches(context, batches, self._check, self._commit)
         for number, batch in enumerate(done, 1):
             report.changes += [write.change for write in batch if write.change]
             context.progress("Syncing", min(number * BATCH, len(writes)), len(writes))
-        new = 0 if report.dry_run else sum(c.action in ("added", "edited") for c in report.changes)
+        made = () if report.dry_run else report.changes[earlier:]
+        new = sum(change.action in ("added", "edited") for change in made)
         merge_after_bulk_write(context.database, new)
         report.related = related(context, self._scope, self._added)
         if new and (failure := context.embedder.hindrance):
             report.notes.append(f"Vectors will be filled in later. {failure.message}")
-        return report
 
     def _remembered(self, tree: WorkTree) -> set[str]:
         """The paths that were named before, under the names that git has for them now."""
@@ -221,7 +238,7 @@ class Sync:
         present = {name for name in names - missing if name and tree.locate(name)}
         return present | set(renamed(tree.root, missing))
 
-    def _writes(self, step: Step) -> Iterator[_Write]:
+    def _writes(self, step: Step) -> Iterator[Write]:
         action, said, row = step
         try:
             if said is None:
@@ -230,6 +247,11 @@ class Sync:
             elif action == "keep":
                 assert row is not None
                 yield from self._keep(said, row)
+            elif self._withdrawn and (
+                fact_key(said.item.text, said.file.note.applies_to) in self._withdrawn
+            ):
+                self._report.unchanged += 1
+                yield from self._drop(row) if row else ()
             elif action == "add" or self._context.authority.is_trusted:
                 yield from self._add(said, row, is_dead=action == "archive")
         except CapsaError as error:
@@ -238,7 +260,7 @@ class Sync:
             self._report.omissions.append(Omission(**where, reason=error.message))
             yield from self._drop(row) if row else ()
 
-    def _keep(self, said: Said, row: FactRow) -> Iterator[_Write]:
+    def _keep(self, said: Said, row: FactRow) -> Iterator[Write]:
         moved = row._replace(**_columns(said, row.text))
         is_elsewhere = file_of(row) != said.file.name
         if not self._context.authority.is_trusted or (is_elsewhere and self._stays_put(row)):
@@ -248,12 +270,12 @@ class Sync:
             old = old if old and old.memory_id in self._leaving and old.state == CURRENT else None
             approved = self._next(moved, "ACCEPT" if old else "REVERIFY", **self._current(old))
             superseded = [(row, None), *([(old, row.memory_id)] if old else [])]
-            yield _Write(_change("approved", approved, old), [approved], superseded)
+            yield Write(change_of("approved", approved, old), [approved], superseded)
             return
         self._report.unchanged += not is_elsewhere
         self._report.waiting += row.state == CANDIDATE
         if moved != row:
-            yield _Write(_change("moved", moved) if is_elsewhere else None, relocated=moved)
+            yield Write(change_of("moved", moved) if is_elsewhere else None, relocated=moved)
 
     def _stays_put(self, row: FactRow) -> bool:
         """Whether a file that this run has not read still says it too."""
@@ -264,7 +286,7 @@ class Sync:
         )
         return not row.watched_path or not has_changed(row, source)
 
-    def _add(self, said: Said, old: FactRow | None, *, is_dead: bool) -> Iterator[_Write]:
+    def _add(self, said: Said, old: FactRow | None, *, is_dead: bool) -> Iterator[Write]:
         context, item, day = self._context, said.item, said.file.note.date
         draft = Draft.parse(
             {
@@ -279,21 +301,21 @@ class Sync:
         row = row._replace(**_columns(said, row.text))
         if is_dead:
             row = row._replace(state="REVOKED", decision=self._decision("REVOKE", _DEAD))
-            yield _Write(_change("archived", row), [row])
+            yield Write(change_of("archived", row), [row])
         elif old is None:
-            yield _Write(_change("added", row), [row])
+            yield Write(change_of("added", row), [row])
         elif is_current:
             lineage: dict[str, Any] = {
                 "parent_record_id": old.record_id,
                 "decision": self._decision("REPLACE"),
             }
             row = row._replace(**self._current(old) | lineage)
-            yield _Write(_change("edited", row, old), [row], [(old, row.memory_id)])
+            yield Write(change_of("edited", row, old), [row], [(old, row.memory_id)])
         else:
-            yield _Write(_change("edited", row, old), [row._replace(replaces=old.memory_id)])
+            yield Write(change_of("edited", row, old), [row._replace(replaces=old.memory_id)])
             yield from self._mark_seen(old)
 
-    def _drop(self, row: FactRow) -> Iterator[_Write]:
+    def _drop(self, row: FactRow) -> Iterator[Write]:
         if row.memory_id in self._proposed:
             yield from () if self._approve else self._mark_seen(row)
         elif (
@@ -302,17 +324,17 @@ class Sync:
             and file_of(row) not in self._unrelated
         ):
             retired = self._next(row, "REVOKE", _GONE, state="REVOKED")
-            yield _Write(_change("retired", row), [retired], [(row, None)])
+            yield Write(change_of("retired", row), [retired], [(row, None)])
         else:
-            self._report.changes.append(_change("stale", row))
+            self._report.changes.append(change_of("stale", row))
             yield from self._mark_seen(row)
 
-    def _mark_seen(self, row: FactRow) -> Iterator[_Write]:
+    def _mark_seen(self, row: FactRow) -> Iterator[Write]:
         """So that searches stop saying that its file has changed since the last sync."""
         place, seen = place_of(row.note), self._covered[file_of(row)]
         if place and place.synced != seen and self._context.authority.is_trusted:
             note = place.model_copy(update={"synced": seen}).model_dump_json()
-            yield _Write(relocated=row._replace(note=note))
+            yield Write(relocated=row._replace(note=note))
 
     def _current(self, old: FactRow | None) -> dict[str, Any]:
         return {
@@ -332,7 +354,7 @@ class Sync:
         by = self._context.authority.contributor
         return Decision(mode=mode, by=by, reason=reason, by_sync=True).model_dump_json()
 
-    def _check(self, batch: list[_Write]) -> tuple[list[_Write], list[str]]:
+    def _check(self, batch: list[Write]) -> tuple[list[Write], list[str]]:
         """The writes that still apply, and the texts that they need encoded."""
         with self._context.database.read() as tx:
             known = scopes.find(tx, self._scope)
@@ -340,7 +362,7 @@ class Sync:
         self._report.unchanged += sum(map(_is_new, batch)) - sum(map(_is_new, wanted))
         return wanted, [row.text for write in wanted for row in write.appended if row.revision == 1]
 
-    def _applicable(self, tx: Transaction, scope_id: int, batch: list[_Write]) -> list[_Write]:
+    def _applicable(self, tx: Transaction, scope_id: int, batch: list[Write]) -> list[Write]:
         """Another process may have decided on a fact meanwhile, or stored the same text."""
         touched = {row.document_id for write in batch for row in _touched(write)}
         latest = {r.document_id for r in facts.by_documents(tx, touched) if r.superseded_at is None}
@@ -362,7 +384,7 @@ class Sync:
                 wanted += self._drop(write.superseded[0][0])
         return wanted
 
-    def _commit(self, batch: list[_Write], embedded: Embeddings) -> list[_Write]:
+    def _commit(self, batch: list[Write], embedded: Embeddings) -> list[Write]:
         if not batch:
             return batch
         with revisions.writing(self._context, self._scope) as writer:
@@ -389,17 +411,17 @@ def _columns(said: Said, text: str) -> dict[str, Any]:
     }
 
 
-def _change(action: str, row: FactRow, old: FactRow | None = None) -> NoteChange:
+def change_of(action: str, row: FactRow, old: FactRow | None = None) -> NoteChange:
     before = {"old_id": old.memory_id, "old_text": old.text} if old else {}
     fields = {"action": action, "id": row.memory_id, "source": row.source_ref, "text": row.text}
     return NoteChange.model_validate(fields | before)
 
 
-def _is_new(write: _Write) -> bool:
+def _is_new(write: Write) -> bool:
     return any(row.revision == 1 and row.state != "REVOKED" for row in write.appended)
 
 
-def _touched(write: _Write) -> list[FactRow]:
+def _touched(write: Write) -> list[FactRow]:
     return [write.relocated] if write.relocated else [row for row, _ in write.superseded]
 
 

@@ -207,7 +207,8 @@ def narrow(
     source: Source = OWNER,
 ) -> None:
     """Add a condition or a boundary. The earlier text stays in the history."""
-    _emit_capsule(run, run.memory.capsules.narrow(**run.options()))
+    _emit_capsule(run, capsule := run.memory.capsules.narrow(**run.options()))
+    _carry_over(run, capsule)
 
 
 @group.add()
@@ -234,6 +235,7 @@ def _add_retirement(name: str, help: str) -> None:
         capsule = getattr(run.memory.capsules, name)(**run.options())
         answer = {"ok": True, "id": capsule.id, "status": capsule.status}
         _emit(run, answer, lambda: views.describe_change(capsule))
+        _carry_over(run, capsule)
 
 
 def _add_review(name: str, help: str) -> None:
@@ -379,6 +381,11 @@ def _emit(run: Invocation, answer: object, describe: Callable[[], None]) -> None
         print_json(answer)
     else:
         describe()
+
+
+def _carry_over(run: Invocation, capsule: "capsa.Capsule") -> None:
+    for note in run.memory.carry_over(capsule.id, capsule.scope):
+        warn(note)
 
 
 def _emit_capsule(run: Invocation, capsule: "capsa.Capsule") -> None:

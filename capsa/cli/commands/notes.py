@@ -59,6 +59,28 @@ def sync(
     raise typer.Exit(report.status != "OK")
 
 
+@commands.add(scoped=False)
+def share(
+    run: Invocation,
+    ids: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ID]...", help="Default: what has changed among the shared ones."),
+    ] = None,
+) -> None:
+    """Write facts and active capsules into the repository, for teammates to sync."""
+    run.emit(run.memory.share(*ids or ()), _describe_shared)
+
+
+def _describe_shared(report: "capsa.ShareReport") -> None:
+    for verb, names in (("Shared", report.shared), ("Retired", report.retired)):
+        for name in names:
+            say(f"{verb:8} {name}")
+    if report.shared or report.retired:
+        say("Commit that; teammates then get it with `capsa sync`.")
+    else:
+        say("Nothing to write: the repository already says so.")
+
+
 def _describe(report: "capsa.SyncReport", verbose: bool) -> None:
     if not (report.files or report.changes):
         say("Found no notes. Write an AGENTS.md, or name a file or folder: capsa sync PATH")

@@ -32,6 +32,7 @@ from capsa.records.facts.model import (
     MemoryType,
     Provenance,
     UpdateMode,
+    is_shared_file,
     parse_policy,
     provenance_of,
 )
@@ -188,7 +189,8 @@ def source_of_successor(context: Context, scope: Scope, draft: Draft, old: FactR
         inherited: dict[str, object] = {}
         if ttl := parse_policy(old.freshness).ttl_seconds:
             inherited["ttl"] = timedelta(seconds=ttl)
-        tree = context.tree_of(scope)
+        # A shared file is retired with its fact, and says nothing of the new one.
+        tree = None if is_shared_file(old.watched_path) else context.tree_of(scope)
         if tree and old.watched_path and (found := find_source(tree, old.watched_path)):
             if followed := note_items.follow(old, found[1], text, draft.quote):
                 return followed

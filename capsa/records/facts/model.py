@@ -48,6 +48,9 @@ MAX_FACT_BYTES = 2000
 DIRECT = "direct"
 # The extraction method of a fact that was read from a note, and follows it.
 FROM_NOTES = "import-notes"
+# And of one that follows a file in the folder where a team shares its memory.
+SHARED = "shared"
+SHARED_FOLDER = ".capsa/shared"
 SUBJECT_TAG = "subject:"
 _SUBJECT_LENGTH = 96
 _ROLES = {
@@ -312,6 +315,10 @@ def is_current(row: FactRow) -> bool:
 def is_withdrawn(row: FactRow) -> bool:
     """Whether its proposer took it back, which is no decision of the owner's."""
     return bool(row.decision) and json.loads(str(row.decision))["mode"] == "WITHDRAW"
+
+
+def is_shared_file(name: str | None) -> bool:
+    return name is not None and name.startswith(f"{SHARED_FOLDER}/")
 
 
 def dated_at(row: FactRow) -> int:

@@ -83,6 +83,9 @@ _PLACE = (
     *("source_ref", "source_hash", "freshness", "watched_path", "recorded_stale"),
     *("origin", "note", "paths", "context_length"),
 )
+_IS_LAST = (
+    "NOT EXISTS (SELECT 1 FROM facts n WHERE n.memory_id = f.memory_id AND n.revision > f.revision)"
+)
 _LATEST = "f.scope_id = ? AND f.superseded_at IS NULL"
 
 
@@ -142,6 +145,15 @@ def latest_with_text(tx: Transaction, scope_id: int, text_keys: Iterable[int]) -
         "AND d.scope_id = ? AND d.text_key {in_list}"
     )
     return [FactRow(*row) for row in tx.rows_in(sql, text_keys, scope_id)]
+
+
+def last_with_text(tx: Transaction, scope_id: int, text_keys: Iterable[int]) -> list[FactRow]:
+    """The last revision of each fact with such a text, replaced or not, oldest first."""
+    sql = (
+        f"{_SELECT_BY_DOCUMENT} WHERE f.document_id = d.id AND {_IS_LAST} "
+        "AND d.scope_id = ? AND d.text_key {in_list}"
+    )
+    return sorted(FactRow(*row) for row in tx.rows_in(sql, text_keys, scope_id))
 
 
 def latest_on_subject(tx: Transaction, scope_id: int, subject_keys: Iterable[int]) -> list[FactRow]:
@@ -224,10 +236,7 @@ def of_memories(tx: Transaction, memory_ids: Iterable[str]) -> list[FactRow]:
 
 def latest_by_method(tx: Transaction, scope_id: int, method: str) -> list[FactRow]:
     """The last revision of each fact that came in this way, replaced or not, oldest first."""
-    sql = (
-        f"{_SELECT} WHERE {IN_STORED_ORDER} AND f.extraction_method = ? AND NOT EXISTS "
-        "(SELECT 1 FROM facts n WHERE n.memory_id = f.memory_id AND n.revision > f.revision)"
-    )
+    sql = f"{_SELECT} WHERE {IN_STORED_ORDER} AND f.extraction_method = ? AND {_IS_LAST}"
     return sorted(FactRow(*row) for row in tx.rows(sql, (scope_id, method)))
 
 

@@ -1,0 +1,1 @@
+"""A team's memory, as files in its repository."""
