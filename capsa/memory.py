@@ -72,7 +72,7 @@ class ReviewOptions(TypedDict, total=False):
 
     scope: Scope | None
     all_scopes: bool
-    # A source as the inbox names it, or the path of a file or folder.
+    # A source as the inbox names it, the path of a file or folder, or `FILE#HEADING`.
     source: str | None
     # "owner", "agent", "automation", or a host id.
     by: str | None

@@ -49,7 +49,7 @@ def section(context: Context, scope: Scope, row: FactRow, room: SectionBudget) -
             for item in items
             if item.state in (CURRENT, row.state)
             and (other := place_of(item.note))
-            and is_in_section(other, place.section)
+            and is_in_section(other.section, place.section)
         )
         rows = [item for _, item in placed]
     found = lookup.present(context, scope, rows)

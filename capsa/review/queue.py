@@ -10,8 +10,10 @@ from typing import NamedTuple, get_args
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.scope import Scope
+from capsa.core.text import letters_of
 from capsa.records.capsules.lookup import events_to_decide
 from capsa.records.capsules.model import CapsuleEvent
+from capsa.records.facts.model import is_in_section, place_of
 from capsa.records.facts.recheck import Staleness
 from capsa.records.facts.sources import without_line
 from capsa.records.facts.watch_list import stale_documents
@@ -42,6 +44,9 @@ class QueueEntry(NamedTuple):
     subject_key: int = 0
     # The fact that it would take the place of.
     replaces: str | None = None
+    # For an item of a note: its headings, and its position in the note.
+    section: str | None = None
+    position: int = 0
 
     @property
     def group(self) -> tuple[Scope, str, str]:
@@ -67,7 +72,7 @@ def proposer(contributor_class: str, reference: str | None) -> str:
 
 
 def waiting(context: Context, wanted: InboxFilter) -> list[QueueEntry]:
-    """By kind, then oldest first."""
+    """By kind, then oldest first. A note's items come together, in its order."""
     if not set(wanted.kinds) <= set(KINDS):
         raise CapsaError(Code.INVALID_ENUM, f"must be one of {', '.join(KINDS)}.", field="kind")
     entries = []
@@ -81,7 +86,15 @@ def waiting(context: Context, wanted: InboxFilter) -> list[QueueEntry]:
             if "capsule" in wanted.kinds:
                 awaiting = capsules.awaiting_owner(tx, known.id)
                 entries += [_capsule_entry(tx, scope, row) for row in awaiting]
-    return sorted(_chosen(context, entries, wanted), key=lambda entry: KINDS.index(entry.kind))
+    firsts: dict[object, int] = {}
+
+    def order(numbered: tuple[int, QueueEntry]) -> tuple[int, int, int]:
+        number, entry = numbered
+        if entry.section is not None:
+            number = firsts.setdefault((entry.kind, entry.scope, entry.source), number)
+        return KINDS.index(entry.kind), number, entry.position
+
+    return [entry for _, entry in sorted(enumerate(_chosen(context, entries, wanted)), key=order)]
 
 
 def decided(context: Context, wanted: InboxFilter, *, last: bool) -> list[QueueEntry]:
@@ -150,6 +163,7 @@ def _capsule_entry(tx: Transaction, scope: Scope, row: CapsuleRow) -> QueueEntry
 
 
 def _entry(scope: Scope, row: review.ReviewRow, kind: InboxKind | None = None) -> QueueEntry:
+    place = place_of(row.note)
     return QueueEntry(
         kind or ("contradiction" if row.contradiction_state == "UNRESOLVED" else "candidate"),
         row.memory_id,
@@ -159,6 +173,8 @@ def _entry(scope: Scope, row: review.ReviewRow, kind: InboxKind | None = None) -
         proposer(row.contributor_class, row.contributor_ref),
         subject_key=row.subject_key,
         replaces=None if kind else row.replaces,
+        section=place.section if place else None,
+        position=place.position if place else 0,
     )
 
 
@@ -170,9 +186,38 @@ def _chosen(
         exact = [entry for entry in chosen if entry.proposed_by == by]
         chosen = exact or [entry for entry in chosen if by in entry.proposed_by.split()]
     if wanted.source is not None:
-        named = _sources_named(context, wanted.source, {entry.source for entry in chosen})
+        sources = {entry.source for entry in chosen}
+        file, _, heading = wanted.source.partition("#")
+        if named := _sources_named(context, wanted.source, sources):
+            heading = ""
+        elif heading.strip():
+            named = _sources_named(context, file, sources)
         chosen = [entry for entry in chosen if entry.source in named]
+        chosen = _under(heading, chosen) if heading else chosen
     return chosen
+
+
+def _under(typed: str, entries: list[QueueEntry]) -> list[QueueEntry]:
+    """Those in the section whose headings end in `typed`, whatever its case and punctuation."""
+
+    def plain(headings: str) -> list[str]:
+        return [letters_of(heading) or heading.strip() for heading in headings.split(">")]
+
+    sections = {
+        " > ".join(parts[:end])
+        for parts in {tuple(e.section.split(" > ")) for e in entries if e.section}
+        for end in range(1, len(parts) + 1)
+    }
+    wanted = plain(typed)
+    named = {typed} & sections or {s for s in sections if plain(s)[-len(wanted) :] == wanted}
+    if len(named) > 1:
+        choices = "; ".join(sorted(named)[:10])
+        raise CapsaError(
+            Code.INVALID_ENVELOPE,
+            f"several sections end so. Name one of: {choices}.",
+            field="source",
+        )
+    return [e for e in entries for name in named if is_in_section(e.section or "", name)]
 
 
 def _sources_named(context: Context, typed: str, sources: set[str]) -> set[str]:

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.progress import Progress
+from capsa.records.facts.model import is_in_section
 from capsa.records.facts.recheck import Explainer
 from capsa.review import bulk, capsules, decisions, inbox, queue
 from capsa.review.model import BulkAction, InboxItem, ReviewAction, SkippedFact, SourceGroup
@@ -130,15 +131,25 @@ class ReviewSession:
         finally:
             self.refresh()
 
-    def same_source(self) -> SourceGroup:
-        """The undecided candidates that share the source and proposer of the one in view."""
-        return queue.groups(self._alike())[0]
+    @property
+    def section(self) -> str | None:
+        """The headings that the item in view stands under in its note."""
+        return (self._in_view()[1].section or None) if self.item else None
 
-    def decide_source(self, action: Literal["approve", "reject"]) -> ReviewStep:
+    def same_source(self, *, section: bool = False) -> SourceGroup:
+        """The undecided candidates that share the source and proposer of the one in view.
+
+        With `section`, only those in its section of a note, subsections included.
+        """
+        return queue.groups(self._alike(section))[0]
+
+    def decide_source(
+        self, action: Literal["approve", "reject"], *, section: bool = False
+    ) -> ReviewStep:
         """Decide on all of `same_source()` in one step."""
         step, (_, entry) = ReviewStep(_DONE[action]), self._in_view()
         try:
-            self._decide_many(action, self._alike(), step)
+            self._decide_many(action, self._alike(section), step)
         finally:
             # Batches that were committed before a failure can still be undone.
             if step.written:
@@ -192,13 +203,15 @@ class ReviewSession:
             raise CapsaError(Code.INVALID_OPERATION, "There is no item in view.")
         return self.item, self._queue[self.position]._replace(revision=self.item.revision)
 
-    def _alike(self) -> list[QueueEntry]:
+    def _alike(self, section: bool) -> list[QueueEntry]:
         _, entry = self._in_view()
         if not entry.is_candidate:
             raise CapsaError(Code.INVALID_OPERATION, "Only candidates are decided in bulk.")
         alike = (
             other for other in self._queue if other.is_candidate and other.group == entry.group
         )
+        if section:
+            alike = (o for o in alike if is_in_section(o.section or "", entry.section or ""))
         return [other for other in alike if other.id not in self._closed]
 
     def _decide_many(self, action: BulkAction, entries: list[QueueEntry], step: ReviewStep) -> None:

@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import capsa
 from capsa.recall.openings import outline
+from tests.review.test_terminal import press
 from tests.support import texts
 
 LEAD = (
@@ -158,3 +159,43 @@ def test_code_is_printed_with_its_lines_and_without_controls(cli):
         shown = cli(*command).stdout
         assert re.search(r"^( *)\w+:\n\1  test:\n\1    run: \\u001b\[31m", shown, re.M), shown
         assert "\x1b" not in shown
+
+
+def waiting(memory, **filters):
+    return [item.text.rpartition(": ")[2] for item in memory.inbox(limit=50, **filters).items]
+
+
+def test_a_note_is_reviewed_in_its_order_and_by_section(repository, memory):
+    file = repository / "AGENTS.md"
+    file.write_text(NOTE)
+    memory.sync()
+    file.write_text(NOTE.replace("- touch the red", "- touch the first one\n- touch the red"))
+    memory.sync()
+    assert waiting(memory)[:2] == ["touch the first one", BANS[0]]
+    for name in ("Release", "release", "Shop > Release", "shop>RELEASE"):
+        assert len(waiting(memory, source=f"AGENTS.md#{name}")) == len(STEPS) + 1
+    for name in ("Rel", "", "Style > Release"):
+        assert memory.approve_all(source=f"AGENTS.md#{name}").decided == 0
+
+    assert memory.approve_all(source=f"{file}#Release").decided == len(STEPS) + 1
+    assert memory.reject_all(source="AGENTS.md#Freeze").decided == len(BANS) + 1
+    assert waiting(memory) == ["Prefer tabs."]
+    assert memory.undo_all(source="AGENTS.md#Afterwards").decided == 1
+
+
+def test_a_heading_that_two_sections_have_is_refused(repository, cli):
+    (repository / "AGENTS.md").write_text(
+        "# Web\n## Tests\n- Use vitest.\n# API\n## Tests\n- Use tox."
+    )
+    cli("sync")
+    refusal = cli("approve", "--source", "AGENTS.md#Tests")
+    assert refusal.exit_code == 1
+    assert "API > Tests; Web > Tests" in refusal.stderr
+    assert cli.json("approve", "--source", "AGENTS.md#API > Tests")["decided"] == 1
+
+
+@pytest.mark.parametrize(("keys", "approved"), [("Asy", 6), ("XsyAsy", 6), ("Asn", 0), ("Ay", 13)])
+def test_the_terminal_decides_on_a_section(repository, memory, keys, approved):
+    (repository / "AGENTS.md").write_text(NOTE)
+    memory.sync()
+    assert len(press(memory, keys)) == approved

@@ -23,7 +23,7 @@ Ids = Annotated[
 ]
 Source = Annotated[
     str | None,
-    typer.Option(metavar="NAME", help="Those from this source, file or folder."),
+    typer.Option(metavar="NAME", help="Those from this source, file, folder or FILE#HEADING."),
 ]
 By = Annotated[
     str | None, typer.Option(metavar="WHO", help="Those proposed by owner, agent or a host id.")

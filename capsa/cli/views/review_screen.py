@@ -36,6 +36,8 @@ class ReviewScreen:
         self._session = session
         self._mode: Literal["browse", "edit", "confirm"] = "browse"
         self._on_yes: Callable[[], None] = self._browse
+        # Asks the same of one section of a note.
+        self._on_section: Callable[[], None] | None = None
         self._message = ("", "")
         self._chosen = 0
         self._first_line = 0
@@ -85,7 +87,11 @@ class ReviewScreen:
                 "enter": lambda: self._decide("edit", self._draft.text),
                 "escape c-c": self._browse,
             },
-            "confirm": {"y": self._confirm, "n q enter escape c-c": self._browse},
+            "confirm": {
+                "y": self._confirm,
+                "s": lambda: self._on_section and self._on_section(),
+                "n q enter escape c-c": self._browse,
+            },
         }
         bindings = KeyBindings()
         for mode, handlers in keys.items():
@@ -149,23 +155,28 @@ class ReviewScreen:
         return "Target skill; this is final" if item and item.kind == "capsule" else "New wording"
 
     def _ask(self, question: str, on_yes: Callable[[], None]) -> None:
-        self._mode, self._on_yes = "confirm", on_yes
+        self._mode, self._on_yes, self._on_section = "confirm", on_yes, None
         self._say(question, "bold")
 
     def _confirm(self) -> None:
         self._mode = "browse"
         self._on_yes()
 
-    def _ask_about_source(self, action: Literal["approve", "reject"]) -> None:
-        alike = self._session.same_source()
+    def _ask_about_source(
+        self, action: Literal["approve", "reject"], section: bool = False
+    ) -> None:
+        alike = self._session.same_source(section=section)
+        source = f"{alike.source}#{self._session.section}" if section else alike.source
         self._ask(
-            f"{action.capitalize()} {plural(alike.count, 'candidate')} from {alike.source}, "
+            f"{action.capitalize()} {plural(alike.count, 'candidate')} from {source}, "
             f"proposed by {alike.proposed_by}?",
-            partial(self._decide_source, action),
+            partial(self._decide_source, action, section),
         )
+        if self._session.section and not section:
+            self._on_section = partial(self._ask_about_source, action, True)
 
-    def _decide_source(self, action: Literal["approve", "reject"]) -> None:
-        step = self._session.decide_source(action)
+    def _decide_source(self, action: Literal["approve", "reject"], section: bool) -> None:
+        step = self._session.decide_source(action, section=section)
         self._browse()
         self._say(f"{step.done.capitalize()} {len(step.written):,}.{_left(step)}", "ansigreen")
 
@@ -228,7 +239,9 @@ class ReviewScreen:
         if self._mode == "edit":
             rows = [{"enter": "save", "esc": "cancel"}]
         elif self._mode == "confirm":
-            rows = [{"y": "yes", "n": "no"}]
+            rows = [
+                {"y": "yes", "n": "no", **({"s": "only this section"} if self._on_section else {})}
+            ]
         elif item:
             own = {_KEYS[action]: meaning for action, meaning in item.actions.items()}
             if "r" in own:

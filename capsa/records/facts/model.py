@@ -356,9 +356,9 @@ def position_of(row: FactRow) -> tuple[str, int] | None:
     return (row.watched_path or row.origin or "", place.position) if place else None
 
 
-def is_in_section(place: NotePlace, section: str) -> bool:
+def is_in_section(own: str, section: str) -> bool:
     """A section takes in its subsections. The text before the first heading has none."""
-    return f"{place.section} > ".startswith(f"{section} > ")
+    return f"{own} > ".startswith(f"{section} > ")
 
 
 def provenance_of(row: FactRow) -> dict[str, str | None]:

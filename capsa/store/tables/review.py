@@ -21,6 +21,7 @@ class ReviewRow(NamedTuple):
     created_at: int
     document_id: int
     replaces: str | None
+    note: str | None
 
 
 class FlagRow(NamedTuple):
