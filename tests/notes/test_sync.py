@@ -253,3 +253,17 @@ def test_an_export_restores_facts_that_are_still_followed(project, encoder, tmp_
 def test_outside_a_repository_the_way_out_is_named(memory):
     with pytest.raises(capsa.CapsaError, match="capsa import"):
         memory.sync()
+
+
+def test_an_edit_is_one_decision_with_old_beside_new(project):
+    synced(project)
+    report = synced(project, RULES.replace("npm", "pnpm") + "\n## Also\n- smile\n", approve=False)
+    assert actions(report) == ["added", "edited"]
+    assert not any("npm" in text for text in said(project))
+    edit, addition = project.inbox().items
+    assert edit.similar[0].text == "Always: install packages with npm"
+
+    assert project.sync().changes == []
+    project.approve(edit.id)
+    assert holding(project, "npm").text == "Always: install packages with pnpm"
+    assert [item.id for item in project.inbox().items] == [addition.id]
