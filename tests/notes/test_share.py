@@ -173,6 +173,7 @@ def test_nothing_is_current_until_the_owner_chooses(pair):
     meet(a, b, approve=False)
     assert b.current() == [TUESDAYS]
     assert len(b.memory.sync().changes) == 1
+    assert "capsa sync" not in b.memory.brief().text
 
     session = b.memory.review()
     while item := session.item:
@@ -231,6 +232,7 @@ def test_an_edit_in_the_pull_request_replaces_the_fact_for_everyone(pair):
         text = file.read_text("utf-8-sig").replace("8080", port).replace("9090", port)
         file.write_bytes(f"\ufeff{text}\n".replace("\n", "\r\n").encode())
         assert b.current() == [TUESDAYS, NPM]
+        assert file.name in b.memory.search("port").notes[-1]
         meet(a, b)
         assert a.current() == b.current() == [TUESDAYS, NPM, f"The API is on port {port}."]
 

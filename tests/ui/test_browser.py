@@ -87,6 +87,16 @@ def test_replacing_a_distant_fact_asks_first(page, memory, agent, scope):
     assert current(memory, scope) == {"The cache lives in Valkey", "Invoices are emailed monthly"}
 
 
+def test_a_rule_shows_its_files_and_its_code(page, memory, scope):
+    code = "Configure it so:\njobs:\n  test: vitest"
+    memory.add(code, paths=["web/<b>/**"], scope=scope)
+    visit(page, "search", scope)
+    expect(page.locator("a.record")).to_contain_text("for web/<b>/**")
+    page.locator("a.record").click()
+    expect(page.locator("main")).to_contain_text("Applies toweb/<b>/**")
+    assert page.locator("h1.text").inner_text() == code
+
+
 def test_a_source_is_approved_and_undone_at_once(page, memory, agent, scope):
     agent.add_many(["One rule", "Another rule"], scope=scope, source="notes.md")
     agent.add("A guess", scope=scope, source="chat")

@@ -10,6 +10,7 @@ from capsa.records.facts.model import (
     CANDIDATE,
     CURRENT,
     SHARED,
+    WITHDRAWN,
     is_current,
     is_withdrawn,
     paths_of,
@@ -19,9 +20,6 @@ from capsa.store.tables import capsules, facts
 from capsa.store.tables.capsules import CapsuleRow
 from capsa.store.tables.facts import FactRow
 
-# The source hash of a fact that the shared files have withdrawn. It is that of no file, so the fact
-# is stale, and only the files decide whether it comes back.
-WITHDRAWN = "0" * 64
 # The source of the events that a sync adds to a capsule.
 BY_SYNC = "capsa sync"
 

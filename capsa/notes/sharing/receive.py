@@ -14,7 +14,7 @@ from capsa.core.worktree import WorkTree
 from capsa.notes.plan import Followed
 from capsa.notes.sharing import lineage
 from capsa.notes.sharing.folder import Folder, SharedFile, earlier_keys
-from capsa.notes.sharing.lineage import BY_SYNC, WITHDRAWN, is_copy, is_live, key_of
+from capsa.notes.sharing.lineage import BY_SYNC, is_copy, is_live, key_of
 from capsa.notes.sharing.records import SharedCapsule, SharedFact
 from capsa.notes.sharing.share import changed_here
 from capsa.notes.sync import NoteChange, Omission, Sync, SyncReport, Write, change_of
@@ -30,6 +30,7 @@ from capsa.records.facts.model import (
     CURRENT,
     SHARED,
     SHARED_FOLDER,
+    WITHDRAWN,
     FreshnessPolicy,
     Provenance,
     is_current,

@@ -16,7 +16,7 @@ from capsa.core.time import from_micros
 from capsa.core.worktree import WorkTree
 from capsa.notes.sharing import lineage
 from capsa.notes.sharing.folder import Folder, earlier_keys
-from capsa.notes.sharing.lineage import WITHDRAWN, key_of
+from capsa.notes.sharing.lineage import key_of
 from capsa.notes.sharing.records import SharedCapsule, SharedFact, SharedRecord
 from capsa.records.capsules import reader
 from capsa.records.capsules.lifecycle import LIVE
@@ -25,6 +25,7 @@ from capsa.records.facts import lookup, revisions
 from capsa.records.facts.freshness import freshness_of
 from capsa.records.facts.model import (
     CURRENT,
+    WITHDRAWN,
     dated_at,
     is_current,
     is_shared_file,

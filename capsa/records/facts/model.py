@@ -51,6 +51,9 @@ FROM_NOTES = "import-notes"
 # And of one that follows a file in the folder where a team shares its memory.
 SHARED = "shared"
 SHARED_FOLDER = ".capsa/shared"
+# The source hash of a fact that the shared files have withdrawn. It is that of no file, so the fact
+# is stale, and only the files decide whether it comes back.
+WITHDRAWN = "0" * 64
 SUBJECT_TAG = "subject:"
 _SUBJECT_LENGTH = 96
 _ROLES = {

@@ -8,7 +8,7 @@ from itertools import chain
 from capsa.context import Context
 from capsa.core.scope import Scope
 from capsa.records.facts.freshness import has_changed
-from capsa.records.facts.model import place_of
+from capsa.records.facts.model import WITHDRAWN, is_shared_file, parse_policy, place_of
 from capsa.records.facts.sources import SourceFile, read_source
 from capsa.store.backend import Transaction
 from capsa.store.tables import facts, lifecycle
@@ -29,7 +29,10 @@ class _WatchedFile:
 
     @cached_property
     def synced(self) -> set[str]:
-        """For a note, the versions that syncs have seen."""
+        """For a note or a shared file, the versions that syncs have seen."""
+        if is_shared_file(self.watches[0].watched_path):
+            policies = (parse_policy(watch.freshness) for watch in self.watches)
+            return {policy.source_fingerprint or "" for policy in policies} - {WITHDRAWN}
         return {place.synced for watch in self.watches if (place := place_of(watch.note))}
 
     def outdated_by(self, source: SourceFile | None) -> list[int]:
