@@ -358,7 +358,7 @@ class Memory:
         from capsa.recall.brief import brief
 
         searched = self.context.read_scopes(scope, with_user)
-        return brief(self.context, searched, max_tokens, loaded)
+        return brief(self.context, searched, max_tokens, loaded, after_compaction)
 
     def recall(
         self,

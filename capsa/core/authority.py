@@ -104,6 +104,11 @@ class Authority(Model):
         """A token's holder, who may learn nothing of the store or the process as a whole."""
         return self.granted is not None
 
+    @property
+    def token_name(self) -> str:
+        """The name of the token that it holds. Empty for a caller that needs none."""
+        return self.host_id if self.is_guest else ""
+
     def require_writer(self) -> Grant:
         """Refuse a caller that may only read."""
         if self.profile == "read-only":

@@ -1,48 +1,33 @@
 """What an agent should know at the start of work, within a token budget. No model is needed."""
 
-from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
-from functools import partial
-from itertools import chain, islice, zip_longest
-from typing import get_args
+from collections.abc import Iterator, Sequence
+from heapq import heappop, heappush
+from itertools import chain, islice
 
 from pydantic import Field
 
 from capsa.context import Context
 from capsa.core.envelope import Budget, Envelope
+from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import omitted_when_none
 from capsa.core.scope import Scope
-from capsa.core.time import from_micros
-from capsa.recall.evidence import STANDING, BriefEntry, check_budget, entry_of, fit, framed, quoted
-from capsa.recall.loaded import loaded_notes
+from capsa.recall.evidence import BriefEntry, Page, check_budget, framed, quoted
+from capsa.recall.holdings import Holdings, Sort
 from capsa.recall.projects import link_advice
-from capsa.records.facts import lookup
-from capsa.records.facts.freshness import freshness_of
-from capsa.records.facts.model import (
-    CANDIDATE,
-    CURRENT,
-    LIVE_STATES,
-    Freshness,
-    MemoryType,
-    caution_for,
-    dated_at,
-    paths_of,
-    position_of,
-    type_label,
-)
-from capsa.records.facts.paths import path_rules
-from capsa.records.facts.watch_list import stale_by_file, sync_advice
-from capsa.retrieval.ranking.budget import allocate
-from capsa.store.backend import Transaction, vector_ids
-from capsa.store.tables import capsules, documents, facts, scopes
-from capsa.store.tables.facts import FactRow
-from capsa.store.tables.scopes import ScopeRow
+from capsa.recall.unfinished import unfinished
+from capsa.store.tables import scopes
+
+Queue = Iterator[list[BriefEntry]]
 
 # An id and a date alone take this many, which bounds how many records are worth reading.
-_FEWEST_TOKENS_A_LINE = 10
-# Updates are looked for among the first this many facts of each queue.
-_MOST_COMPARED = 200
-_OTHER_TYPES = [name for name in get_args(MemoryType) if name not in STANDING]
+_FEWEST_TOKENS_A_LINE = 15
+_SHORT_LINE_TOKENS = 80
+# The most of the room that a checkpoint takes: usually, and when the agent has just lost its place.
+_CHECKPOINT_SHARE, _CHECKPOINT_SHARE_AFTER_COMPACTION = 0.3, 0.7
+# Capsules are long, so after this many they share the room with the rules from files.
+_FIRST_CAPSULES = 3
+# A queue ends when this many of its records in a row did not fit.
+_MOST_MISSES = 12
 
 
 class BriefResponse(Envelope):
@@ -50,6 +35,8 @@ class BriefResponse(Envelope):
 
     # In the order in which they were given room.
     results: list[BriefEntry] = Field(default_factory=list)
+    # The checkpoint of unfinished work that `text` opens with.
+    checkpoint_id: str | None = omitted_when_none()
     scopes: list[Scope]
     pending: int
     stale: int
@@ -61,46 +48,47 @@ class BriefResponse(Envelope):
     @property
     def is_empty(self) -> bool:
         """Whether there is nothing to tell."""
-        return not (
-            self.results or self.pending or self.stale or self.budget.dropped or self.advice
-        )
-
-
-@dataclass
-class _Holdings:
-    """What the scopes hold. Each queue is one scope's records of one sort, best first."""
-
-    standing: list[list[BriefEntry]] = field(default_factory=list)
-    others: list[list[BriefEntry]] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
-    # For each scope, the facts among those.
-    rows: list[list[FactRow]] = field(default_factory=list)
-    in_use: int = 0
-    pending: int = 0
-    stale: int = 0
-    advice: str | None = None
+        counts = self.pending + self.stale + self.budget.dropped
+        return not (self.results or self.checkpoint_id or counts or self.advice)
 
 
 def brief(
-    context: Context, searched: Sequence[Scope], max_tokens: int, loaded: Sequence[str]
+    context: Context,
+    searched: Sequence[Scope],
+    max_tokens: int,
+    loaded: Sequence[str],
+    after_compaction: bool,
 ) -> BriefResponse:
     check_budget(max_tokens)
-    held = _Holdings(advice=link_advice(context, searched[0]))
-    limit = max_tokens // _FEWEST_TOKENS_A_LINE + 1
+    if isinstance(loaded, str):
+        raise CapsaError(Code.INVALID_ENVELOPE, "must be a list of globs.", field="loaded")
+    advice, work, held = link_advice(context, searched[0]), None, list[Holdings]()
+
+    def render(entries: list[BriefEntry]) -> str:
+        closing = [*_left_out(held, len(entries)), *filter(None, [advice])]
+        return framed(searched, entries, closing, work.lines if work else ())
+
     with context.database.read() as tx:
-        for scope in searched:
-            if known := scopes.find(tx, scope):
-                _add_facts(context, tx, scope, known, limit, held, loaded)
-                _add_capsules(context, tx, scope, known, limit, held)
-        ordered = [*_in_turns(held.standing), *_in_turns(held.others)]
-        # Judging takes time, so it is kept to the records that have a chance of being shown.
-        lines = [entry.text[entry.context_length :] for entry in ordered]
-        room = allocate(lines, max_tokens=max_tokens, count_tokens=context.count_tokens)
-        marked = _with_updates(tx, ordered, room.kept, held)
-    entries = fit(context, marked, partial(_render, searched, held), max_tokens)
-    text = _render(searched, held, entries)
-    dropped = held.in_use - len(entries)
-    is_starved = bool(dropped and not entries)
+        known = [scopes.find(tx, scope) for scope in searched]
+        for scope, row in zip(searched, known, strict=True):
+            if row:
+                own = Holdings(context, tx, scope, row, max_tokens // _FEWEST_TOKENS_A_LINE + 1)
+                own.add_facts()
+                own.add_notes(loaded)
+                held.append(own)
+        if known[0]:
+            share = _CHECKPOINT_SHARE_AFTER_COMPACTION if after_compaction else _CHECKPOINT_SHARE
+            room = max_tokens - context.count_tokens(render([]))
+            work = unfinished(context, tx, known[0].id, room, int(room * share))
+        page = Page(context, render, max_tokens)
+        _fill(page, held)
+        if marked := _with_updates(page.groups, held):
+            page = Page(context, render, max_tokens)
+            for group in marked:
+                page.add(group)
+    entries, text = page.finished()
+    dropped = sum(own.in_use for own in held) - len(entries)
+    is_starved = bool(dropped and not entries and not work)
     # Its parts are checked already, so a command need not build a validator for it.
     return BriefResponse.model_construct(
         status="DEGRADED" if is_starved else "OK",
@@ -108,12 +96,13 @@ def brief(
         scope=searched[0],
         scopes=list(searched),
         results=entries,
+        checkpoint_id=work.checkpoint_id if work else None,
         contradictions=[],
         notes=[],
-        pending=held.pending,
-        stale=held.stale,
+        pending=sum(own.pending for own in held),
+        stale=sum(own.stale for own in held),
         text=text,
-        advice=held.advice,
+        advice=advice,
         budget=Budget(
             returned=len(entries),
             serialized_bytes=len(text.encode()),
@@ -126,127 +115,70 @@ def brief(
     )
 
 
-def _add_facts(
-    context: Context,
-    tx: Transaction,
-    scope: Scope,
-    known: ScopeRow,
-    limit: int,
-    held: _Holdings,
-    loaded: Sequence[str],
-) -> None:
-    stale, now = stale_by_file(context, tx, scope, known), context.now()
+def _fill(page: Page, held: list[Holdings]) -> None:
+    def queues(sort: Sort) -> list[Queue]:
+        return [queue for own in held for queue in own.queues(sort)]
 
-    for_paths = path_rules(context, tx, known).documents
-    noted = facts.in_note_order(tx, known.id)
-    listed = {document_id for document_id, *_ in noted}
-    files = (
-        loaded_notes(context.tree_of(scope), loaded, {file for *_, file in noted}) if noted else ()
-    )
-    noted = [row for row in noted if row[2] not in files]
-
-    def newest(types: Collection[str]) -> list[int]:
-        depth = limit + len(stale | for_paths | listed)
-        found = (documents.newest_unexpired(tx, known.id, type_label(t), now, depth) for t in types)
-        return sorted(set(chain(*found)) - listed, reverse=True)
-
-    def queue(ids: Iterable[int]) -> list[BriefEntry]:
-        places = {i: n for n, i in enumerate(islice((i for i in ids if i not in stale), limit))}
-        rows = sorted(facts.by_documents(tx, places), key=lambda row: places[row.document_id])
-        held.rows[-1] += rows[:_MOST_COMPARED]
-        return [_fact_entry(row, scope, freshness_of(context, scope, row, now)) for row in rows]
-
-    held.rows.append([])
-    local: list[int] = []
-    for queues, types in ((held.standing, STANDING), (held.others, _OTHER_TYPES)):
-        for ids in (newest(types), [i for i, memory_type, _ in noted if memory_type in types]):
-            queues.append(queue(i for i in ids if i not in for_paths))
-            local += (i for i in ids if i in for_paths)
-    # A rule for some files does not bear on every task, so it waits for the project's own.
-    held.others.append(queue(local))
-    counts = lookup.counts_in(tx, known.id, LIVE_STATES, now, len(stale))
-    held.in_use += counts[CURRENT]
-    held.pending += counts[CANDIDATE]
-    held.stale += counts["STALE"]
-    held.notes += filter(None, [sync_advice(context, tx, scope, known)])
+    capsules = [own.capsules() for own in held]
+    _share(page, [*queues("stated rules"), *(islice(queue, _FIRST_CAPSULES) for queue in capsules)])
+    rules, stated = [*queues("filed rules"), *capsules], queues("stated facts")
+    # Notes have hundreds of rules, which must leave room for what the owner took the time to say.
+    _share(page, rules, until=page.room // 3)
+    _share(page, stated, until=page.room // 4)
+    # A rule for some files does not bear on every task, and `recall` brings it with its file.
+    for rest in (
+        [*rules, *stated, *queues("filed facts")],
+        queues("descriptions"),
+        queues("for paths"),
+    ):
+        # What better records are too long for would only hold fragments.
+        if _share(page, rest) and page.room < _SHORT_LINE_TOKENS:
+            break
 
 
-def _fact_entry(row: FactRow, scope: Scope, freshness: Freshness | None) -> BriefEntry:
-    return BriefEntry(
-        kind="fact",
-        memory_id=row.memory_id,
-        revision=row.revision,
-        fact=row.text,
-        lifecycle_state=row.state,
-        date=from_micros(dated_at(row)),
-        source=row.source_ref,
-        caution=caution_for(freshness),
-        paths=paths_of(row) or None,
-        context_length=row.context_length,
-        place=position_of(row),
-        scope=scope,
-        label=STANDING.get(row.memory_type, "fact"),
-    )
+def _share(page: Page, queues: list[Queue], until: int = 0) -> bool:
+    """Add from `queues` until that much room is left. The one that has had the least goes next.
+
+    Returns whether anything did not fit.
+    """
+    has_missed = False
+    waiting = [(0, number, 0) for number in range(len(queues))]
+    while waiting and page.room > until:
+        spent, number, misses = heappop(waiting)
+        if misses < _MOST_MISSES and (group := next(queues[number], None)):
+            cost = page.add(group)
+            has_missed |= not cost
+            heappush(waiting, (spent + cost, number, 0 if cost else misses + 1))
+    return has_missed
 
 
-def _add_capsules(
-    context: Context, tx: Transaction, scope: Scope, known: ScopeRow, limit: int, held: _Holdings
-) -> None:
-    if ids := capsules.best_active(tx, known.id, limit):
-        held.others.append(_capsule_entries(context, tx, scope, ids))
-    held.in_use += capsules.count_by_status(tx, known.id).get("active", 0)
-    held.pending += capsules.count_awaiting_owner(tx, known.id)
+def _with_updates(groups: list[list[BriefEntry]], held: list[Holdings]) -> list[list[BriefEntry]]:
+    """`groups`, with each outdated fact marked and after its updates. Empty if none is outdated."""
+    updates = {i: later for own in held for i, later in own.updates(chain(*groups)).items()}
+    if not updates:
+        return []
+    from capsa.recall.outdated import in_order
 
+    def mark(entry: BriefEntry) -> BriefEntry:
+        if entry.id not in updates:
+            return entry
+        fields = {name: getattr(entry, name) for name in BriefEntry.model_fields}
+        return BriefEntry(**fields | {"outdated_by": updates[entry.id][0].id})
 
-def _capsule_entries(
-    context: Context, tx: Transaction, scope: Scope, ids: list[int]
-) -> list[BriefEntry]:
-    # Imported late: an agent waits for the brief, and many scopes hold only facts.
-    from capsa.records.capsules import lookup as hits
-
-    loaded = hits.load(context, tx, scope, ids)
-    queue = []
-    for hit in map(loaded.__getitem__, ids):
-        hit.keep_clashes_with(loaded.values())
-        queue.append(entry_of(hit))
-    return queue
-
-
-def _with_updates(
-    tx: Transaction, ordered: list[BriefEntry], kept: Sequence[int], held: _Holdings
-) -> list[BriefEntry]:
-    """The entries at `kept`, with each outdated fact marked and after the one that updates it."""
-    entries = list(ordered)
-    if all(len(rows) < 2 for rows in held.rows):
-        return entries
-    from capsa.recall.outdated import Likeness, in_order, updates_among
-
-    places = {entry.id: at for at, entry in enumerate(entries) if entry.kind == "fact"}
+    shown = {entry.id for entry in chain(*groups)}
+    others = {entry.id: [entry] for entry in chain(*updates.values()) if entry.id not in shown}
+    every = [*groups, *others.values()]
+    places = {entry.id: at for at, group in enumerate(every) for entry in group}
     ahead: dict[int, list[int]] = {}
-    for rows in held.rows:
-        at = {row.document_id: places[row.memory_id] for row in rows}
-        firsts = {vector_ids(i, 1)[0]: i for i in at}
-        stored = tx.vectors.read(firsts) if tx.vectors.exists() else {}
-        likeness = Likeness({firsts[i]: vector for i, vector in stored.items()})
-        wanted = {i for i in at if at[i] in kept}
-        for i, updates in updates_among(rows, likeness, only=wanted).items():
-            ahead[at[i]] = [at[update.later.document_id] for update in updates]
-            fields = {name: getattr(entries[at[i]], name) for name in BriefEntry.model_fields}
-            entries[at[i]] = BriefEntry(**fields | {"outdated_by": updates[0].later.memory_id})
-    return [entries[at] for at in in_order(kept, ahead)]
+    for i, later in updates.items():
+        ahead.setdefault(places[i], []).extend(places[entry.id] for entry in later)
+    return [list(map(mark, every[at])) for at in in_order(range(len(groups)), ahead)]
 
 
-def _in_turns(queues: list[list[BriefEntry]]) -> list[BriefEntry]:
-    """So that a large scope, or a flood of one sort, cannot crowd out the rest."""
-    return [entry for turn in zip_longest(*queues) for entry in turn if entry]
-
-
-def _render(searched: Sequence[Scope], held: _Holdings, entries: list[BriefEntry]) -> str:
-    lines = [f"Not shown: {held.pending:,} awaiting review, {held.stale:,} stale."]
+def _left_out(held: list[Holdings], shown: int) -> Iterator[str]:
+    pending, stale = sum(own.pending for own in held), sum(own.stale for own in held)
+    yield f"Not shown: {pending:,} awaiting review, {stale:,} stale."
     # A note's name is chosen by whoever commits it.
-    lines += (quoted(note)[1:-1] for note in held.notes)
-    if dropped := held.in_use - len(entries):
-        lines.append(f"Cut to fit: {dropped:,} more in use. Search the memory for them.")
-    if held.advice:
-        lines.append(held.advice)
-    return framed(searched, entries, lines)
+    yield from (quoted(own.advice)[1:-1] for own in held if own.advice)
+    if dropped := sum(own.in_use for own in held) - shown:
+        yield f"Cut to fit: {dropped:,} more in use. Search the memory for them."

@@ -13,7 +13,7 @@ Entry = TypeVar("Entry", bound=Brief)
 # Each part of a context ends in one of these, or ends the context.
 _PART = re.compile(r".+?(?: > |[:.!?] |[：。！？]|\n|\Z)", re.DOTALL)
 # A line of its own costs about as much as this many characters.
-_WORTH_A_LINE = 40
+WORTH_A_LINE = 40
 # Short forms are joined only for an opening this long, since each is simpler to use by itself.
 _WORTH_JOINING = 100
 
@@ -46,7 +46,7 @@ def outline(entries: Sequence[Entry]) -> Iterator[tuple[int, str, Entry | None]]
             continue
         shared = commonprefix([own for own, _ in group]) if agreed else []  # noqa: RUF071
         opening = "".join(shared)[said:]
-        if len(opening) * (len(group) - 1) >= _WORTH_A_LINE:
+        if len(opening) * (len(group) - 1) >= WORTH_A_LINE:
             yield depth, opening, None
             said, depth = said + len(opening), depth + 1
         agreed = len(shared) + 1

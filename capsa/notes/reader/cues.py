@@ -46,6 +46,14 @@ CONTINUES = re.compile(
     r"|(?:\S+ ){1,6}(?:these\b|this(?: (?:in|to|for|with|by|as)\b|[.,]))"
     r"|(?:\S+ ){1,3}(?:the )?above\b"
 )
+# A ban or a duty, without the plain "not" that mostly describes.
+FIRM = _words(
+    r"must|shall|always|never|do not|don['’]t|avoid|required|forbidden|prohibited|banned|^\W*no"
+    r"|nie|niemals|immer|muss|müssen|verboten|jamais|toujours|doi(?:t|vent)|interdit\w*|nunca"
+    r"|siempre|sempre|deben?|devem?|prohibid\w+|proibid\w+|mai|vietato|nooit|altijd|moet\w*"
+    r"|никогда|всегда|нельзя|долж\w+|запрещ\w+|^\W*(?:ne|não|non|не|kein\w*)",
+    "禁|不要|不得|切勿|必须|必ず|ないで|금지|반드시|❌|🚫",
+)
 OBLIGES = re.compile(
     r"\b(?:must|shall|should|always|never|do not|don['’]t|avoid|prefer|required|forbidden)\b"
     r"|禁止|必须|不要|(?:^|[:.*] )(?:use|run|keep|add|write|follow|ensure|make|check|update)\b",

@@ -46,7 +46,14 @@ def save_checkpoint(
         if stored is None and not dry_run:
             row = scopes.advance(tx, scope)
             taken_at, body = to_micros(checkpoint.timestamp), checkpoint.model_dump_json()
-            new = CheckpointRow(row.id, checkpoint.checkpoint_id, taken_at, row.sequence, body)
+            new = CheckpointRow(
+                row.id,
+                checkpoint.checkpoint_id,
+                taken_at,
+                row.sequence,
+                body,
+                context.authority.token_name,
+            )
             checkpoints.insert(tx, new)
             quota.charge(context.authority, tx, "checkpoints", [[body]])
     return SavedCheckpoint(stored or checkpoint, stored is None, dict(masker.counts))

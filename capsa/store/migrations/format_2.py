@@ -8,6 +8,7 @@
 - `facts.paths` lists the globs that a fact applies to.
 - `facts.replaces` is the current fact that a candidate would take the place of.
 - `flags` holds the reasons for which a revision of a fact was reported as wrong.
+- `checkpoints.token_name` is the token that saved one, whose brief alone may show it.
 - `sequence` orders spores and case cards without a clock.
 - `documents.text_key` ignores punctuation, and `facts.subject_key` the opening of a text.
 """
@@ -33,6 +34,7 @@ def sqlite(tx: Transaction) -> None:
     _extend_facts(tx, "INTEGER", "TEXT")
     _add_review_tables(tx, "INTEGER", "TEXT", "STRICT, WITHOUT ROWID")
     _order_observations(tx, "INTEGER")
+    _serve_the_brief(tx, "TEXT")
     _backfill(tx)
 
 
@@ -49,6 +51,7 @@ def postgres(tx: Transaction) -> None:
     _extend_facts(tx, "BIGINT", 'TEXT COLLATE "C"')
     _add_review_tables(tx, "BIGINT", 'TEXT COLLATE "C"', "")
     _order_observations(tx, "BIGINT")
+    _serve_the_brief(tx, 'TEXT COLLATE "C"')
     _backfill(tx)
 
 
@@ -91,6 +94,18 @@ def _order_observations(tx: Transaction, integer: str) -> None:
             ALTER TABLE {table} ADD COLUMN sequence {integer} NOT NULL DEFAULT 0;
             CREATE INDEX {table}_in_order ON {table} (scope_id, sequence);
         """)
+
+
+def _serve_the_brief(tx: Transaction, text: str) -> None:
+    is_current = "superseded_at IS NULL AND state = 'VALIDATED_CURRENT'"
+    tx.run_script(f"""
+        CREATE INDEX facts_standalone ON facts
+            (scope_id, memory_type, (substr(extraction_method, 1, 6) = 'import'), document_id)
+            WHERE note IS NULL AND {is_current};
+        CREATE INDEX facts_in_notes ON facts (scope_id) WHERE note IS NOT NULL AND {is_current};
+        ALTER TABLE checkpoints ADD COLUMN token_name {text} NOT NULL DEFAULT '';
+        CREATE INDEX checkpoints_by_token ON checkpoints (scope_id, token_name, sequence);
+    """)
 
 
 def _backfill(tx: Transaction) -> None:

@@ -11,6 +11,8 @@ class CheckpointRow(NamedTuple):
     taken_at: int
     sequence: int
     body: str
+    # The name of the token that it was saved with; empty if there was none.
+    token_name: str
 
 
 def insert(tx: Transaction, row: CheckpointRow) -> None:
@@ -27,3 +29,8 @@ def starting_with(tx: Transaction, scope_id: int, prefix: str, limit: int) -> li
     matching = "scope_id = ? AND checkpoint_id >= ? AND checkpoint_id < ?"
     source = f"checkpoints WHERE {matching} ORDER BY checkpoint_id LIMIT ?"
     return tx.select(CheckpointRow, source, scope_id, prefix, prefix + "~", limit)
+
+
+def latest_saved_with(tx: Transaction, scope_id: int, token_name: str) -> CheckpointRow | None:
+    source = "checkpoints WHERE scope_id = ? AND token_name = ? ORDER BY sequence DESC LIMIT 1"
+    return next(iter(tx.select(CheckpointRow, source, scope_id, token_name)), None)

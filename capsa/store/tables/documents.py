@@ -70,17 +70,6 @@ def last_id(tx: Transaction) -> int:
     return int(tx.value("SELECT max(id) FROM documents") or 0)
 
 
-def newest_unexpired(tx: Transaction, scope_id: int, label: str, now: int, limit: int) -> list[int]:
-    """Current documents with a label, found without reading all those of the scope."""
-    rows = tx.rows(
-        "SELECT d.id FROM labels l CROSS JOIN documents d WHERE d.id = l.document_id "
-        "AND l.scope_id = ? AND l.label = ? AND d.is_current = 1 "
-        "AND (d.expires_at IS NULL OR d.expires_at >= ?) ORDER BY l.document_id DESC LIMIT ?",
-        (scope_id, label, now, limit),
-    )
-    return [document_id for (document_id,) in rows]
-
-
 def holds_any(tx: Transaction, scope_id: int, *, current: bool = False) -> bool:
     condition = "AND is_current = 1" if current else ""
     return bool(

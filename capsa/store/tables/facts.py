@@ -67,6 +67,40 @@ class Watch(NamedTuple):
     note: str | None
 
 
+class NoteRow(NamedTuple):
+    file: str
+    position: int
+    document_id: int
+    memory_type: str
+    paths: str
+    context_length: int
+    line: int
+    section: str
+    wording: str
+
+
+class Standalone(NamedTuple):
+    """The current, unexpired facts of one type that are no items of notes."""
+
+    scope_id: int
+    memory_type: str
+    is_imported: bool
+    now: int
+
+    @property
+    def select(self) -> str:
+        # The conditions are spelled as in the index facts_standalone.
+        return (
+            f"SELECT f.document_id FROM facts f CROSS JOIN documents d WHERE d.id = f.document_id "
+            f"AND f.scope_id = ? AND memory_type = ? AND note IS NULL AND {_IS_CURRENT} "
+            f"AND (substr(extraction_method, 1, 6) = 'import') = {self.is_imported} "
+            "AND (d.expires_at IS NULL OR d.expires_at >= ?)"
+        )
+
+
+_IS_CURRENT = "superseded_at IS NULL AND state = 'VALIDATED_CURRENT'"
+# Fibonacci hashing: a 32-bit turn, divided by the golden ratio.
+_TURN, _GOLDEN = 2**32, 2_654_435_769
 _OWN_COLUMNS = FactRow._fields[:-3]
 _JOINED = "facts f JOIN documents d ON d.id = f.document_id"
 _SELECT = (
@@ -249,17 +283,34 @@ def of_note(tx: Transaction, scope_id: int, file: str) -> list[FactRow]:
     return [FactRow(*row) for row in tx.rows(sql, (scope_id, file))]
 
 
-def in_note_order(tx: Transaction, scope_id: int) -> list[tuple[int, str, str]]:
-    """The documents, types and files of followed notes' current facts, from the root down."""
+def in_note_order(tx: Transaction, scope_id: int) -> list[NoteRow]:
+    """The current facts that are items of notes, without their texts."""
     rows = tx.rows(
-        "SELECT document_id, memory_type, watched_path FROM facts "
-        "WHERE scope_id = ? AND note IS NOT NULL "
-        "AND watched_path IS NOT NULL AND superseded_at IS NULL AND state = 'VALIDATED_CURRENT' "
-        "ORDER BY length(watched_path) - length(replace(watched_path, '/', '')), watched_path, "
-        f"CAST({tx.json_text('note', 'position')} AS INTEGER)",
+        "SELECT coalesce(watched_path, origin, ''), "
+        f"CAST({tx.json_text('note', 'position')} AS INTEGER), document_id, memory_type, paths, "
+        f"context_length, CAST({tx.json_text('note', 'line')} AS INTEGER), "
+        f"{tx.json_text('note', 'section')}, {tx.json_text('note', 'wording')} "
+        f"FROM facts WHERE scope_id = ? AND note IS NOT NULL AND {_IS_CURRENT}",
         (scope_id,),
     )
-    return list(rows)
+    return sorted(NoteRow(*row) for row in rows)
+
+
+def newest_standalone(tx: Transaction, which: Standalone, limit: int) -> list[int]:
+    sql = f"{which.select} ORDER BY f.document_id DESC LIMIT ?"
+    return [i for (i,) in tx.rows(sql, (which.scope_id, which.memory_type, which.now, limit))]
+
+
+def sample_standalone(tx: Transaction, which: Standalone, size: int, among: int) -> list[int]:
+    """About `size` in every `among` of them, in `scattered` order. Only these few are read."""
+    sql = f"{which.select} AND (f.document_id * {_GOLDEN}) & {_TURN - 1} < ?"
+    rows = tx.rows(sql, (which.scope_id, which.memory_type, which.now, _TURN * size // among))
+    return sorted((i for (i,) in rows), key=scattered)
+
+
+def scattered(document_id: int) -> int:
+    """A key under which the first few of any run of ids are spread evenly over the run."""
+    return document_id * _GOLDEN % _TURN
 
 
 def relocate(tx: Transaction, rows: Iterable[FactRow]) -> None:
