@@ -56,6 +56,19 @@ def prints(content, path="AGENTS.md"):
         ("Älä koskaan.", "> {ban}\n\n- {it}"),
         ("Älä koskaan.", "{ban}\n\n---\n\n- {it}"),
         ("Never run any of the above.", "- {it}\n\n{ban}"),
+        ("Never do this", "```\n{it}\n```\n{ban}. Instead:\n```\ngit stash\n```"),
+        ("Älä koskaan:", "{ban}\n```\none\n```\ntai\n```\n{it}\n```"),
+        ("Älä koskaan", "<details open>\n<summary>{ban}</summary>\n\n- a\n\n{it}\n</details>"),
+        ("Älä koskaan", "<details><summary>{ban}</summary>\n\n- a\n### B\n{it}\n</details>"),
+        ("Älä koskaan", ":::danger {ban}\n\n- a\n\n{it}\n:::"),
+        ("Älä koskaan", '!!! danger "{ban}"\n\n    - a\n\n    {it}'),
+        ("~~Run these:~~", "{ban}\n- {it}"),
+        ("This section is only for Windows.", "{ban}\n\n- a\n\nSo.\n### Local\n{it}"),
+        ("**Deprecated:** see the wiki.", "> {ban}\n\nPull first.\n\n{it}"),
+        ("These apply only to forks.", "- {it}\n\n{ban}"),
+        ("Except on `main`.", "Run:\n```\n{it}\n```\n{ban}"),
+        ("When given this:", "{ban}\n```\nundo\n```\nAnswer:\n```\n{it}\n```"),
+        ("dirty; behind", "If you see the following:\n- dirty\n- behind\n\nRun:\n- {it}"),
         ("Never run these", "{ban} commands. " + FILLER * 80 + "They are:\n- {it}"),
         ("Never run them.", FILLER * 40 + "{ban} " + FILLER * 40 + "\n- {it}"),
     ],
@@ -78,6 +91,9 @@ def test_a_ban_stays_with_its_item(ban, layout):
         "<never>\nBad:\n\npush\n</never>\n",
         "Never do this:\n```\npush\n```\n",
         "Never:\n\n![push](push.png)\n",
+        "<details><summary>Never</summary>\n\nPush.\n\n</details>\n",
+        ":::danger Never\nPush.\n:::\n",
+        '!!! danger "Never"\n    Push.\n',
     ],
 )
 def test_a_ban_does_not_spread(before):
@@ -88,6 +104,10 @@ def test_a_rule_is_not_served_without_its_exception():
     assert texts("- Mock dependencies.\n  - Except cheap ones.") == [
         "Mock dependencies. Except cheap ones."
     ]
+    for note in ("Squash.\n\nException: releases.", "- Squash\n- Exception: releases."):
+        assert texts(note) == ["Squash. Exception: releases."]
+    assert texts("Squash.\n\nExceptions:\n- releases") == ["Squash. Exceptions: releases"]
+    assert len(texts("- Squash\n- Unless told otherwise, use tabs\n- Exceptions: log them")) == 3
 
 
 def test_an_item_is_dropped_aloud_rather_than_cut_from_its_bans():
@@ -243,6 +263,18 @@ def record(status):
         record("| Status | Rejected |\n|---|---|\n| Owner | us |"),
         record("> This decision has been superseded by ADR 2."),
         record("## 状态\n已废弃"),
+        record("## 1. Estado\nSustituido por 2"),
+        record("## Metadata\n- Current status: denied"),
+        record("**Status**\nSuperseded"),
+        record("## Status\n- [ ] Accepted\n- [x] Rejected"),
+        record("![Status](https://img.shields.io/badge/status-superseded%20by%202-red)"),
+        record("| | |\n|-|-|\n| **Status** | Accepted |\n| **Superseded by** | ADR 2 |"),
+        record("| Feld | Wert |\n|-|-|\n| Status: | Überholt |"),
+        record("> [!CAUTION]\n> This record is deprecated."),
+        record('!!! warning "Superseded"\n    See ADR 2.'),
+        record("## Context\n**Update:** This ADR has been superseded by ADR 2."),
+        record("") + "\n\n## Links\n- Superseded by [2](2.md)",
+        "---\nstatus: accepted\nsuperseded_by: [2]\n---\n" + record(""),
         record("") + "\n\n## Status\nSuperseded",
         "---\nstatus: rejected\n---\n" + record(""),
     ],
@@ -259,6 +291,32 @@ def test_a_dead_decision_is_retired(content):
 def test_any_other_status_is_shown(status):
     note = read_note("adr/1.md", record(f"## Status\n{status}"))
     assert not note.is_retired and status in note.items[0].text
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        record("Status: Accepted\nSuperseded by: none"),
+        record("| | |\n|-|-|\n| Status | Accepted |\n| Superseded by | - |"),
+        record("## Status\n- [x] Accepted\n- [ ] Superseded"),
+        record("## Status\nAccepted. ADR 0 is superseded by this one."),
+        record("- Chosen: Redis\n- Rejected: Kafka"),
+        record("## Current status\nDeprecated tools are in use."),
+        record("## Part 2\nSuperseded by ADR 2."),
+        "---\nsuperseded-by: null\n---\n" + record(""),
+    ],
+)
+def test_a_live_decision_is_not_retired(content):
+    note = read_note("adr/1.md", content)
+    assert not note.is_retired and note.items[-1].statement == "Use Redis."
+
+
+def test_a_record_keeps_sections_that_only_sound_like_its_parts():
+    note = "# Queue\n## Data\nKept a week.\n## Configuration options\n- Retry twice"
+    assert texts(note, "adr/1.md") == [
+        "Queue > Data: Kept a week.",
+        "Queue > Configuration options: Retry twice",
+    ]
 
 
 def test_a_record_gives_its_title_and_date_but_no_bare_status():
@@ -405,7 +463,23 @@ def test_nesting_past_the_limit_is_refused():
 
 
 @pytest.mark.parametrize(
-    "unit", ["- a\n", "A:\n\n", "a <!-- ", "<a1>\n", "[", "{\n", "# a\n", "Word.\n\n", "`", "a: "]
+    "unit",
+    [
+        "- a\n",
+        "A:\n\n",
+        "a <!-- ",
+        "<a1>\n",
+        "[",
+        "{\n",
+        "# a\n",
+        "Word.\n\n",
+        "`",
+        "a: ",
+        "- Except a\n",
+        "Unless a\n\n",
+        "![a](/badge/status-",
+        "1 x ",
+    ],
 )
 def test_time_is_linear(unit):
     def seconds(count):
@@ -422,6 +496,9 @@ def test_a_condition_governs_the_sections_and_sentences_that_depend_on_it():
     )
     assert texts("- If HEAD moves\n- The branch would be lost")[-1] == (
         "If HEAD moves: The branch would be lost"
+    )
+    assert texts("1. See if it runs.\n2. If not, start it.")[-1] == (
+        "See if it runs. 2. If not, start it."
     )
     assert texts("Never push unless\n- asked to by the owner") == [
         "Never push unless: asked to by the owner"

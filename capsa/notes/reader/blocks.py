@@ -30,8 +30,9 @@ _OTHER_BULLET = re.compile(r"^(\s*)(?:[•◦▪●]\s*|・)")
 _OPENING_TAG = re.compile(r"\s*<([^\W\d][\w:-]*+)(?:\s[^<>]*+)?(?<!/)>")
 _CLOSING_TAG = re.compile(r"</([^\W\d][\w:-]*+)[^<>]*+>\s*$")
 _LAYOUT_TAG = re.compile(
-    r"</?(?:a|br|center|details|div|hr|img|p|picture|source|span|summary)(?:\s[^<>]*+)?/?>", re.I
+    r"</?(?:a|br|center|div|hr|img|p|picture|source|span|summary)(?:\s[^<>]*+)?/?>", re.I
 )
+_ADMONITION = re.compile(r"^(?:!!!|\?\?\?\+?) (?=[a-z])")
 _OPENS_BRACKET = re.compile(r"(?:[{\[]|[a-z].*[=:)] ?[{\[]) *")
 _SOURCE_LINE = re.compile(
     r"(?:async )?(?:def|function|func) \w+\(|class \w+[(:]|from [\w.]+ import \w|import [\w.]+$"
@@ -152,6 +153,7 @@ class _Source:
         self._comment_ends = [n for n, line in enumerate(lines) if "-->" in line]
         self._own_markers = [n for n in self._comment_ends if _OWN_MARKER.match(lines[n])]
         self._closed = {m[1] for line in lines if "</" in line and (m := _CLOSING_TAG.search(line))}
+        self._closed.add("details")
         index = 0
         while index < len(lines):
             index = self._code(index) or self._own_section(index) or self._prose(index)
@@ -226,6 +228,10 @@ class _Source:
         line, end = self._file[start], start
         if "<!--" in line:
             line, end = self._uncommented(start)
+        # An admonition governs what it wraps, as `<details>` does, or indents, as a bullet does.
+        line = _ADMONITION.sub("+ ", line)
+        if line.startswith(":::"):
+            line = f"<details>{name}:" if (name := line.strip(": ")) else "</details>"
         # Pasted lists often have a no-break space after the bullet, or as their indent.
         if not line.isascii():
             line = _OTHER_BULLET.sub(r"\1- ", line.replace("\xa0", " "))
@@ -280,7 +286,7 @@ class _Source:
 
     def _tagged(self, index: int, line: str) -> None:
         """Give a tag that wraps other lines a line of its own, and pair it with its closing tag."""
-        if _LAYOUT_TAG.match(line.lstrip()):
+        if _LAYOUT_TAG.match(line.lstrip()) or "</summary>" in line:
             # A summary is the label of what it folds away.
             line = _LAYOUT_TAG.sub("", line.replace("</summary>", ":"))
             if not line.strip():

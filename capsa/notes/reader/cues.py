@@ -35,11 +35,26 @@ POINTS_AHEAD = _words(
     r"|следующ\w+",
     "以下|下列|如下|下記|次の|다음",
 )
-POINTS_BACK = _words(r"above|these|them|do (?:this|that)", "以上|上述|上記")
+# Matched at the start of a paragraph or bullet that only narrows the one before.
+NARROWS = re.compile(
+    r"\W*+(?:(?:(?:the )?(?:one|only) )?(?:exception|ausnahme|excepción|exceção|исключение|例外)"
+    r"(?: is\b|\W{0,3}[:：])|exceptions\W{0,2}:\W*$|ただし|(?:except|unless|außer|sauf)\b[^,]*$)",
+    re.I,
+)
+# Matched at the start of a section, of which it says where it holds or that it has ended.
+NOTICE = re.compile(
+    r"(?=>|\W*+(?:note\W++)?(?:these|deprecated|only (?:for|on|in|if|when)"
+    r"|this (?:section|guide|doc\w*|file|page|applies))\b)"
+    rf".*\b(?:{_EXCEPTIONS}|deprecated|obsolete|outdated|super[sc]eded|no longer|not apply)\b",
+    re.I,
+)
+# A condition whose main clause comes only after the list or code that it introduces.
+PREMISE = re.compile(r"(?:When|If|Given) [^,.]*\b(?:the following(?: \w+)?|this|these \w+):$")
+POINTS_BACK = _words(r"above|these|them|do (?:this|that)|^this is (?:bad|wrong)", "以上|上述|上記")
 # Matched at the start of a paragraph that cannot be understood without the one before.
 CONTINUES = re.compile(
     r"(?:This(?! (?:repo|project|file|doc|guide|package|directory|folder|record|ADR))"
-    r"|These|Those(?! (?:to|who|that|which) )|That|Where(?=:)|They"
+    r"|These|Those(?! (?:to|who|that|which) )|That|Where(?=:)|They|If (?:not|so|yes|no)(?=,)"
     r"|It(?! is \w+ (?:to|that))|However|Otherwise|Instead|Then|Therefore"
     r"|But|Or|So|Alternatively|For example|For instance|[Ee]\.?g|In (?:this|that) case|Both)\b"
     r"|(?:\S+ ){1,3}this (?:would|will|is|means|can|could)\b|The (?:\S+ ){1,3}would\b"

@@ -13,39 +13,50 @@ from capsa.notes.reader.front_matter import AGENT_FILE, DECISION_FILE, RULE_FILE
 
 DECISION_HEADING = re.compile(r"\W*(?:\d+\W+)?(?:the )?decisions?(?: outcome)?\W*", re.I)
 
-_STATUS = "status|statut|estado|stato|статус|状态|狀態|ステータス|상태"
-_DATE = "date|datum|fecha|data|дата|日期|日付"
+_STATUS = "status|statut|état|estado|stato|статус|状态|狀態|ステータス|상태"
+_DATE = r"date|datum|fecha|data(?=: \d)|дата|日期|日付"
 _FIELD = re.compile(
-    rf"(?:(?:Field|Key|Item|Property): )?(?:(?P<status>{_STATUS})|{_DATE})"
-    r"(?:(?:; \w+)? ?[:：] ?(?P<value>.*))?",
+    rf"\W*+(?:\d+\W+)?(?:(?P<status>(?:decision |adr |current (?=\w+:))?(?:{_STATUS}))|{_DATE})"
+    r"(?:(?: ?[:：]| [-–—]|(?= (?:supersed|rejected|deprecated|accepted))) ?(?P<value>.*))?",
     re.I,
 )
 _NEXT_FIELD = re.compile(r";? (?=(?:Status|Date|Deciders|Authors?): )")
+# A table's row of a name and a value, each after its column's header.
+_ROW = re.compile(r"^(?!Status:|Date:)(?:[^:;]++: )?([^:;]++):?; (?:[^:;]++: )?(?=[^;]*+$)")
+_BADGE = re.compile(r"!\[[^\[\]]*+\]\([^()\[]*?/badge/status-([^-()]++)[^()\[]*+\)", re.I)
+_SUCCESSOR = re.compile("super[sc]ee?ded[-_ ]?by", re.I)
 _DEAD = (
-    "super[sc]eded|rejected|deprecated|obsolete|withdrawn|abandoned|replaced|retired|reverted"
-    "|declined|cancell?ed|not accepted|ersetzt|abgelehnt|veraltet|verworfen|remplacé|rejeté"
-    "|obsolète|déprécié|rechazad|reemplazad|obsolet|rejeitad|substituíd|отклон|замен|устар"
-    "|已?(?:废弃|弃用|取代|拒绝)|廃止|却下|폐기"
+    "super[sc]ee?ded|rejected|deprecated|obsolete|withdrawn|abandoned|replaced|retired|reverted"
+    "|declined|denied|discarded|outdated|archived|cancell?ed|not accepted|no longer valid"
+    "|ersetzt|abgelehnt|abgelöst|überholt|veraltet|verworfen|vervangen|afgewezen|remplacé|rejeté"
+    "|obsolète|déprécié|rechazad|reemplazad|sustituid|superad|obsolet|rejeitad|substituíd"
+    "|sostituit|rifiutat|отклон|замен|устар|已?(?:废弃|弃用|取代|拒绝)|廃止|却下|폐기|대체됨"
 )
+_ALERT = r"(?:[\W\d]{0,24}+(?:x|note|warning|caution|danger|important|update)\b){0,2}[\W\d]{0,24}"
 # "Accepted; replaces the rejected ADR 2" lives, so the word must open a clause.
 _RETIRED = re.compile(
-    rf"(?:^|[.,;(→>\d] ?)[\W\d]{{0,24}}(?:(?:now|later|then|accepted) )?(?:{_DEAD})"
-    r"|super[sc]eded by"
-    rf"|\bthis (?:\w+ ){{1,2}}(?:is|was|has been) (?:now )?(?:{_DEAD})",
+    rf"(?:^|[.,;(→>\d] ?){_ALERT}(?:(?:now|later|then|but|accepted(?: and later)?) )?(?:{_DEAD})"
+    rf"|{_SUCCESSOR.pattern}|\bthis (?:\w+ ){{1,2}}(?:is|was|has been) (?:now )?(?:{_DEAD})",
     re.I,
 )
-# What is said of a part of this record, or of another record.
+# What is said of a part of this record or of another record.
 _ASIDE = re.compile(
-    rf"(?:{_DEAD}) \(?(?:in part|part(?:ial)?ly)|(?:part(?:ial)?ly|in part) (?:{_DEAD})"
+    rf"(?:{_DEAD}) \(?(?:in part|part(?:ial)?ly|by this|alternatives|options)"
+    rf"|(?:part(?:ial)?ly|in part) (?:{_DEAD})"
     r"|(?:super[sc]edes|replaces|amend(?:s|ed by)) (?:(?!super[sc]eded by)[^;])*+",
     re.I,
 )
-_NOTICE = re.compile(
-    rf"\W*(?:(?:note|warning)\W+)?(?:this .{{1,30}} )?(?:{_DEAD})(?: by |[.:]|$)", re.I
+# A template's empty box, or a successor that is left open.
+_UNFILLED = re.compile(rf"^\[ \].*|{_SUCCESSOR.pattern}\W*+(?:(?:none|null|n/?a|tbd)\b.*|$)", re.I)
+_NOTICE = re.compile(rf"{_ALERT}(?:this .{{1,30}} )?(?:{_DEAD})(?: by\b|[.,:\"]| [-–—] |$)", re.I)
+# Under a later heading, a notice may be about that part alone unless it names the record.
+_OWN_NOTICE = re.compile(rf"(?:.{{0,40}}[:—] )?\W*+this ADR (?:is|was|has been) (?:{_DEAD})", re.I)
+_LINKS_HEADING = re.compile(r"\W*(?:links|related(?: \w+)?)\W*", re.I)
+_MARKED_TITLE = re.compile(
+    rf"(?:[\[(](?=[^\])]{{1,70}}[\])])|^(?=\w+:)| - (?=\w+$))({_DEAD})", re.I
 )
-_MARKED_TITLE = re.compile(rf"[\[(]({_DEAD})[^\])]{{0,60}}[\])]|^({_DEAD}):", re.I)
 _ACCEPTED = re.compile(r"\W*(?:accepted|approved|adopted)\W*", re.I)
-_OPTIONS = re.compile(r"\b(?:options|alternatives)\b", re.I)
+_OPTIONS = re.compile(r"(?<!configuration )\b(?:option(?:s|en)|alternativ(?:es|en|as))\b", re.I)
 _CHOSEN = re.compile(
     r"chosen option: ?(?:[\"“](.+?)[\"”](?:,|\.| because|$)|(.+?)(?:, because|$))", re.I
 )
@@ -94,6 +105,7 @@ def take_record(
     statuses = [_plain(settings.pop("status").text)] if "status" in settings else []
     dates = [settings.pop("date").text] if "date" in settings else []
     is_record = bool(statuses or DECISION_FILE.fullmatch(path))
+    statuses += [f"{key} {settings[key].text}" for key in settings if _SUCCESSOR.fullmatch(key)]
     if not is_record and (
         AGENT_FILE.fullmatch(path.rpartition("/")[2]) or RULE_FILE.fullmatch(path)
     ):
@@ -106,19 +118,21 @@ def take_record(
         return DecisionRecord()
     taken: list[Block] = []
     section: list[str] | None = None
-    headings = 0
-    for block in (inner for outer in blocks for inner in outer.walk()):
+    headings, is_links = 0, False
+    for outer, block in ((top, inner) for top in blocks for inner in top.walk()):
         if block.type not in ("heading", "paragraph", "tr"):
             continue
         if block.type == "heading":
-            headings += 1
-            section = None
+            headings += block.text.casefold() != "metadata"
+            section, is_links = None, bool(_LINKS_HEADING.fullmatch(block.text))
             is_record = is_record or bool(DECISION_HEADING.fullmatch(block.text))
             if headings == 1 and (mark := _MARKED_TITLE.search(block.text)):
-                statuses.append(mark[1] or mark[2])
-        elif section is None and headings > 1:
-            continue
+                statuses.append(mark[1])
         text = _plain(block.text)
+        text = _ROW.sub(r"\1: ", text) if block.type == "tr" else text
+        is_own = _OWN_NOTICE.match(text) or (is_links and _SUCCESSOR.match(text))
+        if block.type != "heading" and section is None and headings > 1 and not is_own:
+            continue
         parts = _NEXT_FIELD.split(text)
         fields = [found for part in parts if (found := _FIELD.fullmatch(part))]
         for found in fields:
@@ -127,13 +141,16 @@ def take_record(
             if block.type == "heading" and not found["value"]:
                 section = values
         if not fields and block.type != "heading":
-            if section is None and not _NOTICE.match(text):
+            # In a list or table, "Rejected: Redis" is about Redis.
+            form = _SUCCESSOR if outer.type in ("list", "table") and ":" in text else _NOTICE
+            if section is None and not (is_own or form.match(text)):
                 continue
             (statuses if section is None else section).append(text)
             taken.append(block)
         elif len(fields) == len(parts):
             taken.append(block)
-    record = DecisionRecord("; ".join(filter(None, statuses)), dates[0] if dates else "")
+    filled = filter(None, (_UNFILLED.sub("", status).strip() for status in statuses))
+    record = DecisionRecord("; ".join(filled), dates[0] if dates else "")
     if not (is_record or record.is_retired or _ACCEPTED.match(record.status)):
         return None
     for block in taken:
@@ -199,7 +216,8 @@ def _mark_options(blocks: list[Block]) -> None:
 
 
 def _plain(text: str) -> str:
-    text = re.sub(r"~~[^~]*+~~", "", _LINK.sub(r"\1", text))
+    text = _BADGE.sub(lambda badge: "Status: " + re.sub("_|%20", " ", badge[1]), text)
+    text = re.sub(r"~~[^~]*+~~|</?(?:b|strong)>", "", _LINK.sub(r"\1", text))
     return re.sub(r"[*`]|\b_+|_+\b", "", text).strip()
 
 

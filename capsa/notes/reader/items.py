@@ -59,11 +59,12 @@ _UNTITLED = re.compile(
 _CODE_SPAN = re.compile(r"`[^`]*+`")
 _INCLUDE = re.compile(r"(?<!\S)@([\w./~-]*[\w])")
 _LINK = re.compile(r"(?:\]\(|^\[[^\]]++\]: )(?:<([^<>]++)>|([^\s()]++))")
+_STRUCK = re.compile(r"~~[^~]++~~[.:]?")
 _NOT_A_STATEMENT = {
     "only pictures": re.compile(r"(?:\[?!\[[^\]]*+\]\([^)]*+\)(?:\]\([^)]*+\))?\s*+)++"),
     "a link within the page": re.compile(r"\[[^\]]*+\]\(#[^)]*+\)"),
     "the definition of a link": re.compile(r"""(?:\[[^\]^]++\]: \S*[/.#]\S*+(?: "[^"]*+")? ?)++"""),
-    "struck out": re.compile(r"~~[^~]++~~\.?"),
+    "struck out": _STRUCK,
     "only markup": re.compile(r"(?:</[^<>]*+>|<[^<>]*/>|[\W_])*+"),
 }
 
@@ -213,6 +214,8 @@ class _Reader:
             return
         enclosing = self.section
         introduction = self.introduction(blocks[: starts[0]], 0)
+        if number is not None and blocks[0].type == "paragraph":
+            introduction = [Part(blocks[0].text)]
         self.run(blocks[: starts[0]], outer, number)
         path = [(0, outer.under(*introduction), enclosing)]
         for start, end in zip(starts, [*starts[1:], len(blocks)], strict=True):
@@ -235,6 +238,9 @@ class _Reader:
             elif is_empty and heading.text:
                 self.note.skipped.append((heading.line, "a heading with nothing under it"))
             context = above.under(Part(heading.text, is_heading=True))
+            if len(body) + has_subsections > 1 and (notice := _notice(body[0])):
+                self.run(body[:1], context)
+                context, body = context.under(notice), body[1:]
             leads = self.introduction(body, heading.level) if has_subsections else []
             is_label = (
                 leads and ending(leads[0].text) in COLONS and size(leads[0].text) <= LONG_PART_BYTES
@@ -291,7 +297,7 @@ class _Reader:
             elif style:
                 labels[-1].is_group = True
             own = context = outer = labels[-1].context if labels else base
-            if not was_label and previous and cues.CONTINUES.match(block.text):
+            if not was_label and previous and _continues(block.text, led):
                 own = context = outer.under(*_antecedent(previous, led, outer))
             elif prose and not style and labels and labels[-1].style == "colon":
                 # The label may have meant the first paragraph alone, so that one is shown too.
@@ -332,22 +338,31 @@ class _Reader:
                     self.emit(row, context)
         elif block.type == "code":
             self.emit(block, context)
+        elif block.text.startswith("<details"):
+            # Its summary governs the rest, as the opening of a list item does.
+            self.sections(block.children, context, "")
         else:
             self.sections(block.children, context.under(Part(block.text)))
 
     def list_items(self, items: list[Block], outer: _Context) -> None:
         context, previous = outer, ""
+        rules: list[Block] = []
         for item in items:
+            if rules and any(map(_narrows, item.children[:1])):
+                rules[-1].children += item.children
+            else:
+                rules.append(item)
+        for item in rules:
             first = item.children[0] if item.children else item
             text = first.text if first.type == "paragraph" else ""
             is_label = ending(text) in COLONS
-            if is_label and len(item.children) == 1 and item is not items[-1]:
+            if is_label and len(item.children) == 1 and item is not rules[-1]:
                 # A bullet that announces the bullets beside it.
                 context, previous = outer.under(Part(text)), ""
                 if size(text) <= LONG_PART_BYTES and self.says_something(first):
                     continue
             own = outer if is_label else context
-            if previous and not item.info and cues.CONTINUES.match(text):
+            if previous and cues.CONTINUES.match(text):
                 own = own.under(Part(previous))
             self.sections(item.children, own, f"{item.info}. " if item.info else "")
             previous = text if size(text) <= LONG_PART_BYTES else ""
@@ -356,23 +371,20 @@ class _Reader:
         kept: list[Block] = []
         for block, following in zip_longest(blocks, blocks[1:]):
             leads = following is not None and following.type in ("list", "table", "code")
-            if leads and block.type == "hr" and kept and kept[-1].type == "paragraph":
+            rule = kept[-1].text if kept and kept[-1].type == "paragraph" else ""
+            if leads and block.type == "hr" and rule:
                 continue
-            if (
-                leads
-                and block.type == "blockquote"
-                and {b.type for b in block.children} == {"paragraph"}
-            ):
+            is_quote = leads and block.type == "blockquote"
+            if is_quote and {inner.type for inner in block.children} == {"paragraph"}:
                 # A quoted warning leads what follows it, as a paragraph does.
                 kept += filter(self.says_something, block.children)
-            elif self.says_something(block):
+            elif rule and size(rule) < MAX_TEXT_BYTES and _narrows(block):
+                # A rule and its exception are one statement.
+                stop = "" if ending(rule) in SENTENCE_ENDS + COLONS else "."
+                kept[-1] = Block("paragraph", kept[-1].line, f"{rule}{stop} {block.text}")
+            elif (leads and _STRUCK.fullmatch(block.text)) or self.says_something(block):
                 kept.append(block)
-            elif (
-                kept
-                and ending(kept[-1].text) in COLONS
-                and following
-                and following.type == "paragraph"
-            ):
+            elif ending(rule) in COLONS and following and following.type == "paragraph":
                 # The label was for this include or picture, not for the next paragraph.
                 kept.append(Block("gap", block.line))
         return kept
@@ -583,6 +595,23 @@ def _earlier(prose: list[Part], lead: Part) -> list[Part]:
     return kept[::-1]
 
 
+def _notice(block: Block) -> Part | None:
+    text = " ".join(inner.text for inner in block.walk() if inner.text)
+    mark = {"paragraph": "", "blockquote": ">"}.get(block.type)
+    is_short = mark is not None and size(text) <= _INTRODUCTION_BYTES and ending(text) not in COLONS
+    return Part(text) if is_short and cues.NOTICE.match(f"{mark}{text}") else None
+
+
+def _narrows(block: Block) -> bool:
+    return block.type == "paragraph" and bool(cues.NARROWS.match(block.text))
+
+
+def _continues(text: str, led: _Context | None) -> bool:
+    is_answer = led and cues.PREMISE.match(led.parts[-1].text) and not cues.CONDITION.match(text)
+    is_link = led and text[0].islower() and ending(text) not in SENTENCE_ENDS
+    return bool(is_answer or is_link or cues.NARROWS.match(text) or cues.CONTINUES.match(text))
+
+
 def _antecedent(previous: Block, led: _Context | None, outer: _Context) -> list[Part]:
     """What a paragraph such as "This is slow." speaks of."""
     if previous.type == "paragraph":
@@ -590,13 +619,19 @@ def _antecedent(previous: Block, led: _Context | None, outer: _Context) -> list[
     parts = list(led.parts[len(outer.parts) :][-1:]) if led else []
     if previous.type == "code" and size(previous.text) <= _INTRODUCTION_BYTES:
         parts.append(Part(_fenced(previous)))
+    elif parts and cues.PREMISE.match(parts[0].text):
+        listed = "; ".join(block.text for block in previous.walk() if block.text)
+        parts.append(Part(listed if size(listed) <= _INTRODUCTION_BYTES else "…"))
     return parts
 
 
 def _afterword(after: Sequence[Block]) -> list[Part]:
-    """A ban that follows the list or code that it is about, as in "Never run the above."."""
-    if not after or after[0].type != "paragraph" or any(b.type in _GOVERNED for b in after[1:]):
+    """A ban or an exception that follows its list or code, as in "Never run the above."."""
+    if not after or after[0].type != "paragraph" or size(after[0].text) > LONG_PART_BYTES:
         return []
-    text = after[0].text
-    is_ban = size(text) <= _INTRODUCTION_BYTES and cues.BAN.search(text)
-    return [Part(text)] if is_ban and cues.POINTS_BACK.search(text) else []
+    # The last sentence before another list or code is about that one.
+    leads = any(block.type in _GOVERNED for block in after[1:])
+    text = after[0].text.rpartition(". ")[0] if leads else after[0].text
+    is_limit = cues.BAN.search(text) or cues.EXCEPTION.search(text)
+    points_back = size(text) <= _INTRODUCTION_BYTES and cues.POINTS_BACK.search(text)
+    return [Part(text)] if (is_limit and points_back) or cues.NARROWS.match(text) else []
