@@ -195,7 +195,10 @@ class Capsules:
     def confirm(
         self, capsule_id: str, reason: str | None = None, **options: Unpack[DecisionOptions]
     ) -> Capsule:
-        """Let the successes that agents recorded count, so a validated capsule is current."""
+        """Let the successes that agents recorded count, so a validated capsule is current.
+
+        It also keeps an agent's new capsule, which then leaves the inbox.
+        """
         self.context.authority.require_trusted("confirm successes")
         return self._decide(capsule_id, decisions.confirm, CapsuleDecision, reason, options)
 

@@ -106,6 +106,8 @@ def capsule_write(memory: Memory, scope: Scope, body: dict[str, Any]) -> Envelop
         response.notes.append(
             "The capsule is active, so this outcome counts once the owner has reviewed it."
         )
+    if fields.outcome == "success" and not (fields.context_key and fields.source):
+        response.notes.append("A success adds evidence only with a source and a new context_key.")
     return response
 
 
@@ -159,7 +161,7 @@ TOOLS = {
     "capsule_write": Tool(
         "spore notes a statement. case needs inputs, output, result. create proposes a lesson: "
         "name to failure_conditions. consume files spore_id under lesson id. record needs id, "
-        "outcome, result.",
+        "outcome, result; a success counts given a source and a new context_key.",
         CapsuleWriteBody,
         capsule_write,
         False,

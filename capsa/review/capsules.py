@@ -12,12 +12,15 @@ _REQUESTS = {
     "reports": "Agents reported outcomes. They count once you confirm them.",
     "successes": "Agents recorded successes. It comes into use once you confirm them.",
     "activation": "It is validated, and can become active.",
+    "proposal": "An agent proposed this lesson. Confirm it to keep it while it gathers evidence; "
+    "it comes into use only after successes in two contexts.",
 }
 _ACTIONS: dict[str, dict[ReviewAction, str]] = {
     "counterexample": {"approve": "acknowledge", "reject": "dismiss"},
     "reports": {"approve": "confirm", "reject": "dismiss"},
     "successes": {"approve": "confirm", "reject": "archive"},
     "activation": {"approve": "activate", "reject": "archive"},
+    "proposal": {"approve": "confirm", "reject": "archive"},
 }
 _FOR_A_SKILL = "activate for a skill"
 
@@ -59,7 +62,7 @@ def _item(pending: PendingCapsule) -> InboxItem:
     waiting = capsule.unseen_counterexamples or capsule.unconfirmed_successes
     if waiting > len(pending.events):
         request += f" These are the last {len(pending.events)} of {waiting:,}."
-    for number, event in enumerate(pending.events, 1):
+    for number, event in enumerate((e for e in pending.events if e.event_type != "capture"), 1):
         name = event.event_type.rpartition("_")[2].capitalize()
         origin = ", ".join(filter(None, [event.context_key, event.source]))
         details[f"{name} {number}"] = f"{event.result} ({origin})" if origin else event.result

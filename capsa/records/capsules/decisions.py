@@ -88,7 +88,12 @@ def decide(
 
 
 def confirm(writer: CapsuleWriter, row: CapsuleRow, request: CapsuleDecision) -> CapsuleRow:
-    if not row.unconfirmed_successes and (row.status != "validated" or row.is_vouched):
+    is_proposal = row.status in lifecycle.UNPROVEN and not row.unseen_counterexamples
+    is_proposal = is_proposal and bool(
+        capsules.find_awaiting_owner(writer.tx, row.scope_id, row.id)
+    )
+    is_unvouched = row.status == "validated" and not row.is_vouched
+    if not (row.unconfirmed_successes or is_unvouched or is_proposal):
         raise CapsaError(Code.ILLEGAL_TRANSITION, "This capsule has no successes to confirm.")
     return _accept(writer, row, request, "confirmation", evidence.REPORTS_FOR)
 

@@ -166,7 +166,7 @@ def _judged(row: CapsuleRow, event: EventRow) -> CapsuleRow:
         row = row._replace(status=lifecycle.status_after("counterexample", row))
     before = row.status
     row = row._replace(status=lifecycle.status_after("evidence", row))
-    if before not in ("candidate", "provisional"):
+    if before not in lifecycle.UNPROVEN:
         return row
     is_vouched = event.actor in _TRUSTED and not row.unconfirmed_successes
     return row._replace(is_vouched=int(is_vouched and row.status == "validated"))

@@ -8,7 +8,8 @@ from capsa.records.capsules.vocabulary import CapsuleStatus
 from capsa.store.tables.capsules import CapsuleRow
 
 STATUSES: tuple[CapsuleStatus, ...] = get_args(CapsuleStatus)
-LIVE = ("candidate", "provisional", "validated", "active")
+UNPROVEN = ("candidate", "provisional")
+LIVE = (*UNPROVEN, "validated", "active")
 MIN_EVIDENCE = 0.70
 MIN_POLICY_EVIDENCE = 0.85
 
@@ -62,7 +63,7 @@ _USABLE = (HAS_USE, HAS_BOUNDARY)
 # "evidence" and "counterexample" moves are automatic; the rest are the owner's. Where two moves
 # could follow one trigger, the first wins. No move to active passes an unresolved conflict.
 TRANSITIONS = (
-    Move("evidence", ("candidate", "provisional"), "validated", (TWO_CONTEXTS, *_PROOF)),
+    Move("evidence", UNPROVEN, "validated", (TWO_CONTEXTS, *_PROOF)),
     Move("evidence", ("candidate",), "provisional", (ONE_CONTEXT,)),
     Move("activate", ("validated",), "active", (*_PROOF, *_USABLE)),
     Move("policy", LIVE, "active", (*_POLICY, *_USABLE)),

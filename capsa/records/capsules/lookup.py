@@ -66,10 +66,10 @@ class PendingCapsule(Model):
 
     counterexample: `acknowledge` or `dismiss` it, with any reported failures. successes: `confirm`
     them, or `reject` the capsule; if it is active, `dismiss` them. activation: `activate` the
-    capsule, once nothing is `missing`.
+    capsule, once nothing is `missing`. proposal: `confirm` an agent's new capsule, or `reject` it.
     """
 
-    needs: Literal["counterexample", "successes", "activation"]
+    needs: Literal["counterexample", "successes", "activation", "proposal"]
     capsule: Capsule
     # The latest of the events to decide on.
     events: list[CapsuleEvent]
@@ -155,7 +155,7 @@ def pending_one(context: Context, scope: Scope, capsule_id: str) -> PendingCapsu
 
 
 def events_to_decide(tx: Transaction, row: CapsuleRow, limit: int) -> list[EventRow]:
-    """The latest of those that speak against it, else of its successes."""
+    """The latest of those that speak against it, else of its successes, else its proposal."""
 
     def latest(types: Sequence[str], count: int) -> list[EventRow]:
         found = (capsules.latest_events(tx, row.scope_id, row.id, name, count) for name in types)
@@ -170,7 +170,8 @@ def events_to_decide(tx: Transaction, row: CapsuleRow, limit: int) -> list[Event
         limit = min(row.unconfirmed_successes, limit)
         # A store of an earlier release holds agents' successes in place of reports.
         return latest(evidence.REPORTS_FOR, limit) or latest([evidence.SUCCESS], limit)
-    return latest([evidence.SUCCESS], limit)
+    is_proposal = row.status in lifecycle.UNPROVEN
+    return latest([evidence.SUCCESS], limit) or latest(["capture"] * is_proposal, 1)
 
 
 def count_statuses(tx: Transaction, scope: Scope) -> dict[str, int]:
@@ -199,9 +200,10 @@ def _next_status(tx: Transaction, row: CapsuleRow) -> NextStatus | None:
 
 
 def _pending(reader: CapsuleReader, row: CapsuleRow) -> PendingCapsule:
-    needs: Literal["counterexample", "successes", "activation"] = "counterexample"
+    needs: Literal["counterexample", "successes", "activation", "proposal"] = "counterexample"
     if not row.unseen_counterexamples:
         needs = "activation" if row.is_vouched and row.status != "active" else "successes"
+        needs = "proposal" if row.status in lifecycle.UNPROVEN else needs
     upcoming = _next_status(reader.tx, row)
     events = events_to_decide(reader.tx, row, _PENDING_EVENTS)
     return PendingCapsule(

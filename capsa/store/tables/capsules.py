@@ -83,9 +83,16 @@ class LinkRow(NamedTuple):
 _EVENTS_OF = "capsule_events WHERE scope_id = ? AND capsule_id = ?"
 _LINKS_IN = "capsule_links WHERE scope_id = ?"
 _LINK_ORDER = "ORDER BY created_at, from_capsule, to_capsule, relation"
+_HAS_EVENT = (
+    "EXISTS (SELECT 1 FROM capsule_events e "
+    "WHERE e.scope_id = c.scope_id AND e.capsule_id = c.id AND {})"
+)
+_BY_AN_AGENT = _HAS_EVENT.format("e.event_type = 'capture' AND e.actor = 'DELEGATED_AGENT'")
+_REVIEWED = _HAS_EVENT.format("e.event_type IN ('confirmation', 'activation')")
 _AWAITING_OWNER = (
     "scope_id = ? AND (status = 'validated' OR unseen_counterexamples > 0 "
-    "OR (status = 'active' AND unconfirmed_successes > 0))"
+    "OR (status = 'active' AND unconfirmed_successes > 0) "
+    f"OR (status IN ('candidate', 'provisional') AND {_BY_AN_AGENT} AND NOT {_REVIEWED}))"
 )
 # Every change is an event, so this orders updates without a clock. With `max(id)`, SQLite would
 # walk the events of the whole scope for each capsule.
@@ -158,7 +165,7 @@ def best_active(tx: Transaction, scope_id: int, limit: int) -> list[int]:
 
 
 def count_awaiting_owner(tx: Transaction, scope_id: int) -> int:
-    return int(tx.value(f"SELECT count(*) FROM capsules WHERE {_AWAITING_OWNER}", (scope_id,)))
+    return int(tx.value(f"SELECT count(*) FROM capsules c WHERE {_AWAITING_OWNER}", (scope_id,)))
 
 
 def containing(tx: Transaction, scope_id: int, text: str) -> list[tuple[int, str]]:
