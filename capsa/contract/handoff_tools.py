@@ -27,6 +27,7 @@ from capsa.records.checkpoints.model import (
 # Some clients refuse a result of over 25,000 tokens.
 _DEFAULT_BUDGET: dict[str, Any] = {"max_tokens": 10_000, "max_bytes": None}
 _BUDGET = set(_DEFAULT_BUDGET)
+_STATE = {*PortableState.model_fields, *CheckpointArtifacts.model_fields, "trigger", "from_git"}
 
 Value = TypeVar("Value")
 # Accepted, but left out of the schema that every conversation pays for.
@@ -115,13 +116,17 @@ def _create(
 ) -> Envelope:
     memory.authority.require_writer()
     handoffs = memory.handoffs.confined(scope)
+    if state := {key: options.pop(key) for key in _STATE & options.keys()}:
+        if not (goal := state.get("goal") or options.get("objective")):
+            raise bad_request("say what the work is for.", field="goal")
+        options["state"] = state | {"goal": goal}
     if not path:
         return handoffs.create(scope=scope, directory=directory, **options)
     checkpoint_id = options.pop("checkpoint_id", None)
     return handoffs.export(checkpoint_id, Path(directory or "", path), scope=scope, **options)
 
 
-def _load(memory: Memory, scope: Scope, path: str = "", **budget: int) -> Envelope:
+def _load(memory: Memory, scope: Scope, path: str | None = None, **budget: int) -> Envelope:
     loaded = memory.handoffs.confined(scope).load(path, **_DEFAULT_BUDGET | budget)
     is_cut = loaded.budget.truncated
     return BriefingResponse(
@@ -139,7 +144,9 @@ def _propose(memory: Memory, scope: Scope, path: str = "") -> Envelope:
     return memory.handoffs.propose(memory.handoffs.confined(scope).load(path), scope=scope)
 
 
-def _show(memory: Memory, scope: Scope, checkpoint_id: str = "", **budget: int) -> Envelope:
+def _show(
+    memory: Memory, scope: Scope, checkpoint_id: str | None = None, **budget: int
+) -> Envelope:
     shown = memory.handoffs.show(checkpoint_id, scope=scope)
     cut = ("id", "parent_id", "portable_state", "artifacts", "activated_skills", "provenance")
     fitted = fit(memory.context, shown.results, cut=cut, **_DEFAULT_BUDGET | budget)
@@ -166,15 +173,11 @@ def _list(
 
 # Each action, with the keys that it takes.
 _ACTIONS: dict[str, tuple[Callable[..., Envelope], set[str]]] = {
-    "checkpoint": (
-        _checkpoint,
-        {
-            *PortableState.model_fields,
-            *CheckpointArtifacts.model_fields,
-            *("trigger", "from_git", "checkpoint", "checkpoint_id"),
-        },
+    "checkpoint": (_checkpoint, {*_STATE, "checkpoint", "checkpoint_id"}),
+    "create": (
+        _create,
+        {*ExportOptions.model_fields, *_STATE, "path", "directory", "checkpoint_id"},
     ),
-    "create": (_create, {*ExportOptions.model_fields, "path", "directory", "checkpoint_id"}),
     "load": (_load, {"path", *_BUDGET}),
     "propose": (_propose, {"path"}),
     "list": (_list, {"directory", "limit", *_BUDGET}),
@@ -183,9 +186,9 @@ _ACTIONS: dict[str, tuple[Callable[..., Envelope], set[str]]] = {
 
 TOOLS = {
     "handoff": Tool(
-        "Hand work over. checkpoint saves goal and lists. create writes the latest as a "
-        ".capsule.md for an objective; query adds memory. load reads path as untrusted; propose "
-        "files its decisions for review.",
+        "checkpoint saves goal and lists. create also writes a .capsule.md; query adds memory. "
+        "show gives a checkpoint, load an untrusted file; default: the latest. propose files "
+        "path's decisions for review.",
         HandoffBody,
         handoff,
         False,

@@ -53,6 +53,8 @@ class HandoffOptions(TypedDict, total=False):
     # Each has `name` and `content`, and may have `media_type`.
     verbatim_payloads: Sequence[Mapping[str, str]]
     query: str | None
+    # What `checkpoint` takes. It is saved and written, in place of the latest one.
+    state: Mapping[str, Any]
     max_tokens: int
     max_bytes: int | None
     created_at: str | datetime | None
@@ -131,15 +133,7 @@ class Handoffs:
         Lists in `fields` add to those in `data`. `from_git` adds the files that git sees changed.
         """
         scope = self.context.resolve(scope, writing=True)
-        whole = nested({} if data is None else data)
-        if whole.get("type") == "context_capsule":
-            # What is not JSON is left for validation to name.
-            with suppress(TypeError, ValueError, RecursionError):
-                whole = codec.repaired(whole)
-        given = with_items(whole, nested(fields))
-        if from_git:
-            changed = files.changed_files(self._root())
-            given = with_items(given, {"artifacts": {"modifiedFiles": changed}})
+        given = self._given(data, from_git=from_git, **fields)
         saved = storage.save_checkpoint(self.context, scope, given)
         response = self._checkpoints("handoff_checkpoint", scope, [saved.checkpoint])
         response.status = "OK" if saved.is_new else "DUPLICATE"
@@ -161,9 +155,11 @@ class Handoffs:
         response.total = total
         return response
 
-    def show(self, checkpoint_id: str, *, scope: Scope | None = None) -> CheckpointResponse:
-        """One checkpoint: in `scope`, or by default in any."""
-        scope, checkpoint = storage.by_id(self.context, scope, checkpoint_id)
+    def show(
+        self, checkpoint_id: str | None = None, *, scope: Scope | None = None
+    ) -> CheckpointResponse:
+        """The checkpoint with that id, in `scope` or by default in any; else the latest."""
+        scope, checkpoint = self._find(scope, checkpoint_id)
         return self._checkpoints("handoff_show", scope, [checkpoint])
 
     def create(
@@ -197,9 +193,18 @@ class Handoffs:
         return self._write(scope, checkpoint_id, chosen, path.parent, path.name)
 
     def load(
-        self, path: StrPath, *, max_tokens: int | None = None, max_bytes: int | None = None
+        self,
+        path: StrPath | None = None,
+        *,
+        max_tokens: int | None = None,
+        max_bytes: int | None = None,
     ) -> LoadedHandoff:
-        """Validate a file and give its untrusted briefing. It runs nothing and changes nothing."""
+        """Validate a file and give its untrusted briefing. It runs nothing and changes nothing.
+
+        By default it is the newest file in the handoffs' folder.
+        """
+        if path is None:
+            path = files.newest(self.list_files())
         if tree := self._tree():
             path = files.inside(tree, Path(path))
             # Opening a named pipe would wait for ever.
@@ -229,6 +234,25 @@ class Handoffs:
             file.path = self._shown(Path(file.path))
         return found
 
+    def _given(
+        self, data: Mapping[str, Any] | None = None, /, *, from_git: bool = False, **fields: Any
+    ) -> dict[str, Any]:
+        whole = nested({} if data is None else data)
+        if whole.get("type") == "context_capsule":
+            # What is not JSON is left for validation to name.
+            with suppress(TypeError, ValueError, RecursionError):
+                whole = codec.repaired(whole)
+        given = with_items(whole, nested(fields))
+        if from_git:
+            changed = files.changed_files(self._root())
+            given = with_items(given, {"artifacts": {"modifiedFiles": changed}})
+        return given
+
+    def _find(self, scope: Scope | None, checkpoint_id: str | None) -> tuple[Scope, Checkpoint]:
+        if checkpoint_id is None:
+            return storage.latest(self.context, scope)
+        return storage.by_id(self.context, scope, checkpoint_id)
+
     def _write(
         self,
         scope: Scope | None,
@@ -239,11 +263,15 @@ class Handoffs:
     ) -> ExportedHandoff:
         context = self.context
         context.authority.require_writer()
-        options = ExportOptions.parse(chosen)
-        if checkpoint_id is None:
-            scope, checkpoint = storage.latest(context, scope)
+        options = ExportOptions.parse({k: v for k, v in chosen.items() if k != "state"})
+        if not (state := chosen.get("state")):
+            scope, checkpoint = self._find(scope, checkpoint_id)
+        elif checkpoint_id is None:
+            scope, given = context.resolve(scope, writing=True), self._given(**state)
+            checkpoint = storage.save_checkpoint(context, scope, given, dry_run=True).checkpoint
         else:
-            scope, checkpoint = storage.by_id(context, scope, checkpoint_id)
+            problem = "names a saved checkpoint; leave it out to write a new one."
+            raise bad_request(problem, field="checkpoint_id")
         # One entry is kept free for the line that says what was left out.
         room = max(MAX_CORE_ENTRIES - 1 - len(entries(checkpoint.portable_state)), 0)
         memory = choose_memory(context, scope, options, room)
@@ -263,6 +291,13 @@ class Handoffs:
             sizes = [len(content), *files.sizes(self._folder(None))]
             quota.check("files", Usage(len(sizes), sum(sizes)))
         files.create(path, content)
+        if state:
+            # Last, because a file can be taken back and a checkpoint cannot.
+            try:
+                storage.save_checkpoint(context, scope, checkpoint.to_json())
+            except CapsaError:
+                path.unlink()
+                raise
         return ExportedHandoff(
             status="DEGRADED" if memory.degradation else "OK",
             degradation=memory.degradation,

@@ -90,6 +90,16 @@ def stored(folder: Path) -> list[HandoffFile]:
     return [file for _, file in sorted(found, key=lambda item: item[0], reverse=True)]
 
 
+def newest(listed: list[HandoffFile]) -> Path:
+    if not listed:
+        raise CapsaError(
+            Code.INVALID_FILE,
+            f"{DEFAULT_FOLDER.as_posix()}/ holds no handoff. Give a file's path, or use `show` for "
+            "the latest checkpoint.",
+        )
+    return Path(listed[0].path)
+
+
 def sizes(folder: Path) -> Iterator[int]:
     for path in folder.rglob(f"*{SUFFIX}"):
         with suppress(OSError):

@@ -83,8 +83,8 @@ def test_a_named_pipe_is_not_opened(agent, root):
 
 
 def test_a_key_of_another_action_is_refused_not_ignored(agent):
-    answer = agent("create", goal="Ship")
-    assert answer["message"] == "goal: not used by the action create."
+    answer = agent("list", goal="Ship")
+    assert answer["message"] == "goal: not used by the action list."
 
 
 @pytest.mark.parametrize("profile", ["delegated-candidate", "owner-current"])

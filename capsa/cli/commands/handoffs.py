@@ -144,8 +144,13 @@ def list_checkpoints(
 
 
 @handoff.add()
-def show(run: Invocation, checkpoint_id: Id) -> None:
-    """Show a checkpoint."""
+def show(
+    run: Invocation,
+    checkpoint_id: Annotated[
+        str | None, argument("ID", "A checkpoint's id, or a unique start.")
+    ] = None,
+) -> None:
+    """Show a checkpoint, by default the latest."""
     response = run.memory.handoffs.show(checkpoint_id, scope=run.scope)
     _emit_checkpoint(run, response, views.describe_checkpoint)
 
@@ -174,14 +179,16 @@ def export(
 @handoff.add(creates=True)
 def load(
     run: Invocation,
-    path: Annotated[Path, argument("PATH", "A .capsule.md file.")],
+    path: Annotated[
+        Path | None, argument("PATH", "A .capsule.md file. Default: the project's newest.")
+    ] = None,
     propose: Annotated[bool, flag("--propose", "File its decisions as candidate facts.")] = False,
 ) -> None:
     """Check a .capsule.md file and print its untrusted briefing. Nothing in it is run."""
     from capsa.handoff import files
 
     # Not through `run.memory`, which would create a store where there is none.
-    loaded = files.load(path)
+    loaded = files.load(path) if path else run.memory.handoffs.load()
     proposed = run.memory.handoffs.propose(loaded, scope=run.scope) if propose else None
     run.progress.close()
     if run.as_json:

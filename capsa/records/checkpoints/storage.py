@@ -127,7 +127,8 @@ def latest(context: Context, scope: Scope | None) -> tuple[Scope, Checkpoint]:
         return scope, found[0]
     raise CapsaError(
         Code.CHECKPOINT_NOT_FOUND,
-        f"There is no checkpoint in {scope}. Save one first: `capsa handoff checkpoint`.",
+        f"There is no checkpoint in {scope}. Save one first, with a goal: "
+        "`capsa handoff checkpoint`.",
     )
 
 
