@@ -77,6 +77,8 @@ def admit(
             field=min(claimed),
         )
     kind = request.get("scope")
+    if kind in (None, "") and authority.project_id:
+        kind = "PROJECT"
     identifiers = {key: request[key] for key in IDENTIFIER_KEYS if key in request}
     if isinstance(kind, str):
         authority.check_binding(kind, identifiers)

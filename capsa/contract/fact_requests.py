@@ -72,6 +72,7 @@ _REASON_CODES = {
     ),
 }
 _Time = Annotated[Timestamp | None, BlankIsAbsent]
+_SourceTime = Annotated[Since | None, BlankIsAbsent]
 _Token = Annotated[str, AfterValidator(lambda text: hex_digest(text, Code.INVALID_ENVELOPE))]
 
 
@@ -98,8 +99,9 @@ class SearchBody(Choices):
     def to_request(self) -> SearchRequest:
         alike = {name: value for name, value in self if name in SearchRequest.model_fields}
         history = self.retrieval_mode == "REVIEW_HISTORY"
+        limit = self.max_memories if "max_memories" in self.model_fields_set else self.top_k
         return SearchRequest(
-            **alike, mode=self.retrieval_mode_kind, limit=self.max_memories, history=history
+            **alike, mode=self.retrieval_mode_kind, limit=limit, history=history, with_proposed=True
         )
 
 
@@ -120,7 +122,7 @@ class StoreBody(Choices):
     freshness_policy: FreshnessInput
     idempotency_key: Identifier
     requested_lifecycle_state: Literal["CANDIDATE", "VALIDATED_CURRENT"] = "CANDIDATE"
-    source_timestamp: _Time = None
+    source_timestamp: _SourceTime = None
     last_verified_at: _Time = None
     verified_by: VerifiedBy | None = None
     confidence: Fraction = 0.5
@@ -128,6 +130,8 @@ class StoreBody(Choices):
     subject: Subject | None = None
     paths: Globs | None = omitted_when_none()
     replaces: Annotated[Uuid | None, BlankIsAbsent] = omitted_when_none()
+    # It shapes only the answer, so a retry need not repeat it.
+    detail: SkipJsonSchema[Literal["full", "brief"]] = Field(default="full", exclude=True)
 
     def to_draft(self) -> Draft:
         request = self.model_dump(mode="json", exclude={"last_verified_at"})
@@ -137,7 +141,7 @@ class StoreBody(Choices):
 class Verification(Model):
     source_provenance: SkipJsonSchema[ProvenanceInput | None] = None
     freshness_policy: SkipJsonSchema[FreshnessInput | None] = None
-    source_timestamp: _Time = None
+    source_timestamp: _SourceTime = None
     last_verified_at: SkipJsonSchema[_Time] = None
     verified_by: SkipJsonSchema[VerifiedBy | None] = None
     memory_type: SkipJsonSchema[MemoryType | None] = None

@@ -23,6 +23,12 @@ class Tool(NamedTuple):
     body: type[Model]
     handle: Callable[[Memory, Scope, dict[str, Any]], Envelope]
     is_read_only: bool
+    # Whether a call can take a record out of use.
+    is_destructive: bool = False
+    # Whether repeating a call changes nothing more.
+    is_idempotent: bool = False
+    # Values for the fields that the contract requires, but a bound caller may leave out.
+    implied: Callable[[Scope], dict[str, Any]] = lambda scope: {}
 
 
 def fit(

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from capsa.contract import capsule_tools, fact_tools, handoff_tools
 from capsa.contract.admission import admit, unwrap
+from capsa.contract.brevity import brief
 from capsa.contract.fact_requests import WIRE_NAMES
 from capsa.contract.tool import Tool
 from capsa.core.authority import Authority
@@ -28,10 +29,16 @@ def call(
         scope, body = admit(memory.authority, tool.body, request)
         request_id = _request_id(request)
         preset = {k: v for k, v in defaults.items() if k in tool.body.model_fields}
-        answer = tool.handle(memory, scope, preset | body).to_json()
+        body = preset | body
+        if memory.authority.is_confined:
+            # Some clients fill in every key that they were shown, with an empty value.
+            body |= {k: v for k, v in tool.implied(scope).items() if body.get(k) in (None, "")}
+        answer = tool.handle(memory, scope, body).to_json()
     except CapsaError as error:
         error.field = WIRE_NAMES.get(error.field or "", error.field)
         return blocked(error, memory.authority, arguments)
+    if body.get("detail") == "brief":
+        return brief(answer, request_id)
     if request_id:
         answer["audit"]["request_id"] = request_id
     if "max_bytes" in answer.get("budget", ()):

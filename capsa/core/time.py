@@ -51,7 +51,7 @@ def parse_instant(value: object, *, day_end: bool = False) -> datetime:
     try:
         return parse_timestamp(value)
     except FieldError as error:
-        message = "must be an ISO 8601 day or time, such as 2026-03-01 or 2026-03-01T09:30:00Z"
+        message = "must be an ISO 8601 day or zoned time, as in 2026-03-01 or 2026-03-01T09:30:00Z"
         raise FieldError(error.code, message) from None
 
 

@@ -67,6 +67,8 @@ class SearchRequest(Model):
     as_of: Until | None = None
     # The file at hand. Its rules come first, and other files' rules are left out.
     path: FilePath | None = None
+    # Also look for the caller's own candidates, and name them in `candidate_matches`.
+    with_proposed: bool = False
 
 
 class Coverage(Model):
@@ -87,6 +89,10 @@ class SearchResponse(Envelope, Generic[HitType]):
     coverage: Coverage | None = omitted_when_none()
     # How many stale facts bear on the query and were left out.
     stale_matches: int | None = omitted_when_none()
+    stale_files: list[str] | None = omitted_when_none()
+    """The files that those facts came from, and that have changed since."""
+    candidate_matches: list[str] | None = omitted_when_none()
+    """In a tool's search: the ids of the caller's own candidates that bear on the query."""
 
     def __iter__(self) -> Iterator[HitType]:  # type: ignore[override]
         return iter(self.results)

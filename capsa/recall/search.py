@@ -12,6 +12,7 @@ from capsa.core.scope import Scope
 from capsa.core.time import to_micros
 from capsa.recall.openings import joined
 from capsa.recall.outdated import COMPARED, Likeness, Place, arrange
+from capsa.recall.proposed import own_candidates
 from capsa.recall.request import Coverage, SearchRequest, SearchResponse
 from capsa.records.facts import lookup
 from capsa.records.facts.model import tag_label, type_label
@@ -57,6 +58,8 @@ class _Findings:
     hits: list[_Found] = field(default_factory=list)
     contradictions: list[Contradiction] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    candidates: list[str] = field(default_factory=list)
+    stale_files: set[str] = field(default_factory=set)
     stale_matches: int = 0
     records: int = 0
     compacted: int = 0
@@ -84,6 +87,8 @@ def search(
                 priors = rules.priors(file) if rules.documents or scopes[1:] else None
                 own = wanted._replace(priors=priors) if priors else wanted
                 _search_scope(context, scope, reader, query, own, request.limit, leading, found)
+                if request.with_proposed and not (request.history or request.as_of):
+                    found.candidates += own_candidates(context, reader, query, wanted)
     return _respond(context, scopes[0], request, query, found)
 
 
@@ -141,6 +146,10 @@ def _search_scope(
     ]
     if ranking.disputed and wanted.as_of is None:
         found.contradictions += lookup.contradictions(tx, scope, ranking.disputed)
+    if changed := wanted.stale.intersection(ranking.stale):
+        found.stale_files |= {
+            r.watched_path for r in facts.by_documents(tx, changed) if r.watched_path
+        }
     found.stale_matches += len(ranking.stale)
     found.records += ranking.searched
     found.compacted += ranking.compacted
@@ -192,6 +201,8 @@ def _respond(
     notes = {name: _NOTES[name] for name in degradations}
     if query.failure and unencoded:
         notes["SEMANTIC_PARTIAL"] = f"Meaning was not searched. {query.failure.message}"
+    if found.candidates:
+        found.notes.append("A candidate of yours matches, and awaits the user's review.")
     with_vectors = found.records - found.compacted - found.awaiting_vectors
     is_partial = with_vectors < found.records or unencoded
     # Its parts are checked already, so a command need not build a validator for it.
@@ -205,6 +216,8 @@ def _respond(
         contradictions=found.contradictions[: lookup.MAX_CONTRADICTIONS],
         coverage=Coverage(records=found.records, with_vectors=with_vectors) if is_partial else None,
         stale_matches=found.stale_matches or None,
+        stale_files=sorted(found.stale_files) or None,
+        candidate_matches=found.candidates or None,
         notes=[*notes.values(), *found.notes],
         budget=Budget(
             requested_top_k=request.limit,

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import capsa
+from capsa.core.authority import Authority
 from capsa.core.errors import CapsaError, Code
 from capsa.server.binding import Caller
 
@@ -29,7 +30,7 @@ _importing = threading.Lock()
 class ServerSettings:
     db: str | None = None
     tokenizer_path: Path | None = None
-    # The `detail` of a search that does not choose one.
+    # The `detail` of a search or a store that does not choose one.
     detail: str = "full"
     compact_every: timedelta | None = None
 
@@ -55,10 +56,10 @@ class Backend:
     def start(self) -> None:
         threading.Thread(target=self._backfill_vectors, name="capsa-vectors", daemon=True).start()
 
-    def tools(self, about_launch: str) -> list[dict[str, Any]]:
+    def tools(self, about_launch: str, authority: Authority) -> list[dict[str, Any]]:
         with _importing:
             from capsa.server.schemas import listing
-        return listing(about_launch)
+        return listing(about_launch, authority)
 
     def call(self, caller: Caller, tool: str, arguments: object) -> dict[str, Any]:
         with _importing:

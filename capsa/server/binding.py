@@ -56,13 +56,16 @@ class Binding:
         return self._caller
 
     @property
+    def authority(self) -> Authority:
+        return self._caller.authority
+
+    @property
     def summary(self) -> str:
         """What a model should know about this launch."""
-        authority = self._caller.authority
+        authority = self.authority
+        project = "omit project_id" if authority.project_id else "PROJECT needs project_id"
         if authority.closed_projects:
             project = "PROJECT and WORKFLOW are closed"
-        else:
-            project = "omit project_id" if authority.project_id else "PROJECT needs project_id"
         bound = [f"omit {key}" for key in ("workflow_id", "agent_id") if getattr(authority, key)]
         return f"In all tools here, {', '.join([project, *bound])}. Profile: {authority.profile}."
 

@@ -13,8 +13,10 @@ from pydantic.json_schema import SkipJsonSchema
 from capsa.contract.admission import RequestAddress, nested_model
 from capsa.contract.tool import Tool
 from capsa.contract.tools import TOOLS, find_tool
+from capsa.core.authority import Authority
 from capsa.core.envelope import CONTRACT_REVISION
 from capsa.core.fields import Model
+from capsa.core.scope import Scope
 
 Schema = dict[str, Any]
 
@@ -22,30 +24,44 @@ Schema = dict[str, Any]
 _KEPT = ("type", "enum", "description", "items", "properties", "required")
 
 
-def listing(about_launch: str = "") -> list[Schema]:
-    """`about_launch` joins the first description, since not every client shows instructions."""
-    first, *others = (_described(name, tool) for name, tool in TOOLS.items())
+def listing(about_launch: str = "", authority: Authority | None = None) -> list[Schema]:
+    """`about_launch` joins the first description, since not every client shows instructions.
+
+    What a caller with that `authority` may leave out is not marked as required.
+    """
+    is_bound = bool(authority and authority.is_confined)
+    has_project = bool(authority and authority.project_id)
+    first, *others = (_described(name, tool, is_bound, has_project) for name, tool in TOOLS.items())
     return [first | {"description": f"{first['description']} {about_launch}".strip()}, *others]
 
 
 @cache
-def _described(name: str, tool: Tool) -> Schema:
+def _described(name: str, tool: Tool, is_bound: bool, has_project: bool) -> Schema:
     """Kept, because over HTTP the SDK lists the tools before each call."""
     address = _flattened(RequestAddress.model_json_schema())
     body = _flattened(tool.body.model_json_schema())
+    implied = tool.implied(Scope.user()) if is_bound else {}
+    required = [] if has_project else address["required"]
+    required = required + [key for key in body.get("required", ()) if key not in implied]
     request = {
         "type": "object",
         "properties": address["properties"] | body["properties"],
-        "required": address["required"] + body.get("required", []),
+        **({"required": required} if required else {}),
         "additionalProperties": False,
         "x-factlane-public-contract-revision": CONTRACT_REVISION,
     }
     wrapper = {"type": "object", "properties": {"request": request}, "required": ["request"]}
+    # No tool reaches past the store and the project's files.
+    hints = {"readOnlyHint": tool.is_read_only, "openWorldHint": False}
+    if not tool.is_read_only:
+        hints["destructiveHint"] = tool.is_destructive
+    if tool.is_idempotent:
+        hints["idempotentHint"] = True
     return {
         "name": name,
         "description": tool.description,
         "inputSchema": wrapper,
-        "annotations": {"readOnlyHint": tool.is_read_only},
+        "annotations": hints,
     }
 
 

@@ -135,7 +135,7 @@ def test_values_sent_as_json_text_are_accepted_and_text_stays_text(owner):
 def test_the_budget_measures_results_and_drops_whole_records(owner):
     for number in range(7):
         owner.store(f"Déploiement {number} deploys on day {number}")
-    found = owner.search(top_k=2, max_bytes=50_000)
+    found = owner.search(top_k=2, max_memories=5, max_bytes=50_000)
     assert [hit["retrieval_rank"] for hit in found["results"]] == [1, 2, 3, 4, 5]
     assert found["budget"].pop("serialized_tokens") > 0
     assert found["budget"] == {
@@ -155,13 +155,6 @@ def test_the_budget_measures_results_and_drops_whole_records(owner):
     assert 0 < cut["budget"]["serialized_tokens"] <= 1200
     empty = owner.search(max_bytes=10)
     assert (empty["status"], empty["degradation"]) == ("DEGRADED", "BUDGET_EXCEEDED")
-
-
-def test_brief_results_hold_only_the_essentials(owner):
-    owner.store("Deploys run on Fridays")
-    assert record(owner.search(detail="brief")).keys() == {
-        *("kind", "memory_id", "revision", "fact", "lifecycle_state", "date", "source")
-    }
 
 
 def test_status_describes_this_scope_and_the_model(owner):

@@ -72,7 +72,8 @@ REFUSALS = {
         (SEARCH, {"max_bytes": None}, "max_bytes"),
         (SEARCH, {"max_tokens": 50_001}, "50000"),
         (SEARCH, {"kinds": []}, "kinds"),
-        (GET, {"memory_id": "12345678"}, "UUID"),
+        (GET, {"memory_id": "the last one"}, "UUID"),
+        (GET, {"memory_id": "capsule_retry_8ddb9507"}, "capsule_search"),
         (GET, {"memory_id": ABSENT}, "memory_id"),
         (STORE, {"fact": "  "}, "fact: must be 1 to 2000 bytes"),
         (STORE, {"fact": "é" * 1001}, "2000"),
@@ -248,7 +249,7 @@ REFUSALS = {
         (STATUS, {"request_id": TOKEN}, "request_id"),
         (UPDATE, {"mode": "REPLACE", "replacement": replacement(TOKEN)}, "replacement.fact"),
     ],
-    "NOT_FOUND": [(GET, {}, "id"), (UPDATE, {}, "id")],
+    "NOT_FOUND": [(GET, {}, "id"), (UPDATE, {}, "id"), (GET, {"memory_id": "12345678"}, "id")],
 }
 
 

@@ -14,6 +14,7 @@ from capsa.core.errors import CapsaError
 from capsa.core.scope import OWNING_KEYS
 from capsa.core.text import sha256
 from tests.admin.test_kinds import populate
+from tests.contract.test_prompts import prompt
 from tests.http.serving import serving
 from tests.server.clients import facts, outcome, provenance, record, valid_request
 from tests.support import SHOP, git
@@ -242,3 +243,10 @@ def test_no_file_is_read_or_written_even_when_the_server_runs_in_the_project(
     watched = agent.store("Go", source_provenance=source, freshness_policy={"kind": "on_change"})
     assert outcome(watched) == "INVALID_FRESHNESS"
     assert before == {path: path.read_bytes() for path in repository.rglob("*") if path.is_file()}
+
+
+def test_a_token_for_one_project_gets_the_prompts_and_may_leave_out_the_scope(site, token):
+    with site.mcp(token) as agent:
+        assert "`memory_store`" in prompt(agent, "remember")
+        found = agent.send("memory_search", {"query": "deploys"})
+    assert facts(found) == ["Deploys run from the release branch"]

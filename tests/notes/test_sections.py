@@ -111,7 +111,7 @@ def test_short_hits_give_a_long_context_once(note, memory):
     (hit,) = cut["results"]
     assert LEAD in hit["fact"]
     assert 1 < len(hit["memory_ids"]) == len(BANS) - cut["budget"]["dropped"] < len(BANS)
-    assert cut["budget"]["serialized_bytes"] <= 640
+    assert len(json.dumps(cut["results"])) <= 640
 
 
 @pytest.mark.both_stores

@@ -76,9 +76,9 @@ def test_detail_tokenizer_and_compaction_apply_to_a_read_only_server(tmp_path, d
     flags = ["--detail", "brief", "--tokenizer-path", "tokenizer.json", "--compact-every", "24h"]
     with serving(tmp_path, *flags, "--project-id", "shop", mode="auto") as server:
         shop = server.at()
-        brief = shop.search("pnpm")
-        assert "record_id" not in record(brief) and brief["budget"]["serialized_tokens"] == 3
-        assert "record_id" in record(shop.search("pnpm", detail="full"))
+        assert "record_id" not in record(shop.search("pnpm"))
+        full = shop.search("pnpm", detail="full")
+        assert "record_id" in record(full) and full["budget"]["serialized_tokens"] == 5
         assert "omit project_id. Profile: read-only" in server.tools()[0].description
         eventually(lambda: shop.counts() == {"VALIDATED_CURRENT": 1, "HISTORICAL": 1})
 

@@ -50,8 +50,8 @@ def test_a_schema_is_flat_closed_and_marked(tool):
 
 
 def test_all_tools_fit_in_a_small_part_of_a_context():
-    longest = Binding({"profile": "delegated-candidate", "agent_id": "a"}, bind_git=True).summary
-    tools = listing(longest)
+    launch = Binding({"profile": "delegated-candidate", "project_id": "p", "agent_id": "a"})
+    tools = listing(launch.summary, launch.authority)
     compact = json.dumps(tools, separators=(",", ":"), ensure_ascii=False)
     assert len(tools) <= 10
     assert len(FastEncoder().tokenizer.encode(compact)) < 2500

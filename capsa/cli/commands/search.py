@@ -155,7 +155,9 @@ def _describe_search(response: "capsa.SearchResponse[capsa.Record]", with_user: 
     if budget.truncated:
         say(f"Truncated: the budget left out {plural(budget.dropped, 'result')}.")
     if response.stale_matches:
-        say(f"Left out: {plural(response.stale_matches, 'stale fact')}; --history shows them.")
+        stale, files = plural(response.stale_matches, "stale fact"), response.stale_files
+        origin = f" from {', '.join(files)}" if files else ""
+        say(f"Left out: {stale}{origin}; --history shows them.")
     for clash in response.contradictions:
         say(f"Disputed: candidate {clash.memory_id[:8]} contradicts {clash.current_memory_id:.8}.")
 

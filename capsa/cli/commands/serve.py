@@ -50,7 +50,7 @@ def serve(
         str | None, option("DIR", "The working tree. Default: the one it starts in.")
     ] = None,
     detail: Annotated[
-        Literal["brief", "full"], typer.Option(help="The results of a search that does not choose.")
+        Literal["brief", "full"], typer.Option(help="The form of a search or a store's answer.")
     ] = "full",
     tokenizer_path: Annotated[
         Path | None,

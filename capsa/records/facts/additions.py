@@ -40,7 +40,7 @@ BATCH = 512
 Embeddings = dict[str, Embedding | None]
 
 
-_DEFAULT_TYPES: dict[str, MemoryType] = {
+DEFAULT_TYPES: dict[str, MemoryType] = {
     "GLOBAL_USER": "USER_FACT",
     "PROJECT": "PROJECT_LEARNED_FACT",
     "WORKFLOW": "WORKFLOW_RULE",
@@ -82,7 +82,7 @@ def submit(context: Context, scope: Scope, draft: Draft, *, candidate: bool = Fa
         contributor,
         text=text,
         state=state,
-        memory_type=draft.memory_type or _DEFAULT_TYPES[scope.scope],
+        memory_type=draft.memory_type or DEFAULT_TYPES[scope.scope],
         subject=draft.subject,
         source_timestamp=source_time,
         last_verified_at=verified_at if state == CURRENT else None,

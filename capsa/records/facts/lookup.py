@@ -5,7 +5,7 @@ from typing import Any
 
 from capsa.context import Context
 from capsa.core.envelope import WITHHELD, Budget, Contradiction
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_request
 from capsa.core.scope import Scope
 from capsa.core.text import digest
 from capsa.records.facts.freshness import freshness_of
@@ -36,6 +36,7 @@ MAX_GROUP_MEMBERS = 32
 # How many facts of a chain of replacements one timeline holds.
 _CHAIN_LIMIT = 25
 MIN_ID_PREFIX = 4
+_AMBIGUOUS_NAMED = 3
 
 
 def not_found() -> CapsaError:
@@ -62,18 +63,19 @@ def locate(context: Context, identifier: str, only: Scope | None = None) -> tupl
         raise CapsaError(
             Code.NOT_FOUND, f"A fact's id is a UUID, or at least its first {MIN_ID_PREFIX} digits."
         )
+    only = None if only is None else context.resolve(only)
     with context.database.read() as tx:
         found = [
             (scope, memory_id)
             for memory_id, scope_id in facts.memories_starting_with(tx, prefix, 1000)
             if context.authority.permits(scope := scopes.by_id(tx, scope_id))
+            and only in (None, scope)
         ]
         if not found:
             raise not_found()
         if len(found) > 1:
-            raise CapsaError(Code.INVALID_ENVELOPE, "Several ids start that way; give more of it.")
-        if only is not None and context.resolve(only) != found[0][0]:
-            raise not_found()
+            named = ", ".join(memory_id for _, memory_id in found[:_AMBIGUOUS_NAMED])
+            raise bad_request(f"Several ids start that way; give more of it: {named}.")
         return found[0][0], facts.revisions(tx, found[0][1], limit=1)[0]
 
 
@@ -106,7 +108,9 @@ def get(
         raise not_found()
     results = present(context, scope, rows)
     if not history and results[0].freshness == "stale":
-        stale = {"status": "DEGRADED", "degradation": "STALE_ONLY"}
+        stale: dict[str, Any] = {"status": "DEGRADED", "degradation": "STALE_ONLY"}
+        if path := rows[0].watched_path:
+            stale["notes"] = [f"The fact is stale, because {path} has changed."]
         return _measured(context, "memory_get", scope, [], group_cas=group, **stale)
     more = history and rows[-1].revision > 1
     next_page = rows[-1].revision if more else None

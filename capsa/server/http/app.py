@@ -109,7 +109,7 @@ class ToolRunner:
         self._writers = ThreadPoolExecutor(_WRITERS, "capsa-write")
 
     async def describe(self, request: Request) -> list[dict[str, Any]]:
-        return self._backend.tools(_summary(request.auth.token))
+        return self._backend.tools(_summary(request.auth.token), request.auth.token.authority)
 
     async def call(self, request: Request, tool: str, arguments: object) -> dict[str, Any]:
         bearer: Bearer = request.auth

@@ -100,7 +100,8 @@ def _answer() -> Schema:
     """Each tool adds keys of its own to the envelope."""
     schema: Schema = _object(Envelope) | {"additionalProperties": True}
     schema["properties"]["results"] = {"type": "array", "items": {"type": "object"}}
-    schema["required"].append("status")
+    # A brief answer leaves out the rest.
+    schema["required"] = ["status"]
     return schema
 
 

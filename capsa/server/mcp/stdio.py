@@ -30,7 +30,7 @@ def serve(settings: ServerSettings, binding: Binding) -> NoReturn:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     backend = Backend(settings)
     server = build_server(
-        lambda _: to_thread.run_sync(backend.tools, binding.summary),
+        lambda _: to_thread.run_sync(backend.tools, binding.summary, binding.authority),
         lambda _, tool, arguments: to_thread.run_sync(
             lambda: backend.call(binding.caller(), tool, arguments), abandon_on_cancel=True
         ),

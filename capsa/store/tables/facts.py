@@ -213,6 +213,19 @@ def in_contradiction(tx: Transaction, scope_id: int) -> list[int]:
     return list(map(int, (tx.value(sql, (scope_id,)) or "").split()))
 
 
+def proposed_by(
+    tx: Transaction, scope_id: int, contributor_class: str, contributor_ref: str | None
+) -> list[int]:
+    """The documents of one contributor's candidates."""
+    sql = (
+        "SELECT string_agg(CAST(document_id AS TEXT), ' ') FROM facts f "
+        f"WHERE {_LATEST} AND f.state = 'CANDIDATE' "
+        "AND f.contributor_class = ? AND f.contributor_ref = ?"
+    )
+    listed = tx.value(sql, (scope_id, contributor_class, contributor_ref))
+    return list(map(int, (listed or "").split()))
+
+
 def by_globs(tx: Transaction, scope_id: int) -> dict[str, list[int]]:
     """The documents of the revisions that apply to some files only, by their `paths`."""
     rows = tx.rows(
