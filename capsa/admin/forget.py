@@ -16,6 +16,7 @@ from capsa.core.progress import batched
 from capsa.core.scope import Scope
 from capsa.core.text import fold, lookup_key
 from capsa.core.time import from_micros
+from capsa.records.facts.model import is_shared_file
 from capsa.records.facts.revisions import settle_contradictions
 from capsa.records.kind import TABLES, tables_in
 from capsa.retrieval.index.writer import text_key
@@ -78,6 +79,7 @@ def forget(
             *_left_in_project(context, tx, criteria),
             *_same_text(context, tx, selected),
             *_replacements_left(tx, selected),
+            *_left_in_notes(tx, selected),
         ]
         if selected and not dry_run:
             _erase(database, tx, selected)
@@ -182,6 +184,14 @@ def _replacements_left(tx: Transaction, selected: dict[Key, Selected]) -> list[s
     pairs = (pair for scope_id in scope_ids for pair in erasure.replacements(tx, scope_id))
     ids = sorted(new.id for old, new in pairs if old in selected and new not in selected)
     return _note("Later replacements stay, unless you add --with-replacements", ids)
+
+
+def _left_in_notes(tx: Transaction, selected: dict[Key, Selected]) -> list[str]:
+    ids = (entry.versions[-1].document_id for entry in selected.values())
+    rows = facts.by_documents(tx, filter(None, ids))
+    files = {row.watched_path for row in rows if row.note or is_shared_file(row.watched_path)}
+    opening = "Take the text out of these files too, or `capsa sync` will bring it back"
+    return _note(opening, sorted(filter(None, files)))
 
 
 def _note(opening: str, ids: list[str]) -> list[str]:

@@ -267,3 +267,9 @@ def test_an_edit_is_one_decision_with_old_beside_new(project):
     project.approve(edit.id)
     assert holding(project, "npm").text == "Always: install packages with pnpm"
     assert [item.id for item in project.inbox().items] == [addition.id]
+
+
+def test_forget_names_the_note_that_still_holds_the_text(project):
+    synced(project)
+    report = project.forget(holding(project, "npm").id)
+    assert [note for note in report.notes if "capsa sync" in note and "AGENTS.md" in note]
