@@ -22,7 +22,7 @@ from capsa.records.facts.model import (
     position_of,
 )
 from capsa.records.facts.paths import path_rules
-from capsa.records.facts.watch_list import stale_by_file, sync_advice
+from capsa.records.facts.watch_list import check_files
 from capsa.store.backend import Transaction, vector_ids
 from capsa.store.tables import capsules, facts
 from capsa.store.tables.facts import FactRow
@@ -66,7 +66,7 @@ class Holdings:
         self._context, self._tx, self._scope, self._known = context, tx, scope, known
         self._limit, self._now = limit, context.now()
         self._cache = context.searcher.cache(known.id, _Cache)
-        self._stale = stale_by_file(context, tx, scope, known)
+        self._stale, self.advice = check_files(context, tx, scope, known)
         self._queues: dict[Sort, list[list[Group]]] = defaultdict(list)
         self._newest: list[int] = []
         self._rows: dict[int, FactRow] = {}
@@ -76,7 +76,6 @@ class Holdings:
         self.in_use = counts[CURRENT] + self._active
         self.pending = counts[CANDIDATE] + capsules.count_awaiting_owner(tx, known.id)
         self.stale = counts["STALE"]
-        self.advice = sync_advice(context, tx, scope, known)
 
     def add_facts(self) -> None:
         """Queue the facts that are no items of notes."""

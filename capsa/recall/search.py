@@ -17,7 +17,7 @@ from capsa.recall.request import Coverage, SearchRequest, SearchResponse
 from capsa.records.facts import lookup
 from capsa.records.facts.model import tag_label, type_label
 from capsa.records.facts.paths import file_in_project, path_rules
-from capsa.records.facts.watch_list import stale_by_file, sync_advice
+from capsa.records.facts.watch_list import check_files
 from capsa.records.kind import loader
 from capsa.retrieval.query import Filter, Query, Ranked, Ranking
 from capsa.retrieval.ranking.budget import Allocation, allocate
@@ -121,8 +121,9 @@ def _search_scope(
 ) -> None:
     tx, now = reader.tx, context.now()
     if not wanted.history and wanted.as_of is None:
-        wanted = wanted._replace(stale=stale_by_file(context, tx, scope, reader.row))
-        found.notes += filter(None, [sync_advice(context, tx, scope, reader.row)])
+        stale, advice = check_files(context, tx, scope, reader.row)
+        wanted = wanted._replace(stale=stale)
+        found.notes += filter(None, [advice])
     ranking, places, rows = _ranked_places(reader, query, wanted, limit, now)
     hits = {hit.document_id: hit for hit in ranking.hits}
     # A fact that has moved up keeps its own score, and is merged by that of its new place.

@@ -2,8 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import cached_property
 from itertools import chain
+from typing import NamedTuple
 
 from capsa.context import Context
 from capsa.core.scope import Scope
@@ -19,28 +19,36 @@ from capsa.store.tables.scopes import ScopeRow
 _NAMED = 3
 
 
+class _Verdict(NamedTuple):
+    version: str | None
+    stale: list[int]
+    # Whether it is a followed note that no sync has seen in this version.
+    is_due: bool
+
+
 class _WatchedFile:
     """The facts that depend on one file, and which of them its latest version has outdated."""
 
     def __init__(self, watches: Iterable[Watch]) -> None:
         self.watches = list(watches)
         self.recorded = [watch.document_id for watch in self.watches if watch.recorded_stale]
-        self._verdict: tuple[str | None, list[int]] | None = None
+        self._verdict: _Verdict | None = None
 
-    @cached_property
-    def synced(self) -> set[str]:
+    def _synced(self) -> set[str]:
         """For a note or a shared file, the versions that syncs have seen."""
         if is_shared_file(self.watches[0].watched_path):
             policies = (parse_policy(watch.freshness) for watch in self.watches)
             return {policy.source_fingerprint or "" for policy in policies} - {WITHDRAWN}
         return {place.synced for watch in self.watches if (place := place_of(watch.note))}
 
-    def outdated_by(self, source: SourceFile | None) -> list[int]:
+    def verdict(self, source: SourceFile | None) -> _Verdict:
         version, verdict = source.sha256 if source else None, self._verdict
-        if verdict is None or verdict[0] != version:
-            changed = (w for w in self.watches if has_changed(w, source))
-            verdict = self._verdict = version, [watch.document_id for watch in changed]
-        return verdict[1]
+        if verdict is None or verdict.version != version:
+            stale = [watch.document_id for watch in self.watches if has_changed(watch, source)]
+            synced = self._synced()
+            is_seen = any(map(source.is_version, synced)) if source else "" in synced
+            verdict = self._verdict = _Verdict(version, stale, bool(synced) and not is_seen)
+        return verdict
 
 
 class _WatchList:
@@ -66,37 +74,27 @@ class _WatchList:
         return files
 
 
+class FileCheck(NamedTuple):
+    # The documents of current facts whose files have changed; without a tree, as last recorded.
+    stale: frozenset[int]
+    # A sentence that names the followed notes which have changed since the last sync.
+    advice: str | None
+
+
+def check_files(context: Context, tx: Transaction, scope: Scope, row: ScopeRow) -> FileCheck:
+    files = context.searcher.cache(row.id, _WatchList).files(tx, row)
+    if (tree := context.tree_of(scope) if files else None) is None:
+        return FileCheck(frozenset(i for file in files.values() for i in file.recorded), None)
+    verdicts = {path: file.verdict(read_source(tree, path)) for path, file in files.items()}
+    stale = frozenset(chain.from_iterable(verdict.stale for verdict in verdicts.values()))
+    if not (due := sorted(path for path, verdict in verdicts.items() if verdict.is_due)):
+        return FileCheck(stale, None)
+    named = ", ".join(due[:_NAMED]) + f" and {len(due) - _NAMED} more" * (len(due) > _NAMED)
+    return FileCheck(stale, f"Notes have changed since the last `capsa sync`: {named}.")
+
+
 def stale_by_file(context: Context, tx: Transaction, scope: Scope, row: ScopeRow) -> frozenset[int]:
-    """The documents of current facts whose files have changed; without a tree, as last recorded."""
-    files = context.searcher.cache(row.id, _WatchList).files(tx, row)
-    tree = context.tree_of(scope) if files else None
-    return frozenset(
-        chain.from_iterable(
-            file.outdated_by(read_source(tree, path)) if tree else file.recorded
-            for path, file in files.items()
-        )
-    )
-
-
-def sync_advice(context: Context, tx: Transaction, scope: Scope, row: ScopeRow) -> str | None:
-    """A sentence that names the followed notes which have changed since the last sync."""
-    files = context.searcher.cache(row.id, _WatchList).files(tx, row)
-    notes = {path: file.synced for path, file in files.items() if file.synced}
-    if not notes or (tree := context.tree_of(scope)) is None:
-        return None
-    changed = [
-        path
-        for path, synced in sorted(notes.items())
-        if not (
-            any(map(source.is_version, synced))
-            if (source := read_source(tree, path))
-            else "" in synced
-        )
-    ]
-    if not changed:
-        return None
-    more = f" and {len(changed) - _NAMED} more" if len(changed) > _NAMED else ""
-    return f"Notes have changed since the last `capsa sync`: {', '.join(changed[:_NAMED])}{more}."
+    return check_files(context, tx, scope, row).stale
 
 
 def stale_documents(
