@@ -201,10 +201,12 @@ class Memory:
         *,
         expected_revision: int | None = None,
         reason: str | None = None,
+        merge: str | None = None,
         **options: Unpack[FactOptions],
     ) -> FactResponse:
-        """Supersede a current fact with a new one, which gets a new id."""
-        return self._decide(memory_id, "REPLACE", expected_revision, reason, _draft(text, options))
+        """Supersede a current fact, and the one with the id `merge`, with a fact of a new id."""
+        other, draft = merge and self.find(merge).id, _draft(text, options)
+        return self._decide(memory_id, "REPLACE", expected_revision, reason, draft, other)
 
     def reverify(
         self,
@@ -222,10 +224,10 @@ class Memory:
         """Make a candidate current.
 
         `replaces` supersedes a current fact in the same step: the one with that id, or with True,
-        the one that the candidate contradicts.
+        the one that the candidate contradicts. With an id, this fact may be current already.
         """
         scope, row = lookup.locate(self.context, memory_id)
-        if is_current(row):
+        if is_current(row) and not isinstance(replaces, str):
             return self._answer("memory_update", scope, Outcome("ALREADY_CURRENT", row))
         old = self.find(replaces).id if isinstance(replaces, str) else None
         mode: UpdateMode = "ACCEPT" if replaces else "REVERIFY"
@@ -508,6 +510,20 @@ class Memory:
     ) -> capsa.ReviewSession:
         """Go through the inbox item by item."""
         return capsa.ReviewSession(self.context, self._inbox_filter(options, kinds))
+
+    def scan(self, *, scope: Scope | None = None, all_scopes: bool = False) -> int:
+        """Put probable updates and repeats in the inbox. Returns how many facts were compared."""
+        from capsa.review.pairs import scan
+
+        wanted = self._inbox_filter({"scope": scope, "all_scopes": all_scopes})
+        return sum(scan(self.context, each) for each in wanted.scopes)
+
+    def keep_both(self, memory_id: str, other_id: str) -> FactResponse:
+        """Remember that two current facts both stand, so that neither is marked for the other."""
+        from capsa.review.pairs import keep_both
+
+        outcome = keep_both(self.context, memory_id, other_id)
+        return self._answer("memory_update", self.find(memory_id).scope, outcome)
 
     def approve_all(
         self, *, any_proposer: bool = False, dry_run: bool = False, **options: Unpack[ReviewOptions]
@@ -820,10 +836,11 @@ class Memory:
         expected_revision: int | None,
         reason: str | None,
         draft: capsa.Draft | None = None,
+        replaces: str | None = None,
     ) -> FactResponse:
         scope, row = lookup.locate(self.context, memory_id)
         change = capsa.Change.of(
-            row, mode, draft, expected_revision=expected_revision, reason=reason
+            row, mode, draft, expected_revision=expected_revision, reason=reason, replaces=replaces
         )
         return self.update(change, scope=scope)
 

@@ -24,7 +24,7 @@ from capsa.records.facts.model import (
 from capsa.records.facts.paths import path_rules
 from capsa.records.facts.watch_list import check_files
 from capsa.store.backend import Transaction, vector_ids
-from capsa.store.tables import capsules, facts
+from capsa.store.tables import capsules, facts, pairs
 from capsa.store.tables.facts import FactRow
 from capsa.store.tables.scopes import ScopeRow
 
@@ -204,7 +204,8 @@ class Holdings:
         self._read(compared)
         firsts = {vector_ids(i, 1)[0]: i for i in sorted(compared)}
         stored = self._tx.vectors.read(firsts) if self._tx.vectors.exists() else {}
-        likeness = Likeness({firsts[i]: vector for i, vector in stored.items()})
+        vectors = {firsts[i]: vector for i, vector in stored.items()}
+        likeness = Likeness(vectors, pairs.kept_with(self._tx, compared))
         found = updates_among([self._rows[i] for i in compared], likeness, only=shown)
         return {i: [update.later for update in updates] for i, updates in found.items()}
 

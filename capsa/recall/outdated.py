@@ -1,6 +1,6 @@
 """Among the facts that a reader is about to get: which are outdated, and which are rewordings."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence, Set
 from typing import Any, NamedTuple
 
 import simsimd
@@ -35,7 +35,9 @@ class Place(NamedTuple):
 class Likeness:
     """The cosines between some facts. It needs no numpy, which the brief starts without."""
 
-    def __init__(self, vectors: Mapping[int, bytes]) -> None:
+    def __init__(self, vectors: Mapping[int, bytes], kept: Set[tuple[int, int]]) -> None:
+        """`kept` are the pairs of which the owner has said that both stand."""
+        self._kept = kept
         self._places = {document_id: place for place, document_id in enumerate(vectors)}
         self._distances: list[list[float]] = []
         if vectors:
@@ -45,7 +47,9 @@ class Likeness:
             self._distances = memoryview(table).tolist()  # type: ignore[assignment]
 
     def of(self, document_id: int, others: Collection[int]) -> dict[int, float | None]:
-        """None where either has no vector."""
+        """None where either has no vector. One that is kept beside it is left out."""
+        if self._kept:
+            others = [i for i in others if (document_id, i) not in self._kept]
         places = self._places
         if document_id not in places:
             return dict.fromkeys(others)

@@ -4,7 +4,7 @@ A guess may order, mark or ask. It never hides, retires or replaces a fact.
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from heapq import nlargest
 
 from capsa.context import Context
@@ -16,26 +16,42 @@ from capsa.retrieval.query import Filter
 from capsa.retrieval.searcher import ScopeReader
 from capsa.retrieval.text.statement import statement_of
 from capsa.retrieval.updates import Cosines, Guess, Pair, near_enough
-from capsa.store.tables import facts
+from capsa.store.tables import facts, pairs
 from capsa.store.tables.facts import FactRow
 
 MAX_RELATED = 3
 # More than are named, since some are later than the new fact, or come from its own file.
-_NEIGHBOURS = 8
+NEIGHBOURS = 8
+# A write names more than is worth the owner's time in review.
+_WORTH_REVIEW = 0.35
 # Searches of the scope wait while a batch is compared.
 _BATCH = 256
 # Stale facts count: they are the likeliest to be updated.
 _CURRENT_FACTS = Filter(kinds=("fact",), admits_stale=True)
 
 
-def related(context: Context, scope: Scope, rows: Iterable[FactRow]) -> list[RelatedFact]:
-    """Those of these stored facts that may update or repeat current ones. No model is run."""
+def related(
+    context: Context,
+    scope: Scope,
+    rows: Iterable[FactRow],
+    nearest: Mapping[int, Cosines] | None = None,
+) -> list[RelatedFact]:
+    """Those of these stored facts that may update or repeat current ones. No model is run.
+
+    The likelier pairs go to the inbox. A scan gives the `nearest` others that it knows already.
+    """
     found: list[RelatedFact] = []
-    # The facts are stored by now, and their write must not be reported as failed.
-    with suppress(CapsaError):
+    # The facts of a write are stored by now, and it must not be reported as failed.
+    with suppress(CapsaError) if nearest is None else nullcontext():
         for batch in batched(list(rows), _BATCH):
             with context.searcher.read(scope) as reader:
-                found += _related_in(reader, batch, context.now()) if reader else ()
+                guessed = (
+                    list(_related_in(reader, batch, nearest or {}, context.now())) if reader else []
+                )
+            found += [_described(row, guesses) for row, guesses in guessed]
+            if likely := [pair for row, guesses in guessed for pair in _for_review(row, guesses)]:
+                with context.database.write(scope) as tx:
+                    pairs.note(tx, likely)
     return found
 
 
@@ -80,25 +96,40 @@ def _as_said_to(row: FactRow, other: FactRow) -> str:
     return row.text if matters else row.statement
 
 
-def _related_in(reader: ScopeReader, new: Sequence[FactRow], now: int) -> Iterator[RelatedFact]:
-    texts = {row.document_id: row.text for row in new}
-    nearest = reader.nearest(texts, _CURRENT_FACTS, _NEIGHBOURS, now)
+def _related_in(
+    reader: ScopeReader, new: Sequence[FactRow], known: Mapping[int, Cosines], now: int
+) -> Iterator[tuple[FactRow, list[tuple[Guess, FactRow]]]]:
+    nearest = {row.document_id: known[row.document_id] for row in new if row.document_id in known}
+    if texts := {row.document_id: row.text for row in new if row.document_id not in known}:
+        nearest |= reader.nearest(texts, _CURRENT_FACTS, NEIGHBOURS, now)
     ids = {other for cosines in nearest.values() for other in cosines}
     others = {row.document_id: row for row in facts.by_documents(reader.tx, ids)}
     for row in new:
-        guesses = _guesses(row, nearest[row.document_id], others)
+        cosines = {i: cosine for i, cosine in nearest[row.document_id].items() if i in others}
+        guesses = _guesses(row, cosines, others)
         # Of several that are about as likely, the latest is the one still to be settled.
         best = nlargest(MAX_RELATED, guesses, key=lambda g: (round(g[0].chance, 1), time_of(g[1])))
         if best:
-            yield RelatedFact(
-                id=row.memory_id,
-                text=row.text,
-                is_candidate=row.state == CANDIDATE,
-                related=[
-                    Related(id=other.memory_id, text=other.text, relation=guess.relation)
-                    for guess, other in best
-                ],
-            )
+            yield row, best
+
+
+def _described(row: FactRow, guesses: list[tuple[Guess, FactRow]]) -> RelatedFact:
+    return RelatedFact(
+        id=row.memory_id,
+        text=row.text,
+        is_candidate=row.state == CANDIDATE,
+        related=[
+            Related(id=other.memory_id, text=other.text, relation=guess.relation)
+            for guess, other in guesses
+        ],
+    )
+
+
+def _for_review(row: FactRow, guesses: list[tuple[Guess, FactRow]]) -> Iterator[pairs.PairRow]:
+    for (relation, chance), other in guesses:
+        if chance >= _WORTH_REVIEW:
+            earlier, later = sorted((row, other), key=time_of)
+            yield pairs.PairRow(later.document_id, earlier.document_id, relation, int(chance * 100))
 
 
 def _guesses(
@@ -108,9 +139,9 @@ def _guesses(
     before = {
         i: cosine
         for i, cosine in cosines.items()
-        if others[i].memory_id != row.memory_id
+        if others[i].memory_id not in (row.memory_id, row.replaces)
         and (i < row.document_id or time_of(others[i]) < time_of(row))
     }
-    for i, cosine, behind in near_enough(row.text, before, _NEIGHBOURS, asking=True):
+    for i, cosine, behind in near_enough(row.text, before, NEIGHBOURS, asking=True):
         if (pair := pair_of(others[i], row, cosine, behind)) and (guess := pair.guess()):
             yield guess, others[i]

@@ -23,7 +23,7 @@ from capsa.retrieval.query import Filter, Query, Ranked, Ranking
 from capsa.retrieval.ranking.budget import Allocation, allocate
 from capsa.retrieval.searcher import ScopeReader
 from capsa.store.backend import Transaction
-from capsa.store.tables import facts
+from capsa.store.tables import facts, pairs
 from capsa.store.tables.facts import FactRow
 
 # Given a scope's id, the documents of capsules that come first, whatever their score.
@@ -170,7 +170,8 @@ def _ranked_places(
         ranking = reader.search(query, wanted, limit, now, depth - limit)
         ids = [hit.document_id for hit in ranking.hits]
         rows = {row.document_id: row for row in facts.by_documents(reader.tx, ids)}
-        places = arrange(ids, rows, Likeness(reader.vectors_of([*rows])), query.text, count)
+        likeness = Likeness(reader.vectors_of([*rows]), pairs.kept_with(reader.tx, rows))
+        places = arrange(ids, rows, likeness, query.text, count)
         # Rewordings have given up their places, which the next hits fill.
         if len(places) == count or len(ids) < depth or depth >= count + _MOST_REPEATS:
             return ranking, places[:limit], rows

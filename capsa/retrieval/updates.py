@@ -6,16 +6,14 @@ and docs/updates.md has the method and the figures.
 
 import math
 from collections.abc import Mapping
-from difflib import SequenceMatcher
 from typing import Literal, NamedTuple
 
-from capsa.retrieval.text.statement import Statement, size, statement_of, words_in
+from capsa.retrieval.text.statement import Statement, size, statement_of
 
 Relation = Literal["updates", "repeats"]
 Features = dict[str, float]
 # By document; None where there is no vector to tell.
 Cosines = Mapping[int, float | None]
-Span = tuple[int, int]
 
 # The chance of an update that is enough to ask about it, to order the answers to a question by
 # it, and to mark a fact when there is no question to go by.
@@ -93,18 +91,6 @@ def near_enough(
         for i, cosine in cosines.items()
         if cosine is None or cosine >= floor
     ]
-
-
-def differing_words(earlier: str, later: str) -> tuple[list[Span], list[Span]]:
-    """For each text, where its runs of words start and end that the other does not match."""
-    sides = list(words_in(earlier)), list(words_in(later))
-    old, new = ([word.literal or word.key for word, _ in side] for side in sides)
-    spans: tuple[list[Span], list[Span]] = [], []
-    for tag, *ends in SequenceMatcher(None, old, new).get_opcodes():
-        for side, found, start, end in zip(sides, spans, ends[::2], ends[1::2], strict=True):
-            if tag != "equal" and start < end:
-                found.append((side[start][1][0], side[end - 1][1][1]))
-    return spans
 
 
 class Pair:

@@ -27,7 +27,11 @@ def decide_fact(
     quote = passage_to_watch(context, entry)
     draft = Draft.parse({"text": (text or "") if action == "edit" else None, "quote": quote})
     is_edit = action == "edit" and not entry.is_candidate
-    if is_edit and (successor := _imported_successor(context, row, draft.required_text())):
+    if (
+        is_edit
+        and not entry.is_pair
+        and (successor := _imported_successor(context, row, draft.required_text()))
+    ):
         accepted = entry._replace(kind="candidate", id=successor.memory_id, change=None)
         accepted = accepted._replace(revision=successor.revision)
         return decide_fact(context, accepted, "replace", None, row.memory_id)
@@ -42,7 +46,7 @@ def decide_fact(
         modes[action],
         draft,
         expected_revision=entry.revision,
-        replaces=replaces if action == "replace" else None,
+        replaces=replaces if action == "replace" or (is_edit and entry.is_pair) else None,
     )
     return _written(updates.update(context, scope, change), row)
 

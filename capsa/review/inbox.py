@@ -17,13 +17,19 @@ from capsa.review import capsules, queue
 from capsa.review.model import Inbox, InboxItem, ReviewAction, SimilarFact
 from capsa.review.queue import InboxFilter, QueueEntry
 from capsa.store.backend import Transaction
-from capsa.store.tables import facts, review
+from capsa.store.tables import facts, pairs, review
 from capsa.store.tables.facts import FactRow
 
 _STALE_ACTIONS: dict[ReviewAction, str] = {
     "approve": "still true",
     "edit": "edit",
     "reject": "retire",
+}
+_PAIR_ACTIONS: dict[ReviewAction, str] = {
+    "replace": "replace the earlier",
+    "edit": "merge",
+    "approve": "keep both",
+    "reject": "retire the later",
 }
 
 
@@ -67,6 +73,8 @@ def load(context: Context, entry: QueueEntry) -> InboxItem | None:
         if row is None or not _is_waiting(context, reader.tx, entry, row):
             return None
         old = _to_replace(reader.tx, entry, row)
+        if entry.is_pair and not _are_unsettled(reader.tx, row, old):
+            return None
         similar = similar_facts(context, reader, entry.scope, row, old)
         flags = review.flags_of(reader.tx, [(old or row).document_id])
     fact = to_fact(row, entry.scope, None)
@@ -84,7 +92,9 @@ def load(context: Context, entry: QueueEntry) -> InboxItem | None:
         similar=similar,
         actions=_STALE_ACTIONS,
     )
-    if entry.kind == "flag":
+    if entry.is_pair:
+        item.actions = _PAIR_ACTIONS
+    if entry.is_pair or entry.kind == "flag":
         return item
     if change := entry.change:
         item.remarks.append(f"Stale: {change.summary}.")
@@ -151,14 +161,21 @@ def _to_replace(tx: Transaction, entry: QueueEntry, row: FactRow) -> FactRow | N
     return next(filter(is_current, facts.revisions(tx, entry.replaces, limit=1)), None)
 
 
+def _are_unsettled(tx: Transaction, row: FactRow, old: FactRow | None) -> bool:
+    kept = pairs.kept_with(tx, [row.document_id])
+    return old is not None and (row.document_id, old.document_id) not in kept
+
+
 def _flag_remark(flag: review.FlagRow, *, is_own: bool) -> str:
     by = queue.proposer(flag.contributor_class, flag.contributor_ref)
-    return f"{'It' if is_own else 'The current fact'} was flagged as wrong by {by}: {flag.reason}"
+    return f"{'It' if is_own else 'The earlier fact'} was flagged as wrong by {by}: {flag.reason}"
 
 
 def _is_waiting(context: Context, tx: Transaction, entry: QueueEntry, row: FactRow) -> bool:
     if entry.kind == "flag":
         return is_current(row) and bool(review.flags_of(tx, [row.document_id]))
+    if entry.is_pair:
+        return is_current(row)
     if entry.is_candidate:
         return row.state == CANDIDATE
     return freshness_of(context, entry.scope, row, context.now()) == "stale"

@@ -9,7 +9,7 @@ from capsa.core.fields import Model, omitted_when_none
 from capsa.core.scope import Scope
 
 # In the order of the inbox: what puts current memory in doubt comes first.
-InboxKind = Literal["contradiction", "flag", "stale", "capsule", "candidate"]
+InboxKind = Literal["contradiction", "flag", "stale", "update", "capsule", "candidate", "repeat"]
 ReviewAction = Literal["approve", "edit", "replace", "reject"]
 BulkAction = Literal["approve", "reject", "undo"]
 

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple, get_args
 
@@ -19,11 +19,12 @@ from capsa.records.facts.sources import without_line
 from capsa.records.facts.watch_list import stale_documents
 from capsa.review.model import Backlog, InboxKind, SourceGroup
 from capsa.store.backend import Transaction
-from capsa.store.tables import capsules, review, scopes
+from capsa.store.tables import capsules, pairs, review, scopes
 from capsa.store.tables.capsules import CapsuleRow, EventRow
 from capsa.store.tables.scopes import ScopeRow
 
 KINDS: tuple[InboxKind, ...] = get_args(InboxKind)
+_PAIR_KINDS: dict[str, InboxKind] = {"updates": "update", "repeats": "repeat"}
 _PROPOSERS = {
     "OWNER": "owner",
     "DELEGATED_AGENT": "agent",
@@ -51,6 +52,15 @@ class QueueEntry(NamedTuple):
     @property
     def group(self) -> tuple[Scope, str, str]:
         return self.scope, self.source, self.proposed_by
+
+    @property
+    def is_pair(self) -> bool:
+        return self.kind in _PAIR_KINDS.values()
+
+    @property
+    def key(self) -> str:
+        """A fact may wait both by itself and in a pair."""
+        return f"{self.id} {self.replaces}" if self.is_pair else self.id
 
     @property
     def is_candidate(self) -> bool:
@@ -83,6 +93,8 @@ def waiting(context: Context, wanted: InboxFilter) -> list[QueueEntry]:
             entries += [_entry(scope, row) for row in review.candidates(tx, known.id)]
             if not {"stale", "flag"}.isdisjoint(wanted.kinds):
                 entries += _in_doubt(context, tx, scope, known)
+            if not {"update", "repeat"}.isdisjoint(wanted.kinds):
+                entries += _pairs(tx, scope, known)
             if "capsule" in wanted.kinds:
                 awaiting = capsules.awaiting_owner(tx, known.id)
                 entries += [_capsule_entry(tx, scope, row) for row in awaiting]
@@ -155,6 +167,13 @@ def _in_doubt(context: Context, tx: Transaction, scope: Scope, known: ScopeRow) 
         else _entry(scope, row, "flag")._replace(proposed_by=reporters[row.document_id])
         for row in review.entries(tx, ids)
     ]
+
+
+def _pairs(tx: Transaction, scope: Scope, known: ScopeRow) -> Iterator[QueueEntry]:
+    unsettled = pairs.unsettled(tx, known.id)
+    for row in review.entries(tx, unsettled):
+        earlier, relation = unsettled[row.document_id]
+        yield _entry(scope, row, _PAIR_KINDS[relation])._replace(replaces=earlier)
 
 
 def _capsule_entry(tx: Transaction, scope: Scope, row: CapsuleRow) -> QueueEntry:

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 from capsa.context import Context
 from capsa.core.errors import CapsaError, Code
 from capsa.core.progress import Progress
-from capsa.records.facts.model import is_in_section
+from capsa.records.facts.model import is_in_section, superseded_by
 from capsa.records.facts.recheck import Explainer
-from capsa.review import bulk, capsules, decisions, inbox, queue
+from capsa.review import bulk, capsules, decisions, inbox, pairs, queue
 from capsa.review.model import BulkAction, InboxItem, ReviewAction, SkippedFact, SourceGroup
 from capsa.review.queue import InboxFilter, QueueEntry
 from capsa.store.tables import facts
@@ -23,6 +23,12 @@ _DONE: dict[ReviewAction, str] = {
 _DONE_IF_STALE: dict[ReviewAction, str] = {
     "approve": "confirmed",
     "edit": "edited",
+    "reject": "retired",
+}
+_DONE_IF_PAIR: dict[ReviewAction, str] = {
+    "approve": "kept side by side",
+    "edit": "merged",
+    "replace": "replaced",
     "reject": "retired",
 }
 
@@ -82,7 +88,7 @@ class ReviewSession:
     @property
     def remaining(self) -> int:
         """How many of them are still undecided."""
-        return sum(entry.id not in self._closed for entry in self._queue)
+        return sum(entry.key not in self._closed for entry in self._queue)
 
     @property
     def tally(self) -> Counter[str]:
@@ -97,7 +103,7 @@ class ReviewSession:
     def back(self) -> None:
         """Go to the nearest earlier item that is still open."""
         for position in reversed(range(self.position)):
-            if self._queue[position].id not in self._closed:
+            if self._queue[position].key not in self._closed:
                 self.position = position
                 break
         self.refresh()
@@ -115,6 +121,8 @@ class ReviewSession:
                 # It stays in view if the decision leads to another.
                 step = ReviewStep(capsules.decide(self._context, item, action, text), [item.id])
                 return self._record(step, entry, set())
+            if entry.is_pair:
+                return self._decide_pair(entry, action, text)
             if item.replaces and action == "approve":
                 action = "replace"
             row = decisions.decide_fact(
@@ -168,9 +176,13 @@ class ReviewSession:
                 Code.ILLEGAL_TRANSITION,
                 "A decision on a capsule stands. Undo again to reach the one before it.",
             )
-        written = [entry._replace(id=i, revision=self._revisions[i]) for i in step.written]
         undone = ReviewStep(step.done)
-        self._decide_many("undo", written, undone)
+        if step.done == _DONE_IF_PAIR["approve"]:
+            pairs.keep_both(self._context, entry.id, entry.replaces or "", is_undone=True)
+            undone.written = step.written
+        else:
+            written = [entry._replace(id=i, revision=self._revisions[i]) for i in step.written]
+            self._decide_many("undo", written, undone)
         self._steps.pop()
         self._tally[step.done] -= len(step.written)
         if not undone.written:
@@ -189,14 +201,28 @@ class ReviewSession:
         self.item = None
         while self.position < self.total:
             entry = self._queue[self.position]
-            if entry.id not in self._closed:
+            if entry.key not in self._closed:
                 entry = inbox.explained(self._context, entry, self._explain)
                 self._queue[self.position] = entry
                 if item := inbox.load(self._context, entry):
                     self.item = item
                     return
-                self._closed.add(entry.id)
+                self._closed.add(entry.key)
+                if entry.is_pair and self._steps:
+                    # The last step may have taken one of the two away, and may be undone.
+                    self._steps[-1].closed.add(entry.key)
             self.position += 1
+
+    def _decide_pair(self, entry: QueueEntry, action: ReviewAction, text: str | None) -> ReviewStep:
+        if action == "approve":
+            row = pairs.keep_both(self._context, entry.id, entry.replaces or "").row
+            gone = []
+        else:
+            row = decisions.decide_fact(self._context, entry, action, text, entry.replaces)
+            self._revisions[row.memory_id] = row.revision
+            gone = superseded_by(row) or [entry.id]
+        step = ReviewStep(_DONE_IF_PAIR[action], [row.memory_id])
+        return self._record(step, entry, {entry.key, *gone})
 
     def _in_view(self) -> tuple[InboxItem, QueueEntry]:
         if self.item is None:

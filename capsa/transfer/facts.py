@@ -44,7 +44,7 @@ from capsa.records.facts.model import (
 from capsa.records.facts.paths import as_given
 from capsa.records.facts.provenance import FreshnessInput, ProvenanceInput, Source
 from capsa.store.backend import Transaction
-from capsa.store.tables import documents, facts, idempotency, review, scopes
+from capsa.store.tables import documents, facts, idempotency, pairs, review, scopes
 from capsa.store.tables.facts import FactRow
 from capsa.transfer.items import StoredRecord, Verdict, ViewRow
 
@@ -115,6 +115,8 @@ class FactRecord(StoredRecord):
     # Each key that wrote this revision, with the digest of its request.
     idempotency_keys: dict[Identifier, Identifier] = Field(default_factory=dict)
     flags: list[_Flag] = Field(default_factory=list)
+    # On a first revision: the facts that the owner keeps beside this one.
+    kept_with: list[Uuid] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _check_standing(self) -> Self:
@@ -154,6 +156,9 @@ class FactRecord(StoredRecord):
     @classmethod
     def export(cls, tx: Transaction, scope_id: int, scope: Scope) -> Iterator[dict[str, object]]:
         keys, flags = idempotency.by_document(tx, scope_id), defaultdict(list)
+        kept = defaultdict(list)
+        for memory_id, other_id in pairs.kept_in(tx, scope_id):
+            kept[memory_id, 1].append(other_id)
         for document_id, *flag in review.flags_in(tx, scope_id):
             flags[document_id].append(dict(zip(review.FlagRow._fields[1:], flag, strict=True)))
         for row in facts.in_scope(tx, scope_id):
@@ -174,6 +179,7 @@ class FactRecord(StoredRecord):
                 "decision": json.loads(row.decision or "null"),
                 "idempotency_keys": keys.get(row.document_id),
                 "flags": flags.get(row.document_id),
+                "kept_with": kept.get((row.memory_id, row.revision)),
             }
             yield {name: value for name, value in fields.items() if value is not None}
 
@@ -260,6 +266,8 @@ class _Merger:
             idempotency.restore(tx, scope_row.id, keys)
             flags = (review.FlagRow(i, **dict(f)) for i, record in restored for f in record.flags)
             review.add_flags(tx, scope_row.id, flags)
+            kept = ((r.memory_id, other) for _, r in restored for other in r.kept_with)
+            pairs.keep(tx, scope_row.id, kept)
         return verdicts
 
     def _decide(

@@ -17,7 +17,7 @@ from tests.stores import new_store
 from tests.support import SHOP, WordEncoder, refused
 
 # An import makes these again, or need not.
-NOT_EXPORTED = {"staged_vectors"}
+NOT_EXPORTED = {"staged_vectors", "probable_pairs"}
 
 
 def capsule(memory, word, scope=SHOP):
@@ -56,6 +56,8 @@ def populate(memory, scope):
     save_checkpoint(memory.context, scope, {"goal": "a goal"})
     fact = memory.add("a fact", scope=scope, idempotency_key="fact").record.id
     memory.flag(fact, "it is wrong")
+    ports = [memory.add(f"The port is {port}", scope=scope).record.id for port in (80, 90)]
+    memory.keep_both(*ports)
     with (
         patch("capsa.retrieval.index.writer._put_in_use", side_effect=KeyboardInterrupt),
         pytest.raises(KeyboardInterrupt),
@@ -123,7 +125,7 @@ def test_forgetting_a_scope_covers_every_table(memory, ids, db):
     populate(memory, other)
     preview = memory.forget(scope=other, dry_run=True)
     assert memory.forget(scope=other).records == preview.records
-    assert len(preview.records) == 8
+    assert len(preview.records) == 10
     assert row_counts(db) == before
     memory.forget(scope=SHOP)
     assert [table for table, count in row_counts(db).items() if count] == []

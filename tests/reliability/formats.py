@@ -70,6 +70,7 @@ def _add_facts(memory):
     memory.edit_candidate(add("Reviews take a day", candidate=True), "Reviews take two days")
     memory.reverify(add("The staging address changes weekly", ttl="7d"))
     agent.flag(add("部署之前必须运行数据库迁移"), "They run by themselves now")
+    memory.keep_both(add("The cache holds 100 entries"), add("The cache holds 500 entries"))
     add("Мы храним резервные копии на сервере")
     add("إِعْدَادَات الخادم")
     add(" ".join(f"Step {number} of the release is checked twice." for number in range(45)))

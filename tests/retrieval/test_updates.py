@@ -6,7 +6,7 @@ import time
 import pytest
 
 from capsa.retrieval.text.statement import asks_about_the_past, statement_of
-from capsa.retrieval.updates import Pair, differing_words, judge, near_enough
+from capsa.retrieval.updates import Pair, judge, near_enough
 
 
 @pytest.mark.parametrize(
@@ -77,21 +77,6 @@ def test_a_wording_that_alone_has_a_word_of_the_question_is_not_left_out():
     assert not pair.is_repeat("unit tests")
 
 
-@pytest.mark.parametrize(
-    ("earlier", "later", "lost", "gained"),
-    [
-        ("It listens on port 8080.", "It now listens on port 9090", ["8080"], ["now", "9090"]),
-        ("Use git branch -d", "use git branch -D", ["-d"], ["-D"]),
-        ("ﬁles live in Zürich", "files live in Genève", ["Zürich"], ["Genève"]),
-        ("我住在北京。", "我住在杭州。", ["北京"], ["杭州"]),
-        ("Same words", "same words!", [], []),
-    ],
-)
-def test_differing_words_are_spans_of_the_texts_as_given(earlier, later, lost, gained):
-    old, new = differing_words(earlier, later)
-    assert ([earlier[a:b] for a, b in old], [later[a:b] for a, b in new]) == (lost, gained)
-
-
 def test_only_the_nearest_and_the_very_near_are_judged():
     sentence = "A sentence that is too long to count as short."
     cosines = {1: 0.7, 2: 0.66, 3: 0.6, 4: 0.2, 5: None}
@@ -129,8 +114,6 @@ def test_any_text_can_be_judged():
         guess = judge(earlier, later, generator.choice([None, -1.0, 0.5, 1.0]))
         assert guess is None or 0 < guess.chance <= 1
         assert 0 <= Pair(earlier, later, None).outdates(later) <= 1
-        for text, spans in zip((earlier, later), differing_words(earlier, later), strict=True):
-            assert all(0 <= start < end <= len(text) for start, end in spans)
 
 
 @pytest.mark.parametrize("piece", ["a.", "1,", "`", " ", "was ", "\u0301", "十", "-"])

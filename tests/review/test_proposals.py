@@ -163,7 +163,7 @@ def test_the_tools_replace_flag_and_withdraw(memory, agent):
     assert call("memory_update", "b", **flag)["status"] == "OK"
     assert call("memory_update", "b", **flag)["idempotent_replay"]
     (item,) = memory.inbox().items
-    assert item.remarks == ["The current fact was flagged as wrong by agent claude: It moved"]
+    assert item.remarks == ["The earlier fact was flagged as wrong by agent claude: It moved"]
     own = {"memory_id": new["memory_id"], "expected_revision": 1}
     assert call("memory_update", "c", mode="REJECT", **own)["status"] == "BLOCKED"
     assert call("memory_update", "c", mode="WITHDRAW", **own)["status"] == "OK"

@@ -17,7 +17,7 @@ from tests.support import CAPSA, SHOP, refused, texts
 
 OTHER = capsa.Scope.project("other")
 # What is made again from the records.
-DERIVED = ("terms", "postings", "vectors", "staged_vectors")
+DERIVED = ("terms", "postings", "vectors", "staged_vectors", "probable_pairs")
 
 
 @pytest.fixture
@@ -60,6 +60,7 @@ def filled(memory, clock):
     memory.compact(older_than="1d")
     memory.undo(retired.id)
     memory.flag(retired.id, "It is Tuesdays")
+    memory.keep_both(retired.id, memory.add("Deploy on Mondays", scope=SHOP).record.id)
     memory.add("A secret plan of the other project", scope=OTHER)
     return memory
 

@@ -75,6 +75,9 @@ def replace(
     ttl: Ttl = None,
     source_time: Date = None,
     reason: options.Reason = None,
+    merge: Annotated[
+        str | None, typer.Option(metavar="ID", help="Supersede this current fact too.")
+    ] = None,
     expected_revision: options.ExpectedRevision = None,
 ) -> None:
     """Supersede a current fact with a new one."""

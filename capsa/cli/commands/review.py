@@ -54,12 +54,20 @@ def approve(
     replaces: Annotated[
         str | None, typer.Option(metavar="ID", help="Supersede this current fact.")
     ] = None,
+    keep: Annotated[
+        str | None, typer.Option(metavar="ID", help="It and this current fact both stand.")
+    ] = None,
 ) -> None:
     """Make candidates current: by id, or all that a filter matches."""
     _check_choice(run)
-    if (replace and not ids) or (replaces and len(ids or ()) != 1):
-        raise typer.BadParameter("--replace goes with ids, and --replaces with exactly one.")
-    if ids:
+    if (replace and not ids) or ((replaces or keep) and len(ids or ()) != 1):
+        raise typer.BadParameter("--replace goes with ids; --replaces and --keep with exactly one.")
+    if keep and (replace or replaces):
+        raise typer.BadParameter("Either replace the other fact or --keep it.")
+    if ids and keep:
+        other = run.fact_id(keep)
+        _decide(run, ids, f"Kept beside {other[:8]}:", lambda id: run.memory.keep_both(id, other))
+    elif ids:
         _decide(
             run, ids, "Approved", lambda id: run.memory.approve(id, replaces=replaces or replace)
         )
@@ -148,26 +156,34 @@ def review(
     kinds: Annotated[
         list[str] | None,
         typer.Option(
-            "--kind", metavar="KIND", help="candidate, contradiction, flag, stale or capsule."
+            "--kind",
+            metavar="KIND",
+            help="candidate, contradiction, flag, stale, update, repeat or capsule.",
         ),
     ] = None,
     source: Source = None,
     by: By = None,
     all_scopes: AllScopes = False,
+    scan: Annotated[
+        bool, typer.Option("--scan", help="First look for updates and repeats among all facts.")
+    ] = False,
     as_list: Annotated[bool, typer.Option("--list", help="List, even in a terminal.")] = False,
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="Items to list.")] = 20,
     offset: Annotated[int, typer.Option(min=0, metavar="N", help="Items to pass over.")] = 0,
 ) -> None:
-    """Decide on candidates, contradictions, stale facts and capsules."""
+    """Decide on candidates, facts in doubt, updates, repeats and capsules."""
+    if scan:
+        run.memory.scan(scope=run.scope, all_scopes=all_scopes)
+        run.progress.close()
     if not as_list and not run.as_json and _has_terminal():
-        session = run.memory.review(**run.options("as_list", "limit", "offset"))
+        session = run.memory.review(**run.options("scan", "as_list", "limit", "offset"))
         if session.item:
             from capsa.cli.views.review_screen import ReviewScreen
 
             ReviewScreen(session).run()
             describe_session(session)
             return
-    inbox = run.memory.inbox(**run.options("as_list"))
+    inbox = run.memory.inbox(**run.options("scan", "as_list"))
     run.emit(inbox, partial(describe_inbox, offset=offset))
 
 

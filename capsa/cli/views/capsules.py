@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import capsa
 from capsa.cli.output import plural, say, table
+from capsa.cli.views.differences import bracketed
 from capsa.core.text import collapse
 from capsa.records.capsules.vocabulary import status_label
 
@@ -73,7 +74,16 @@ def describe_change(capsule: "capsa.Capsule") -> None:
 
 def describe_created(created: "capsa.CreatedCapsule") -> None:
     say(f"Created the candidate {created.id} in {created.scope}.")
-    _section("Similar capsules", [(item.id, item.status, item.name) for item in created.similar])
+    for other in created.similar:
+        verb = other.relation.removesuffix("s") if other.relation else "overlap"
+        old, new = bracketed(other.summary, created.summary)
+        say(f"It may {verb} {other.id} ({other.status}), {other.name}:")
+        say(f"  that one: {old}")
+        say(f"  this one: {new}")
+    if created.similar:
+        link = f"--from-id {created.id} --to-id OTHER --relation supersedes"
+        say(f"To replace one, run: capsa capsule link {link}")
+        say("`capsa capsule synthesize` merges them. Otherwise both stay.")
 
 
 def describe_hits(found: "capsa.SearchResponse[capsa.CapsuleHit]") -> None:

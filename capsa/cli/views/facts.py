@@ -74,7 +74,7 @@ def _describe_related(new_id: str, related: "list[capsa.Related]", is_candidate:
     for other in related:
         new, old = new_id[:8], other.id[:8]
         if other.relation == "updates":
-            command = f"approve {new} --replaces {old}" if is_candidate else f"retire {old}"
+            command = f"approve {new} --replaces {old}"
         else:
             command = f"{'reject' if is_candidate else 'retire'} {new}"
         say(f"  It may {other.relation.removesuffix('s')} {old}: {collapse(other.text)}")

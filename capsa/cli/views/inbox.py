@@ -10,6 +10,8 @@ KIND_NAMES = {
     "contradiction": "contradiction",
     "flag": "flagged fact",
     "stale": "stale fact",
+    "update": "probable update",
+    "repeat": "probable repeat",
     "capsule": "capsule",
     "candidate": "candidate",
 }
@@ -19,6 +21,10 @@ _SOURCES_SHOWN = 10
 def likeness(similar: "capsa.SimilarFact") -> str:
     word = "contradicts" if similar.contradicts else "similar" if similar.is_close else "distant"
     return f"{word}, stale" if similar.is_stale else word
+
+
+def earlier_name(item: "capsa.InboxItem") -> str:
+    return "In place of" if item.kind == "candidate" else "Earlier fact"
 
 
 def describe_inbox(inbox: "capsa.Inbox", offset: int) -> None:
@@ -38,6 +44,9 @@ def describe_inbox(inbox: "capsa.Inbox", offset: int) -> None:
         say("Decide with `capsa approve` or `capsa reject`, giving ids or --source NAME.")
     if inbox.counts["stale"] or inbox.counts["flag"]:
         say("Settle a fact in doubt with `capsa reverify`, `capsa replace` or `capsa retire`.")
+    if inbox.counts["update"] or inbox.counts["repeat"]:
+        say("Settle a pair with `capsa approve ID --replaces OTHER`, or keep both with")
+        say("`capsa approve ID --keep OTHER`, or `capsa replace ID TEXT --merge OTHER`.")
     if inbox.counts["capsule"]:
         say("Decide on a capsule with `capsa capsule`, or run `capsa review` in a terminal.")
     if inbox.elsewhere:
@@ -65,7 +74,7 @@ def _describe_item(item: "capsa.InboxItem", *, with_scope: bool) -> None:
     wording = [item.text]
     if item.replaces:
         old, new = bracketed(item.similar[0].text, item.text)
-        wording = [new, f"in place of {item.replaces[:8]}: {old}"]
+        wording = [new, f"{earlier_name(item).lower()} {item.replaces[:8]}: {old}"]
     for line in [*wording, *item.remarks, *map(": ".join, item.details.items())]:
         say_lines(line, "  ")
     if item.new_passage:

@@ -10,13 +10,15 @@ from rich.text import Text
 
 from capsa import InboxItem, SimilarFact
 from capsa.cli.views.differences import Piece, differences
-from capsa.cli.views.inbox import KIND_NAMES, likeness
+from capsa.cli.views.inbox import KIND_NAMES, earlier_name, likeness
 from capsa.core.text import printable
 
 _COLOURS = {
     "contradiction": "red",
     "flag": "red",
     "stale": "yellow",
+    "update": "yellow",
+    "repeat": "blue",
     "capsule": "magenta",
     "candidate": "cyan",
 }
@@ -33,7 +35,7 @@ def card_lines(item: InboxItem, chosen: int, width: int) -> list[str]:
     if item.replaces:
         old = item.similar[0]
         wording = _marked(differences(old.text, item.text)[0], "red")
-        before = _panel("In place of", "dim", [wording, Text(), _byline(old)])
+        before = _panel(earlier_name(item), "dim", [wording, Text(), _byline(old)])
         card = _columns(before, own) if width >= _SIDE_BY_SIDE else Group(before, own)
     elif item.kind != "capsule":
         similar = _panel("Most similar current facts", "dim", _similar_side(item, chosen))

@@ -152,7 +152,13 @@ class ReviewScreen:
 
     def _editor_title(self) -> str:
         item = self._session.item
-        return "Target skill; this is final" if item and item.kind == "capsule" else "New wording"
+        if item and item.kind == "capsule":
+            return "Target skill; this is final"
+        return (
+            "One wording for both"
+            if item and item.actions.get("edit") == "merge"
+            else "New wording"
+        )
 
     def _ask(self, question: str, on_yes: Callable[[], None]) -> None:
         self._mode, self._on_yes, self._on_section = "confirm", on_yes, None
@@ -244,7 +250,7 @@ class ReviewScreen:
             ]
         elif item:
             own = {_KEYS[action]: meaning for action, meaning in item.actions.items()}
-            if "r" in own:
+            if "r" in own and not item.replaces:
                 own["r"] = f"replace fact {self._chosen + 1}"
                 own |= {"↑↓": "choose"} if len(item.similar) > 1 else {}
             has_bulk = item.kind in ("candidate", "contradiction")

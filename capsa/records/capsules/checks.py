@@ -18,6 +18,7 @@ from capsa.records.capsules.reader import CapsuleReader, reading
 from capsa.records.capsules.writer import document_text
 from capsa.retrieval.query import Filter, Query
 from capsa.retrieval.text.analyzer import document_terms
+from capsa.retrieval.updates import Relation, judge
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, scopes
 from capsa.store.tables.capsules import CapsuleRow, EventRow, LinkRow
@@ -172,6 +173,9 @@ class SimilarCapsule(Model):
     status: str
     # The share of their words that the two have in common.
     overlap: float
+    summary: str
+    # What the new capsule's summary seems to do to this one's, as for facts.
+    relation: Relation | None = omitted_when_none()
 
 
 def words(row: CapsuleRow) -> frozenset[str]:
@@ -204,7 +208,7 @@ def similar(context: Context, scope: Scope, row: CapsuleRow) -> list[SimilarCaps
         # Unless it is current, its id and name are an agent's words, which nobody has reviewed.
         may_see = context.authority.is_trusted or lifecycle.is_current(other)
         if may_see and (hit.is_close or share >= _SIMILAR_OVERLAP):
-            found.append(
-                SimilarCapsule(id=other.id, name=other.name, status=other.status, overlap=share)
-            )
+            guess = judge(other.summary, row.summary)
+            shown = {name: getattr(other, name) for name in ("id", "name", "status", "summary")}
+            found.append(SimilarCapsule(**shown, overlap=share, relation=guess and guess.relation))
     return found

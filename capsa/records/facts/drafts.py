@@ -123,7 +123,8 @@ class Change(Model):
     # becomes a candidate in the rejected one's place.
     draft: Draft = Field(default_factory=Draft)
     reason: Reason | None = None
-    # For ACCEPT: the current fact to replace, if not the one that the candidate clashes with.
+    # For ACCEPT: the current fact to replace, if not the one that the candidate clashes with. For
+    # REPLACE: a second fact that the new one supersedes too.
     replaces: str | None = None
     # The facts on its subject must also be as they were when `Memory.get` gave this token.
     group_token: str | None = None

@@ -21,6 +21,7 @@ from capsa.records.facts.model import (
     is_current,
     parse_policy,
     subject_of,
+    superseded_by,
     tags_of,
     to_fact,
 )
@@ -85,7 +86,7 @@ def timeline(context: Context, scope: Scope, memory_id: str) -> list[Fact]:
         for link in chain:
             for row in facts.revisions(tx, link):
                 rows.append(row)
-                for other in filter(None, [row.supersedes, row.replaced_by]):
+                for other in filter(None, [*superseded_by(row), row.replaced_by]):
                     if other not in chain and len(chain) < _CHAIN_LIMIT:
                         chain.append(other)
     # In the store's order, since clocks step back.

@@ -324,6 +324,12 @@ def is_shared_file(name: str | None) -> bool:
     return name is not None and name.startswith(f"{SHARED_FOLDER}/")
 
 
+def superseded_by(row: FactRow) -> list[str]:
+    """The facts that this revision took the place of: two for a merge."""
+    merged = row.replaces if row.supersedes and row.state == CURRENT else None
+    return [memory_id for memory_id in (row.supersedes, merged) if memory_id]
+
+
 def dated_at(row: FactRow) -> int:
     return row.created_at if row.source_timestamp is None else row.source_timestamp
 
@@ -393,7 +399,7 @@ def to_fact(row: FactRow, scope: Scope, freshness: Freshness | None) -> Fact:
                 "contributor_ref": row.contributor_ref,
             },
             "freshness_policy": parse_policy(row.freshness),
-            "supersedes": [row.supersedes] if row.supersedes else [],
+            "supersedes": superseded_by(row),
             "contradiction_state": row.contradiction_state,
             "confidence": row.confidence,
             "tags": tags,

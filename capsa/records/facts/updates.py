@@ -27,6 +27,7 @@ from capsa.records.facts.model import (
     is_current,
     stated_subject,
     subject_of,
+    superseded_by,
     tags_of,
 )
 from capsa.records.facts.paths import from_root
@@ -44,7 +45,7 @@ class Plan:
     appended: list[tuple[FactRow, FactRow | None]] = field(default_factory=list)
     # Each superseded revision with the memory that takes its place, if that is another.
     superseded: list[tuple[FactRow, str | None]] = field(default_factory=list)
-    # By record id, the document of the revision that an undo brings back.
+    # By record id, the document whose flags a new revision takes over.
     restored: dict[str, int] = field(default_factory=dict)
 
     @property
@@ -131,7 +132,9 @@ class Planner:
                 "Only a current fact can be replaced. Approve or reject this candidate.",
             )
         _require_state(target, "replaced", CURRENT)
-        draft = self.draft
+        draft, leaving = self.draft, [target]
+        if self.change.replaces:
+            leaving.append(self._other_current(target, self._latest(self.change.replaces)))
         source = source_of_successor(self.context, self.scope, draft, target)
         # A person's replacement is on the same subject, and is dated now.
         base = target._replace(source_timestamp=None)
@@ -145,11 +148,12 @@ class Planner:
             context_length=context_kept(target, draft.required_text()),
             parent_record_id=target.record_id,
             supersedes=target.memory_id,
+            replaces=self.change.replaces,
             contradiction_state="RESOLVED",
         )
-        if obstacle := self._obstacle(row, target):
+        if obstacle := self._obstacle(row, *leaving):
             return Plan(obstacle.outcome._replace(status="DUPLICATE"))
-        return Plan(Outcome("OK", row), [(row, None)], [(target, row.memory_id)])
+        return Plan(Outcome("OK", row), [(row, None)], [(old, row.memory_id) for old in leaving])
 
     def _withdraw(self, target: FactRow) -> Plan:
         _require_state(target, "withdrawn; flag a current fact instead", CANDIDATE)
@@ -194,27 +198,29 @@ class Planner:
         return Plan(Outcome("OK", row), [(row, None), (rejected, target)], [(target, None)])
 
     def _accept(self, target: FactRow) -> Plan:
-        _require_state(target, "accepted as a replacement", CANDIDATE)
+        is_settling = target.state == CURRENT and self.change.replaces
+        _require_state(target, "accepted as a replacement", CURRENT if is_settling else CANDIDATE)
         if self.change.replaces:
             old: FactRow | None = self._latest(self.change.replaces)
         else:
             on_subject = self._current_on_subject(target)
             on_subject.sort(key=lambda other: not revisions.clashes(target, other))
             old = self._proposed_to_go(target) or next(iter(on_subject), None)
-        if old is None or not is_current(old):
-            raise CapsaError(
-                Code.INVALID_ENVELOPE,
-                "that fact is not current."
-                if old
-                else "name the current fact that this one replaces.",
-                field="replaces",
-            )
-        row = self._verified(target)._replace(
-            supersedes=old.memory_id, contradiction_state="RESOLVED"
-        )
+        old = self._other_current(target, old)
+        # One current fact that takes another's place is no more confirmed than it was.
+        row = self._next(target, state=CURRENT) if is_settling else self._verified(target)
+        row = row._replace(supersedes=old.memory_id, contradiction_state="RESOLVED")
         plan = _succession(target, row)
         plan.superseded.append((old, row.memory_id))
+        plan.restored[row.record_id] = target.document_id
         return self._obstacle(row, target, old) or plan
+
+    @staticmethod
+    def _other_current(target: FactRow, old: FactRow | None) -> FactRow:
+        if old is None or not is_current(old) or old.memory_id == target.memory_id:
+            problem = "name another fact, which is current, for this one to replace."
+            raise CapsaError(Code.INVALID_ENVELOPE, problem, field="replaces")
+        return old
 
     def _proposed_to_go(self, candidate: FactRow) -> FactRow | None:
         """The fact that a candidate says it replaces, while that is current."""
@@ -234,7 +240,7 @@ class Planner:
         plan = _succession(target, row)
         plan.restored[row.record_id] = before.document_id
         # What it took the place of comes back, unless that was forgotten or has moved on.
-        for old in facts.revisions(self.tx, undone.supersedes or "", limit=1):
+        for old in (o for i in superseded_by(undone) for o in facts.revisions(self.tx, i, limit=1)):
             if old.replaced_by == target.memory_id:
                 if old.state == "REJECTED":
                     plan.appended.append((self._next(old, state=CANDIDATE), old))
@@ -470,7 +476,6 @@ def _write(
         for row, replaced_by in plan.superseded:
             writer.supersede(row, replaced_by)
     written = writer.append([row for row, _ in appended], embeddings)
-    # A revision that comes back brings its flags with it.
     origins = {record: document for plan in plans for record, document in plan.restored.items()}
     moves = [
         (row.document_id, origins[row.record_id]) for row in written if row.record_id in origins

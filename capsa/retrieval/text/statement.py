@@ -5,7 +5,7 @@ words and numbers alone.
 """
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from enum import Enum, auto
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -190,11 +190,6 @@ def statement_of(text: str) -> Statement:
         is_recent=Role.RECENT in cues,
         tells_addition=Role.ADDITION in cues,
     )
-
-
-def words_in(text: str) -> Iterator[tuple[Word, tuple[int, int]]]:
-    """Each word of `text`, with where it starts and ends."""
-    return ((_word(plain(match[0])), match.span()) for match in _tokens().finditer(text))
 
 
 def size(keys: Collection[str]) -> float:

@@ -25,7 +25,8 @@ MIGRATIONS = (
 TABLES = (
     *("settings", "scopes", "documents", "labels", "idempotency_keys", "staged_vectors", "facts"),
     *("capsules", "capsule_events", "capsule_links", "capsule_spores", "capsule_cases"),
-    *("checkpoints", "compaction_runs", "tokens", "flags", "terms", "postings"),
+    *("checkpoints", "compaction_runs", "tokens", "terms", "postings"),
+    *("flags", "probable_pairs", "kept_pairs"),
 )
 
 

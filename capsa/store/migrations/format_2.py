@@ -6,9 +6,10 @@
 - `facts.origin` is the file that a fact was imported from, and `note` its place in a note.
 - `facts.context_length` is how much of the text is context, which the statement follows.
 - `facts.paths` lists the globs that a fact applies to.
-- `facts.replaces` is the current fact that a candidate would take the place of.
+- `facts.replaces` is the fact that a candidate would take the place of, or the second of a merge.
 - `flags` holds the reasons for which a revision of a fact was reported as wrong.
 - `checkpoints.token_name` is the token that saved one, whose brief alone may show it.
+- `probable_pairs` holds guesses at updates and repeats, and `kept_pairs` the pairs that both stand.
 - `sequence` orders spores and case cards without a clock.
 - `documents.text_key` ignores punctuation, and `facts.subject_key` the opening of a text.
 """
@@ -85,6 +86,15 @@ def _add_review_tables(tx: Transaction, integer: str, text: str, options: str) -
             PRIMARY KEY (document_id, contributor_class, contributor_ref)
         ) {options};
         CREATE INDEX flags_by_scope ON flags (scope_id);
+        CREATE TABLE probable_pairs (
+            scope_id {integer} NOT NULL, later_id {text} NOT NULL, earlier_id {text} NOT NULL,
+            relation {text} NOT NULL, chance {integer} NOT NULL,
+            PRIMARY KEY (scope_id, later_id, earlier_id)
+        ) {options};
+        CREATE TABLE kept_pairs (
+            scope_id {integer} NOT NULL, memory_id {text} NOT NULL, other_id {text} NOT NULL,
+            PRIMARY KEY (scope_id, memory_id, other_id)
+        ) {options};
     """)
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from capsa.store.backend import Transaction, insertion
-from capsa.store.tables import capsules
+from capsa.store.tables import capsules, pairs
 from capsa.store.tables.facts import IN_STORED_ORDER
 
 
@@ -99,7 +99,7 @@ def count_waiting(tx: Transaction, scope_id: int, stale: Iterable[int] = ()) -> 
     if in_doubt:
         in_doubt.difference_update(awaiting_replacement(tx, scope_id))
     proposed = int(tx.value(sql, (scope_id,))) + capsules.count_awaiting_owner(tx, scope_id)
-    return proposed + len(in_doubt)
+    return proposed + len(in_doubt) + len(pairs.unsettled(tx, scope_id))
 
 
 def decided(tx: Transaction, scope_id: int, *, on_candidates: bool) -> list[ReviewRow]:

@@ -12,8 +12,10 @@ const KINDS = {
   contradiction: "Contradictions",
   flag: "Flagged",
   stale: "Stale",
+  update: "Updates",
   capsule: "Capsules",
   candidate: "Candidates",
+  repeat: "Repeats",
 };
 // Counts are fetched once the decisions pause, so that they never hold up the next item.
 const RECOUNT_AFTER_MS = 400;

@@ -11,6 +11,8 @@ const KINDS = {
   contradiction: ["Contradiction", "bad"],
   flag: ["Flagged as wrong", "bad"],
   stale: ["Stale fact", "warn"],
+  update: ["Probable update", "warn"],
+  repeat: ["Probable repeat", "accent"],
   capsule: ["Capsule", "capsule"],
   candidate: ["Candidate", "info"],
 };
@@ -33,7 +35,7 @@ export function itemCard(item, { onChoose, footer }) {
     item.kind === "capsule"
       ? section("Conditions and evidence", details(item.details))
       : section(
-          item.replaces ? "In place of" : "Most similar current facts",
+          besideTitle(item),
           similar.length
             ? h(
                 ".stack.tight",
@@ -43,6 +45,11 @@ export function itemCard(item, { onChoose, footer }) {
             : h("small", "This scope has no other current fact."),
         );
   return { element: h(".item.columns", ownSide(item, wording, footer), beside), choose };
+}
+
+function besideTitle(item) {
+  if (!item.replaces) return "Most similar current facts";
+  return item.kind === "candidate" ? "In place of" : "Earlier fact";
 }
 
 function ownSide(item, wording, footer) {

@@ -104,7 +104,7 @@ class ReviewSession {
       item.kind === "capsule"
         ? { title: "Target skill", hint: "Activation cannot be undone.", verb: "Activate" }
         : {
-            title: "New wording",
+            title: item.actions.edit === "merge" ? "One wording for both" : "New wording",
             hint: "The old wording stays in the history.",
             initial: item.suggestion ?? item.text,
           };
