@@ -1,6 +1,7 @@
 """Calls that a model wrote from the tool list alone, sent to a server as `capsa setup` binds it.
 
-`first_calls.jsonl` was written before the tools had defaults, and `later_calls.jsonl` after.
+`first_calls.jsonl` was written before the tools had defaults, and `later_calls.jsonl` after, by
+a model that knew the changes.
 """
 
 import json
