@@ -34,7 +34,7 @@ LOOKALIKE, CROWD, CROWD_UNASKED, CHAT = 1.5, 0.5, 0.1, 0.05
 # How far a weight may stray from 0, and one kind's weight from that of all kinds.
 SPREAD, SPREAD_OF_A_KIND = 1.4, 0.85
 # Features whose values vary little need larger weights.
-SCALES = {"bias": 10, "cosine": 3, "behind": 5, "same meaning": 5}
+SCALES = {"bias": 10, "cosine": 3, "behind": 5, "same meaning": 5, "long": 3}
 
 
 def memora(data, split):
@@ -162,17 +162,17 @@ def fit(data):
     print(json.dumps(logistic(updates) | logistic(repeats)))
 
 
-def written(scratch, labelled):
-    """For each document, the documents that its write names, with their relation."""
+def write_all(scratch, labelled):
+    """Store the documents one by one. Gives, for each, the documents that its write names."""
     context, named = scratch.memory.context, {}
-    passage_ids = {memory_id: d for d, memory_id in scratch.memory_ids.items()}
-    for scope in {p.scope for p in labelled.passages}:
-        ids = [scratch.memory_ids[p.id] for p in labelled.passages if p.scope == scope]
+    for passage in labelled.passages:
+        scratch.load([passage])
         with context.database.read() as tx:
-            rows = [facts.revisions(tx, memory_id, limit=1)[0] for memory_id in ids]
-        for new in related(context, scope_named(scope), rows):
-            named[passage_ids[new.id]] = {passage_ids[r.id]: r.relation for r in new.related}
-    return defaultdict(dict, named)
+            rows = facts.revisions(tx, scratch.memory_ids[passage.id], limit=1)
+        found = related(context, scope_named(passage.scope), rows)
+        named[passage.id] = {other.id for new in found for other in new.related}
+    passage_ids = {memory_id: d for d, memory_id in scratch.memory_ids.items()}
+    return {d: {passage_ids[memory_id] for memory_id in ids} for d, ids in named.items()}
 
 
 def share(flags):
@@ -183,9 +183,8 @@ def share(flags):
 def measure(data, split="test"):
     for labelled in (own(split), beam(data, split)):
         with scratch_store(None, no_progress) as scratch:
-            scratch.load(labelled.passages)
+            named = write_all(scratch, labelled)
             print(f"{labelled.name}: {measure_updates(scratch, labelled)}")
-            named = written(scratch, labelled)
             updates = [
                 q.stale[0] in named[next(iter(labelled.judgements[q.id]))]
                 for q in labelled.questions

@@ -35,25 +35,25 @@ _LONGEST_SWAP = 3
 # fmt: off
 WEIGHTS: dict[str, Features] = {
     "bare": {
-        "behind": -10.6, "bias": -4.3, "cosine": 10.8,
+        "behind": -10.4, "bias": -4.4, "cosine": 11.1,
     },
     "negation": {
-        "asked by name": -0.5, "asked of a swap": -0.9, "asked of both": 1.2,
-        "asked of earlier": -0.3, "asked of one": -1.2, "behind": -10.8, "bias": -4.6,
-        "change": 1.9, "code": -3.4, "cosine": 10.7, "long": -3.4, "short": 1.6, "swap": -1.5,
-        "unshared": -1.0,
+        "asked by name": -0.5, "asked of a swap": -0.9, "asked of both": 1.1,
+        "asked of earlier": -0.1, "asked of one": -1.2, "behind": -10.5, "bias": -4.9,
+        "change": 1.9, "code": -3.3, "cosine": 11.0, "long": -7.8, "short": 1.6, "swap": -1.5,
+        "unshared": -0.9,
     },
     "value": {
-        "asked by name": -0.7, "asked of a swap": -1.0, "asked of both": 1.0,
-        "asked of earlier": -0.7, "asked of one": -1.0, "behind": -13.0, "bias": -9.7,
-        "change": -0.1, "code": -3.0, "cosine": 14.3, "long": -4.4, "short": 2.1, "swap": -2.2,
-        "unit": 1.5, "unshared": -0.8,
+        "asked by name": -0.7, "asked of a swap": -1.0, "asked of both": 0.7,
+        "asked of earlier": -0.4, "asked of one": -1.0, "behind": -12.6, "bias": -9.9,
+        "change": 0.1, "code": -3.1, "cosine": 14.8, "long": -10.1, "short": 1.9, "swap": -2.3,
+        "unit": 1.4, "unshared": -0.7,
     },
     "words": {
-        "asked by name": -0.6, "asked of a swap": -1.7, "asked of both": 1.5,
-        "asked of earlier": -0.8, "asked of one": -1.8, "behind": -11.7, "bias": -5.3,
-        "change": 2.8, "code": -2.4, "cosine": 9.3, "last": 0.8, "long": -3.7, "name": 0.7,
-        "same meaning": -8.8, "short": 1.5, "unshared": -1.1, "value": -2.2,
+        "asked by name": -0.5, "asked of a swap": -1.8, "asked of both": 1.4,
+        "asked of earlier": -0.4, "asked of one": -1.8, "behind": -11.4, "bias": -6.1,
+        "change": 2.8, "code": -2.4, "cosine": 9.7, "last": 0.9, "long": -8.2, "name": 0.7,
+        "same meaning": -8.9, "short": 1.5, "unshared": -0.7, "value": -2.1,
     },
     "repeat": {
         "bias": -3.2, "cosine": 6.0, "frame": -2.2, "overlap": 1.6, "swap": -1.1, "unshared": -1.4,
@@ -118,6 +118,9 @@ class Pair:
         """The chance that the two answer `question` differently, or 0 if that is too low to say."""
         chance = self._update_chance(question)
         enough = _IF_BARE if self._is_bare() else _LIKELY if question else _SURE
+        # A wordy question borrows from one of the two, which says little against a stated change.
+        if question and self.new.tells_change and self._is_revalued() and not self._swaps():
+            chance = max(chance, self._update_chance(None))
         return chance if chance >= enough and self._repeat_chance() < _REPEATS else 0.0
 
     def is_asked_for(self, question: str) -> bool:
@@ -179,7 +182,7 @@ class Pair:
         features["behind"] = self.behind * (self.overlap < 1)
         unshared = math.log1p(self.lost + self.gained)
         old_values, new_values = old.values - new.values, new.values - old.values
-        if new_values and (old_values or (old.values and change)):
+        if self._is_revalued():
             kind, change = "value", change or new.is_recent
             units = _units(old, old_values or old.values)
             features["unit"] = not units.isdisjoint(_units(new, new_values))
@@ -196,7 +199,8 @@ class Pair:
             or _is_exchange(old, new)
             or (not unshared and _differ(old.literals, new.literals))
         ):
-            is_loose = question and self.lost + self.gained > _MOST_UNSHARED and not self._renamed()
+            most = _MOST_UNSHARED if change else _MOST_UNSHARED - 2
+            is_loose = question and self.lost + self.gained > most and self._renamed() < 2
             # Two bans hold side by side.
             if is_loose or (old.is_negated and new.is_negated):
                 return None
@@ -217,7 +221,7 @@ class Pair:
         features["change"] = change
         features["code"] = math.log1p(max(len("".join(old.literals ^ new.literals)) - 30, 0) / 10)
         features["short"] = 1 / (1 + self.lost + self.gained)
-        features["long"] = max(math.log((new.length + 1) / 12), 0) * (1 - self.overlap)
+        features["long"] = max(math.log((self.lost + self.gained + 1) / 18), 0)
         if asked := frozenset(statement_of(question).content if question else ()):
             in_old, in_new = asked.intersection(old.content), asked.intersection(new.content)
             apart = in_old ^ in_new
@@ -239,6 +243,11 @@ class Pair:
     def _update_chance(self, question: str | None) -> float:
         found = self.may_update and self.update_features(question)
         return _chance(*found) if found else 0.0
+
+    def _is_revalued(self) -> bool:
+        """Whether a value has given way to another. "From 5 to 8" may still hold the old one."""
+        old, new = self.old.values, self.new.values
+        return bool(new - old and (old - new or (old and self.new.tells_change)))
 
     def _is_bare(self) -> bool:
         """Whether the later one leaves its subject to be understood, as "We moved to pnpm" does."""
