@@ -18,8 +18,8 @@ Cosines = Mapping[int, float | None]
 # The chance of an update that is enough to ask about it, to order the answers to a question by
 # it, and to mark a fact when there is no question to go by.
 _WORTH_ASKING, _LIKELY, _SURE = 0.12, 0.35, 0.65
-# A bare change surely outdates something, and has no subject that a question could confirm.
-_IF_BARE = 0.25
+# Less is enough where the later one states a change, and so surely outdates something.
+_IF_STATED = 0.25
 # The same for a repeat: to ask about it, and to show only one of the two.
 _MAY_REPEAT, _REPEATS = 0.4, 0.65
 # Judging takes time, and pairs that are further apart hardly ever pass. A text of a few words has
@@ -117,10 +117,10 @@ class Pair:
     def outdates(self, question: str | None) -> float:
         """The chance that the two answer `question` differently, or 0 if that is too low to say."""
         chance = self._update_chance(question)
-        enough = _IF_BARE if self._is_bare() else _LIKELY if question else _SURE
+        enough = _IF_STATED if self._is_bare() else _LIKELY if question else _SURE
         # A wordy question borrows from one of the two, which says little against a stated change.
         if question and self.new.tells_change and self._is_revalued() and not self._swaps():
-            chance = max(chance, self._update_chance(None))
+            chance, enough = max(chance, self._update_chance(None)), _IF_STATED
         return chance if chance >= enough and self._repeat_chance() < _REPEATS else 0.0
 
     def is_asked_for(self, question: str) -> bool:
@@ -129,10 +129,10 @@ class Pair:
         return not (self.new.tells_change or only_old.isdisjoint(statement_of(question).content))
 
     def is_repeat(self, question: str) -> bool:
-        """Whether the first can stand for both. Not if only the second has a word of `question`."""
-        return self._repeat_chance() >= _REPEATS and statement_of(question).words.isdisjoint(
-            self.new.words - self.old.words
-        )
+        """Whether the first can stand for both. Not if the second adds to it, or is asked for."""
+        if self.gained - self.lost >= 2 or self._repeat_chance() < _REPEATS:
+            return False
+        return statement_of(question).words.isdisjoint(self.new.words - self.old.words)
 
     def is_beside(self, question: str) -> bool:
         """Whether the pair may be judged without `question`, which tells no two subjects apart.
@@ -174,9 +174,8 @@ class Pair:
         change, fewest = new.tells_change, min(self.lost, self.gained)
         if not (change or new.values) and self.lost + self.gained > _MOST_UNSHARED:
             return None
-        if (new.tells_addition and not (change or new.is_recent)) or _differ(
-            old.labels, new.labels
-        ):
+        is_another = new.tells_addition and not (change or new.is_recent)
+        if is_another or _differ(old.labels, new.labels):
             return None
         features = {"bias": 1.0, "cosine": min(self.cosine, 0.7)}
         features["behind"] = self.behind * (self.overlap < 1)
@@ -222,19 +221,23 @@ class Pair:
         features["code"] = math.log1p(max(len("".join(old.literals ^ new.literals)) - 30, 0) / 10)
         features["short"] = 1 / (1 + self.lost + self.gained)
         features["long"] = max(math.log((self.lost + self.gained + 1) / 18), 0)
-        if asked := frozenset(statement_of(question).content if question else ()):
-            in_old, in_new = asked.intersection(old.content), asked.intersection(new.content)
-            apart = in_old ^ in_new
-            features["asked of both"] = size(in_old & in_new) / size(asked) - 0.5
-            features["asked of one"] = math.log1p(size(apart)) * (not change)
-            features["asked of earlier"] = math.log1p(size(in_old - in_new)) * change
-            features["asked of a swap"] = bool(swaps and apart) and not (
-                in_old - in_new and in_new - in_old
-            )
-            features["asked by name"] = not (
-                change or apart.isdisjoint((*old.values, *new.values, *old.names, *new.names))
-            )
+        if question and (asked := frozenset(statement_of(question).content)):
+            features |= self._question_features(asked, change, bool(swaps))
         return kind, features
+
+    def _question_features(self, asked: frozenset[str], change: bool, has_swap: bool) -> Features:
+        """A question names its subject, so words of it that only one holds suggest two subjects."""
+        old, new = self.old, self.new
+        in_old, in_new = asked.intersection(old.content), asked.intersection(new.content)
+        apart = in_old ^ in_new
+        is_named = not apart.isdisjoint((*old.values, *new.values, *old.names, *new.names))
+        return {
+            "asked of both": size(in_old & in_new) / size(asked) - 0.5,
+            "asked of one": math.log1p(size(apart)) * (not change),
+            "asked of earlier": math.log1p(size(in_old - in_new)) * change,
+            "asked of a swap": has_swap and bool(apart) and not _differ(in_old, in_new),
+            "asked by name": is_named and not change,
+        }
 
     def _repeat_chance(self) -> float:
         features = self.repeat_features()

@@ -61,6 +61,12 @@ def test_two_facts_that_both_hold_are_neither_marked_nor_joined(earlier, later):
     assert (pair.outdates(None), pair.is_repeat("")) == (0, False)
 
 
+def test_a_statement_does_not_stand_for_one_that_adds_a_condition():
+    plain, qualified = "Deploy on Fridays", "Deploy on Fridays only in an emergency"
+    assert not Pair(plain, qualified, 0.95).is_repeat("deploy")
+    assert Pair(qualified, plain, 0.95).is_repeat("deploy")
+
+
 def test_case_that_carries_meaning_makes_no_repeat():
     assert not Pair("The link carries 100 Mb", "The link carries 100 MB", 1.0).is_repeat("")
 
