@@ -26,6 +26,8 @@ _MAY_REPEAT, _REPEATS = 0.4, 0.65
 # a vaguer vector than a sentence has.
 CLOSE_COSINE = 0.68
 _MIN_COSINE, _MIN_COSINE_IF_SHORT, _SHORT_BYTES = 0.45, 0.3, 40
+# Of long texts, only near copies can pass.
+_MIN_COSINE_IF_LONG, _LONG_BYTES = 0.9, 600
 _MAX_BEHIND, _VERY_NEAR = 0.15, 0.75
 # With more words than this apart, only a number or a word such as "now" can link two statements.
 _MOST_UNSHARED = 7
@@ -84,8 +86,11 @@ def near_enough(
     cosine, and with how far behind the nearest it is.
     """
     nearest = sorted(filter(None, cosines.values()), reverse=True)[:count] or [0.0]
-    floor = _MIN_COSINE_IF_SHORT if asking or len(later.encode()) <= _SHORT_BYTES else _MIN_COSINE
+    length = len(later.encode())
+    floor = _MIN_COSINE_IF_SHORT if asking or length <= _SHORT_BYTES else _MIN_COSINE
     floor = min(max(floor, nearest[0] - _MAX_BEHIND, nearest[-1]), _VERY_NEAR)
+    if length > _LONG_BYTES:
+        floor = _MIN_COSINE_IF_LONG
     return [
         (i, cosine, 0.0 if cosine is None else nearest[0] - cosine)
         for i, cosine in cosines.items()
@@ -240,12 +245,16 @@ class Pair:
         }
 
     def _repeat_chance(self) -> float:
-        features = self.repeat_features()
+        features = self._is_prose() and self.repeat_features()
         return _chance("repeat", features) if features else 0.0
 
     def _update_chance(self, question: str | None) -> float:
-        found = self.may_update and self.update_features(question)
+        found = self.may_update and self._is_prose() and self.update_features(question)
         return _chance(*found) if found else 0.0
+
+    def _is_prose(self) -> bool:
+        """Two pieces of source code can share every word and do different things."""
+        return not (self.old.is_code and self.new.is_code)
 
     def _is_revalued(self) -> bool:
         """Whether a value has given way to another. "From 5 to 8" may still hold the old one."""

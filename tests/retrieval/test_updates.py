@@ -53,6 +53,7 @@ def test_a_rewording_is_a_repeat(earlier, later):
         ("The importer accepts CSV", "The importer also accepts Parquet"),
         ("Never log card numbers", "Never log phone numbers"),
         ("I spent $6 on coffee", "I spent $8 on coffee"),
+        ("def f(a, b): return max(a[0] + b[0])", "def f(a, b): return max(a[0] * b[0])"),
         ("The cat is asleep", "Invoices are sent monthly"),
     ],
 )

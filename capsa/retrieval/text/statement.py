@@ -11,7 +11,12 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from capsa.retrieval.text.analyzer import MAX_TERM_LENGTH, folded, plain, stemmed
-from capsa.retrieval.text.languages import QUESTION_WORDS, STOP_CHARACTERS, STOP_WORDS
+from capsa.retrieval.text.languages import (
+    QUESTION_WORDS,
+    STOP_CHARACTERS,
+    STOP_WORDS,
+    looks_like_code,
+)
 
 
 class Role(Enum):
@@ -142,6 +147,7 @@ class Statement(NamedTuple):
     names: frozenset[str]
     literals: frozenset[str]
     labels: frozenset[str]
+    is_code: bool
     is_negated: bool
     tells_change: bool
     # The change comes before any subject, as in "We moved to pnpm".
@@ -184,6 +190,7 @@ def statement_of(text: str) -> Statement:
         frozenset(names),
         frozenset(literals),
         frozenset(_LABEL.findall(text) if values else ()),
+        is_code=looks_like_code(text),
         is_negated=(cues.count(Role.NEGATION) + cues.count(Role.END)) % 2 == 1,
         tells_change=Role.CHANGE in cues or Role.END in cues,
         opens_with_change=opens_with_change,
