@@ -3,7 +3,8 @@
     python -m benchmarks.relevance DATA_FOLDER headline|ablation|match|rerank [SET...]
 
 DATA_FOLDER holds the sets in the BEIR layout. Weights were tuned on each set's even queries, so
-the odd ones are reported apart.
+the odd ones are reported apart. The ablation and the reranker are measured on the history, which
+is in the order of the scores.
 """
 
 import random
@@ -70,15 +71,15 @@ def ablation(scratch, labelled, name, data):
     row = {}
     for label, changes in ABLATIONS.items():
         scratch.memory.context.searcher.weights = changes
-        row[label] = mean(quality(scratch, labelled, name, labelled.questions[1::2]))
+        row[label] = mean(quality(scratch, labelled, name, labelled.questions[1::2], history=True))
     return row
 
 
 def rerank(scratch, labelled, name, data):
     questions = spread(labelled.questions[1::2], 300)
     return {
-        "hybrid": mean(quality(scratch, labelled, name, questions)),
-        "reranked": mean(quality(scratch, labelled, name, questions, rerank=True)),
+        "hybrid": mean(quality(scratch, labelled, name, questions, history=True)),
+        "reranked": mean(quality(scratch, labelled, name, questions, rerank=True, history=True)),
     }
 
 
