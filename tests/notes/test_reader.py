@@ -515,3 +515,39 @@ def test_a_lone_numbered_line_heads_its_prose_and_code_keeps_its_verdict():
     assert (
         texts(note)[0] == "Repeat nothing: The above violates it. Before:\n```\na = 1\n\nb = 1\n```"
     )
+
+
+@pytest.mark.parametrize(
+    "opening, is_retired",
+    [
+        ('+++\nstatus = "superseded"\n+++\n# Use MySQL', True),
+        ("---\nstate: rejected\n---\n# Use MySQL", True),
+        ("---\ndeprecated: true\n---\n# Use MySQL", True),
+        ("---\ndeprecated: false\n---\n# Use MySQL", False),
+        ('---\ntitle: "[Superseded] Use MySQL"\n---', True),
+        ("# ~~Use MySQL~~", True),
+        ("# Use MySQL\n\nStatus: Accepted (Proposed, Accepted, Deprecated, Superseded)", False),
+    ],
+)
+def test_a_status_is_read_from_settings_and_titles(opening, is_retired):
+    note = read_note("adr/0001.md", f"{opening}\n\n## Decision\n\nWe use MySQL.\n")
+    assert (note.is_retired, len(note.items)) == (is_retired, 1)
+
+
+@pytest.mark.parametrize(
+    "content, statement, governing",
+    [
+        ("> Only for Windows.\n\n# Build\n- run make.bat", "make.bat", "Windows"),
+        ("- **Don't**\n- force-push\n- amend", "amend", "Don't"),
+        ("- A second finding is a signal.\n- When that appears, stop.", "stop", "second finding"),
+        ("Write a summary.\n\nSkip it only for typos.", "summary", "typos"),
+        ("A domain may be public.\n\nIn either case, it is flagged.", "flagged", "public"),
+    ],
+)
+def test_neighbouring_prose_stays_with_what_it_governs(content, statement, governing):
+    assert governing in holding(content, statement).text
+
+
+def test_options_that_a_record_lists_in_prose_are_not_its_decision():
+    content = "# DB\n## Decision\nWe discussed two options:\n\n1. use Redis\n2. use files\n"
+    assert "not the decision" in holding(content, "Redis", "adr/0001.md").text

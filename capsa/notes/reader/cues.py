@@ -38,7 +38,8 @@ POINTS_AHEAD = _words(
 # Matched at the start of a paragraph or bullet that only narrows the one before.
 NARROWS = re.compile(
     r"\W*+(?:(?:(?:the )?(?:one|only) )?(?:exception|ausnahme|excepción|exceção|исключение|例外)"
-    r"(?: is\b|\W{0,3}[:：])|exceptions\W{0,2}:\W*$|ただし|(?:except|unless|außer|sauf)\b[^,]*$)",
+    r"(?: is\b|\W{0,3}[:：])|exceptions\W{0,2}:\W*$|ただし|(?:except|unless|außer|sauf)\b[^,]*$"
+    r"|(?:skip|omit) (?:\S+ ){1,3}only\b)",
     re.I,
 )
 # Matched at the start of a section, of which it says where it holds or that it has ended.
@@ -56,7 +57,9 @@ CONTINUES = re.compile(
     r"(?:This(?! (?:repo|project|file|doc|guide|package|directory|folder|record|ADR))"
     r"|These|Those(?! (?:to|who|that|which) )|That|Where(?=:)|They|If (?:not|so|yes|no)(?=,)"
     r"|It(?! is \w+ (?:to|that))|However|Otherwise|Instead|Then|Therefore"
-    r"|But|Or|So|Alternatively|For example|For instance|[Ee]\.?g|In (?:this|that) case|Both)\b"
+    r"|But|Or|So|Alternatively|For example|For instance|[Ee]\.?g|Both)\b"
+    r"|In (?:this|that|either|both|such|these|those) cases?\b|At (?:best|worst)\b"
+    r"|(?:When|If|Once|After|Until) (?:that|those|this(?! (?:repo|project|file|doc|guide)))\b"
     r"|(?:\S+ ){1,3}this (?:would|will|is|means|can|could)\b|The (?:\S+ ){1,3}would\b"
     r"|(?:\S+ ){1,6}(?:these\b|this(?: (?:in|to|for|with|by|as)\b|[.,]))"
     r"|(?:\S+ ){1,3}(?:the )?above\b"

@@ -46,8 +46,12 @@ _ASIDE = re.compile(
     r"|(?:super[sc]edes|replaces|amend(?:s|ed by)) (?:(?!super[sc]eded by)[^;])*+",
     re.I,
 )
-# A template's empty box, or a successor that is left open.
-_UNFILLED = re.compile(rf"^\[ \].*|{_SUCCESSOR.pattern}\W*+(?:(?:none|null|n/?a|tbd)\b.*|$)", re.I)
+# A template's empty box or list of choices, or a successor that is left open.
+_UNFILLED = re.compile(
+    r"^\[ \].*|\((?:\w++ ?[,|/] ?){2,}+\w++\)"
+    rf"|{_SUCCESSOR.pattern}\W*+(?:(?:none|null|n/?a|tbd)\b.*|$)",
+    re.I,
+)
 _NOTICE = re.compile(rf"{_ALERT}(?:this .{{1,30}} )?(?:{_DEAD})(?: by\b|[.,:\"]| [-–—] |$)", re.I)
 # Under a later heading, a notice may be about that part alone unless it names the record.
 _OWN_NOTICE = re.compile(rf"(?:.{{0,40}}[:—] )?\W*+this ADR (?:is|was|has been) (?:{_DEAD})", re.I)
@@ -57,6 +61,9 @@ _MARKED_TITLE = re.compile(
 )
 _ACCEPTED = re.compile(r"\W*(?:accepted|approved|adopted)\W*", re.I)
 _OPTIONS = re.compile(r"(?<!configuration )\b(?:option(?:s|en)|alternativ(?:es|en|as))\b", re.I)
+_WEIGHED = re.compile(
+    r"(?i)^(?=.*\b(?:discussed|considered|evaluated|weighed)\b).*\b(?:options|alternatives)\b"
+)
 _CHOSEN = re.compile(
     r"chosen option: ?(?:[\"“](.+?)[\"”](?:,|\.| because|$)|(.+?)(?:, because|$))", re.I
 )
@@ -105,7 +112,15 @@ def take_record(
     statuses = [_plain(settings.pop("status").text)] if "status" in settings else []
     dates = [settings.pop("date").text] if "date" in settings else []
     is_record = bool(statuses or DECISION_FILE.fullmatch(path))
-    statuses += [f"{key} {settings[key].text}" for key in settings if _SUCCESSOR.fullmatch(key)]
+    for key, value in ((key, setting.text) for key, setting in settings.items()):
+        if _SUCCESSOR.fullmatch(key):
+            statuses.append(f"{key} {value}")
+        elif value.lower() == "true" and re.fullmatch(_DEAD, key):
+            statuses.append(key)
+        elif key == "state" and is_record:
+            statuses.append(value)
+        elif key == "title" and is_record and (mark := _MARKED_TITLE.search(value)):
+            statuses.append(mark[1])
     if not is_record and (
         AGENT_FILE.fullmatch(path.rpartition("/")[2]) or RULE_FILE.fullmatch(path)
     ):
@@ -128,6 +143,8 @@ def take_record(
             is_record = is_record or bool(DECISION_HEADING.fullmatch(block.text))
             if headings == 1 and (mark := _MARKED_TITLE.search(block.text)):
                 statuses.append(mark[1])
+            elif headings == 1 and re.fullmatch("~~.+~~", block.text):
+                statuses.append("withdrawn")
         text = _plain(block.text)
         text = _ROW.sub(r"\1: ", text) if block.type == "tr" else text
         is_own = _OWN_NOTICE.match(text) or (is_links and _SUCCESSOR.match(text))
@@ -188,6 +205,10 @@ def _mark_options(blocks: list[Block]) -> None:
     """Put the verdict into each option, which by itself reads like an instruction."""
     choices = (_CHOSEN.match(_plain(block.text)) for block in blocks if block.type == "paragraph")
     chosen = next((choice[1] or choice[2] for choice in choices if choice), "")
+    for lead, following in pairwise(blocks):
+        is_lead = lead.type == "paragraph" and lead.text.endswith(":") and following.type == "list"
+        if is_lead and _WEIGHED.search(lead.text):
+            lead.text = f"{lead.text[:-1]} (weighed only; not the decision):"
     sections: list[tuple[Block, list[Block]]] = []
     inside = False
     for index, block in enumerate(blocks):

@@ -20,7 +20,11 @@ DECISION_FILE = re.compile(
 )
 MARKDOWN = (".md", ".markdown", ".mdc", ".mdx")
 
-_KEY = re.compile(r"([\w-]+)[ \t]*:(?!//)(.*)")
+# By the line that opens the front matter: YAML's, or TOML's.
+_KEYS = {
+    "---": re.compile(r"([\w-]+)[ \t]*:(?!//)(.*)"),
+    "+++": re.compile(r"([\w-]+)[ \t]*=(.*)"),
+}
 GLOB_KEYS = ("globs", "paths", "applyto", "filematchpattern")
 _GLOB = re.compile(r"(?:\{[^{}]*+\}|[^,\n\"'])++")
 _BRACES = re.compile(r"\{([^{}]*+)\}")
@@ -46,17 +50,17 @@ def take_front_matter(lines: list[str]) -> dict[str, Setting]:
     It is not parsed as YAML: `globs: *.py` is usual in Cursor's rules, and an error in YAML.
     """
     start = next((n for n, line in enumerate(lines) if line.strip()), 0)
-    if lines[start].strip() != "---":
+    if (fence := lines[start].strip()) not in _KEYS:
         return {}
     settings: dict[str, Setting] = {}
     current = None
     for index in range(start + 1, len(lines)):
         line = lines[index].rstrip()
-        if line in ("---", "..."):
+        if line in (fence, "..."):
             if settings:
                 lines[: index + 1] = [""] * (index + 1)
             return settings
-        if entry := _KEY.fullmatch(line):
+        if entry := _KEYS[fence].fullmatch(line):
             current = settings[entry[1].lower()] = Setting(index + 1, [entry[2]])
         elif line and not line.lstrip().startswith("#"):
             if current is None:

@@ -216,6 +216,8 @@ class _Reader:
         introduction = self.introduction(blocks[: starts[0]], 0)
         if number is not None and blocks[0].type == "paragraph":
             introduction = [Part(blocks[0].text)]
+        elif starts[0] and not introduction:
+            introduction = list(filter(None, [_notice(blocks[0])]))
         self.run(blocks[: starts[0]], outer, number)
         path = [(0, outer.under(*introduction), enclosing)]
         for start, end in zip(starts, [*starts[1:], len(blocks)], strict=True):
@@ -355,7 +357,8 @@ class _Reader:
         for item in rules:
             first = item.children[0] if item.children else item
             text = first.text if first.type == "paragraph" else ""
-            is_label = ending(text) in COLONS
+            is_ban = BOLD.fullmatch(text) and len(text.split()) < 3 and cues.BAN.search(text)
+            is_label = ending(text) in COLONS or bool(is_ban)
             if is_label and len(item.children) == 1 and item is not rules[-1]:
                 # A bullet that announces the bullets beside it.
                 context, previous = outer.under(Part(text)), ""
@@ -365,7 +368,7 @@ class _Reader:
             if previous and cues.CONTINUES.match(text):
                 own = own.under(Part(previous))
             self.sections(item.children, own, f"{item.info}. " if item.info else "")
-            previous = text if size(text) <= LONG_PART_BYTES else ""
+            previous = text if size(text) <= 2 * LONG_PART_BYTES else ""
 
     def statements(self, blocks: Sequence[Block]) -> list[Block]:
         kept: list[Block] = []
@@ -619,7 +622,7 @@ def _antecedent(previous: Block, led: _Context | None, outer: _Context) -> list[
     parts = list(led.parts[len(outer.parts) :][-1:]) if led else []
     if previous.type == "code" and size(previous.text) <= _INTRODUCTION_BYTES:
         parts.append(Part(_fenced(previous)))
-    elif parts and cues.PREMISE.match(parts[0].text):
+    elif parts and ending(parts[0].text) in COLONS:
         listed = "; ".join(block.text for block in previous.walk() if block.text)
         parts.append(Part(listed if size(listed) <= _INTRODUCTION_BYTES else "…"))
     return parts
