@@ -1,14 +1,14 @@
 """When two facts are the same, and when they contradict each other."""
 
 import json
-from contextlib import closing
+from pathlib import Path
 
-import apsw
 import pytest
 
-from capsa.core.text import fold, lookup_key
+from capsa.core.locations import locate_store
 from tests.reliability.formats import opened
-from tests.reliability.test_formats import place
+from tests.reliability.test_formats import load_dump, place, run_sql
+from tests.stores import administer
 from tests.support import SHOP, texts
 
 OPENING = "When the nightly job has finished and all of its artefacts have been uploaded, " * 2
@@ -80,29 +80,29 @@ def test_exact_search_ignores_case_but_not_punctuation(memory):
 @pytest.mark.parametrize(
     ("method", "state"), [("import", "VALIDATED_CURRENT"), ("stated", "CANDIDATE")]
 )
-def test_the_migration_frees_a_fact_that_only_shared_an_opening(tmp_path, method, state):
-    place(1, path := tmp_path / "memory.db")
-    pair = {"部署之前必须运行数据库迁移": "one.", "Мы храним резервные копии на сервере": "two."}
-    with closing(apsw.Connection(str(path))) as store:
-        # As format 1 left two rows of one file, of which the second was held back.
-        for line, (old, ending) in enumerate(pair.items()):
-            ((document,),) = store.execute("SELECT id FROM documents WHERE text = ?", (old,))
-            store.execute(
-                "UPDATE documents SET text = ?, text_key = ? WHERE id = ?",
-                (OPENING + ending, lookup_key(fold(OPENING + ending)), document),
-            )
-            store.execute(
-                "UPDATE facts SET subject_key = 1, extraction_method = ?, source_ref = ? "
-                "WHERE document_id = ?",
-                (method, f"rows.csv:{line}", document),
-            )
-        store.execute(
-            "UPDATE documents SET is_current = 0 WHERE id = ?; UPDATE facts SET state = "
-            "'CANDIDATE', contradiction_state = 'UNRESOLVED', verified_by = 'UNVERIFIED', "
-            "last_verified_at = NULL WHERE document_id = ?",
-            (document, document),
-        )
-    with opened(path) as memory:
+@pytest.mark.both_stores
+def test_the_migration_frees_a_fact_that_only_shared_an_opening(db, method, state):
+    rows = {"部署之前必须运行数据库迁移": "one.", "Мы храним резервные копии на сервере": "two."}
+    # As format 1 left two rows of one file, of which the second was held back.
+    script = ""
+    for line, (old, ending) in enumerate(rows.items()):
+        document = f"(SELECT id FROM documents WHERE text = '{OPENING}{ending}')"
+        script += f"""
+            UPDATE documents SET text = '{OPENING}{ending}' WHERE text = '{old}';
+            UPDATE facts SET subject_key = 1, extraction_method = '{method}',
+            source_ref = 'rows.csv:{line}' WHERE document_id = {document};"""
+    script += f"""
+        UPDATE documents SET is_current = 0 WHERE id = {document};
+        UPDATE facts SET state = 'CANDIDATE', contradiction_state = 'UNRESOLVED',
+        verified_by = 'UNVERIFIED', last_verified_at = NULL WHERE document_id = {document}"""
+    if isinstance(db, Path):
+        place(1, db)
+        run_sql(db, script)
+    else:
+        load_dump(db)
+        address = locate_store(db)
+        administer(f"SET search_path = {address.schema}; {script}", address.url)
+    with opened(db) as memory:
         freed = memory.add(f"{OPENING}two", scope=SHOP)
         assert freed.status == "DUPLICATE"
         assert (freed.record.lifecycle_state, freed.record.contradiction_state) == (state, "NONE")

@@ -146,7 +146,7 @@ def test_flags_replacements_and_withdrawals_count_towards_the_quota(memory, agen
 
 
 def test_the_tools_replace_flag_and_withdraw(memory, agent):
-    old = memory.add(OLD).record
+    old = memory.add(OLD, memory_type="PREFERENCE").record
 
     def call(tool, key, **fields):
         return agent.call(tool, {"scope": "GLOBAL_USER", "idempotency_key": key, **fields})
@@ -159,6 +159,7 @@ def test_the_tools_replace_flag_and_withdraw(memory, agent):
         "replaces": old.id,
     }
     (new,) = call("memory_store", "a", **proposal)["results"]
+    assert new["memory_type"] == "PREFERENCE"
     flag = {"memory_id": old.id, "expected_revision": 1, "mode": "FLAG", "reason": "It moved"}
     assert call("memory_update", "b", **flag)["status"] == "OK"
     assert call("memory_update", "b", **flag)["idempotent_replay"]

@@ -46,6 +46,26 @@ def test_a_link_signs_in_one_browser(browser, site):
         expect(page.locator("main")).to_contain_text("This link has been used")
 
 
+def test_review_settles_a_flag_a_pair_and_a_replacement(page, memory, agent, scope):
+    def add(text):
+        return memory.add(text, scope=scope).record.id
+
+    agent.flag(add("Lunch is at noon"), MARKUP)
+    for limit in (100, 500):
+        add(f"The rate limit is {limit} a minute")
+    agent.add("Install with pnpm", replaces=add("Install with npm"))
+    visit(page, "review", scope)
+    expect(page.get_by_label("The item")).to_contain_text(MARKUP)
+    press(page, "x", until="Probable update")
+    expect(page.locator("del")).to_have_text(["100"])
+    press(page, "a", until="In place of")
+    expect(page.locator("ins")).to_have_text(["pnpm"])
+    press(page, "u", until="Earlier fact")
+    press(page, "r", until="In place of")
+    press(page, "a", until="All done")
+    assert current(memory, scope) == {"The rate limit is 500 a minute", "Install with pnpm"}
+
+
 def test_review_by_keyboard(page, memory, agent, scope):
     memory.add("We install packages with npm", scope=scope, subject="installer")
     agent.add("We install packages with pnpm", scope=scope, subject="installer", source="a.json")

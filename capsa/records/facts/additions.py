@@ -24,6 +24,8 @@ from capsa.records.facts.model import (
     context_kept,
     is_current,
     paths_of,
+    stated_subject,
+    tags_of,
 )
 from capsa.records.facts.paths import from_root
 from capsa.retrieval.encoder.embedder import Embedding
@@ -93,7 +95,7 @@ def submit(context: Context, scope: Scope, draft: Draft, *, candidate: bool = Fa
         **source.columns(),
     )
     if old:
-        row = _in_place_of(old, row, draft)
+        row = _in_place_of(old, row, scope)
     if draft.idempotency_key is None:
         return Submission(row)
     request = (declared.request if declared else draft.to_json()) | {"verified_by": verified_by}
@@ -113,17 +115,18 @@ def _to_replace(context: Context, scope: Scope, draft: Draft, state: str) -> Fac
         raise
 
 
-def _in_place_of(old: FactRow, row: FactRow, draft: Draft) -> FactRow:
-    """What the proposal leaves unsaid stays as the old fact has it."""
+def _in_place_of(old: FactRow, row: FactRow, scope: Scope) -> FactRow:
+    """What the proposal leaves at its default stays as the old fact has it."""
+    has_type = row.memory_type != DEFAULT_TYPES[scope.scope]
     return revisions.next_revision(
         row,
         row.created_at,
         revision=1,
         parent_record_id=None,
         replaces=old.memory_id,
-        memory_type=draft.memory_type or old.memory_type,
-        subject=row.subject or old.subject,
-        tags=row.tags if draft.tags else old.tags,
+        memory_type=row.memory_type if has_type else old.memory_type,
+        subject=row.subject if stated_subject(row.subject, tags_of(row)) else old.subject,
+        tags=row.tags if tags_of(row) else old.tags,
         paths=row.paths if paths_of(row) else old.paths,
         context_length=context_kept(old, row.text),
     )
