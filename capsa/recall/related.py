@@ -11,6 +11,8 @@ from capsa.context import Context
 from capsa.core.errors import CapsaError
 from capsa.core.progress import batched
 from capsa.core.scope import Scope
+from capsa.core.text import letters_of
+from capsa.records.facts.duplicates import wording
 from capsa.records.facts.model import CANDIDATE, FROM_NOTES, Related, RelatedFact, dated_at
 from capsa.retrieval.query import Filter
 from capsa.retrieval.searcher import ScopeReader
@@ -75,6 +77,9 @@ def pair_of(
     # A note holds all its items at once.
     are_siblings = are_notes and earlier.origin == later.origin
     pair.may_update = time_of(earlier) < time_of(later) and not are_siblings
+    # With the same letters, what tells two facts apart is a sign, an indent or case that counts.
+    if letters_of(earlier.text) == letters_of(later.text):
+        pair.may_repeat = wording(earlier.text) == wording(later.text)
     return pair
 
 

@@ -112,6 +112,8 @@ class Pair:
         self.behind = behind
         # A caller that knows better clears this, which leaves only a repeat.
         self.may_update = True
+        # Likewise for a repeat.
+        self.may_repeat = True
 
     def guess(self) -> Guess | None:
         repeats, updates = self._repeat_chance(), self._update_chance(None)
