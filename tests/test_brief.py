@@ -334,6 +334,14 @@ def test_a_link_or_a_copy_of_a_note_is_that_note(repository, memory, is_link):
     assert not memory.brief(loaded=["GEMINI.md"]).is_empty
 
 
+def test_what_a_loaded_note_repeats_of_another_is_left_out(repository, memory):
+    shared = "# Build\n- Use make.\n"
+    notes = {"AGENTS.md": f"{shared}# Never\n- Use npm.\n", "CLAUDE.md": f"{shared}- Use npm.\n"}
+    synced(repository, memory, notes)
+    brief = memory.brief(loaded=["CLAUDE.md"])
+    assert (texts(brief), brief.budget.dropped) == (["Never: Use npm."], 0)
+
+
 def test_the_owners_wording_of_a_loaded_note_is_still_given(repository, memory):
     synced(repository, memory, {"AGENTS.md": "- Use make.\n- Use tabs.\n"})
     memory.replace(memory.search("make").results[0].id, "Use make, but never in CI.")

@@ -107,19 +107,21 @@ class Holdings:
     def add_notes(self, loaded: Sequence[str]) -> None:
         """Queue the items of notes, apart from the notes that match the `loaded` globs."""
         files, passages = self._notes()
-        left_out: set[str] = set()
+        unwanted: set[int] = set()
         if files and loaded:
             from capsa.recall.loaded import loaded_notes
 
-            left_out = loaded_notes(self._context.tree_of(self._scope), loaded, files)
-        unwanted = set(chain.from_iterable(files[file] for file in left_out))
+            known = loaded_notes(self._context.tree_of(self._scope), loaded, files)
+            unwanted.update(*(files[file] for file in known.notes))
+            unwanted.update(
+                *(p.ids for p in passages if not p.has_paths and known.repeats(p.quotes))
+            )
+            unwanted.difference_update(*(p.ids for p in passages if p.is_reworded))
         queues: dict[Sort, list[Group]] = defaultdict(list)
         for passage in passages:
-            is_wanted = passage.is_reworded or passage.file not in left_out
-            if is_wanted and self._stale.isdisjoint(passage.ids):
+            if unwanted.isdisjoint(passage.ids) and self._stale.isdisjoint(passage.ids):
                 sort = "for paths" if passage.has_paths else _SORTS[passage.role]
                 queues[sort].append(passage.ids)
-                unwanted.difference_update(passage.ids)
         self.in_use -= len(unwanted - self._stale)
         for sort, queue in queues.items():
             self._queues[sort].append(queue)

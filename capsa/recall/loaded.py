@@ -2,9 +2,10 @@
 
 import posixpath
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from capsa.core.errors import CapsaError
 from capsa.core.worktree import WorkTree
@@ -16,15 +17,24 @@ _WITHOUT_INCLUDES = ("AGENTS.md", "AGENTS.override.md")
 _MENTION = re.compile(r"(?<!\S)@([\w./-]*\w)")
 
 
-def loaded_notes(tree: WorkTree | None, globs: Iterable[str], notes: Collection[str]) -> set[str]:
+class Loaded(NamedTuple):
+    notes: set[str]
+    # The files in the root, which a client loads whatever the task.
+    always: list[SourceFile]
+
+    def repeats(self, quotes: Sequence[str]) -> bool:
+        """Whether one file has them all. What two notes say is one fact, under either name."""
+        return any(all(map(source.holds, quotes)) for source in self.always)
+
+
+def loaded_notes(tree: WorkTree | None, globs: Sequence[str], notes: Collection[str]) -> Loaded:
     """Those of the followed `notes` that a client gets when it loads the files at `globs`.
 
     With a working tree, that takes in the targets of links, copies, and included files.
     """
-    globs = list(globs)
     loaded = {note for note in notes if any(_matches(note, glob) for glob in globs)}
-    if tree is None or not globs or not notes:
-        return loaded
+    if tree is None:
+        return Loaded(loaded, [])
     # A link, or a file that holds only includes, has no facts of its own, so it is not in `notes`.
     folders = {"", *map(posixpath.dirname, notes)}
     named = {
@@ -33,16 +43,18 @@ def loaded_notes(tree: WorkTree | None, globs: Iterable[str], notes: Collection[
         for folder in (folders if glob.startswith(_ANY_FOLDER) else [""])
     }
     waiting = [(name, posixpath.basename(name) not in _WITHOUT_INCLUDES) for name in loaded | named]
-    seen, versions = set(waiting), set()
+    seen, versions, always = set(waiting), set(), []
     while waiting:
         name, follows_includes = waiting.pop()
         if source := read_source(tree, name):
             versions.add(source.sha256)
+            always += [source] * ("/" not in name)
             found = {(path, True) for path in _includes(tree, source)} if follows_includes else ()
             waiting += (entry for entry in found if entry not in seen)
             seen.update(found)
     sources = ((note, read_source(tree, note)) for note in notes)
-    return loaded | {note for note, source in sources if source and source.sha256 in versions}
+    loaded |= {note for note, source in sources if source and source.sha256 in versions}
+    return Loaded(loaded, always)
 
 
 def _matches(name: str, glob: str) -> bool:

@@ -9,7 +9,7 @@ from itertools import groupby, pairwise
 from statistics import fmean
 from typing import Literal, NamedTuple
 
-from capsa.core.text import letters_of
+from capsa.core.text import collapse, letters_of
 from capsa.notes.reader import cues
 from capsa.notes.reader.front_matter import AGENT_FILE, RULE_FILE
 from capsa.recall.evidence import STANDING
@@ -43,11 +43,12 @@ class Passage(NamedTuple):
     """Items that are shown together or not at all, such as the steps of a procedure."""
 
     ids: tuple[int, ...]
-    file: str
     role: Role
     has_paths: bool
     # Whether the owner has reworded it, so that the file does not say the same.
     is_reworded: bool
+    # What another note must hold to say the same: the statements, their lead and their heading.
+    quotes: tuple[str, ...]
 
 
 class _Item(NamedTuple):
@@ -237,10 +238,12 @@ def _chapter(row: NoteRow, titled: set[str]) -> tuple[str, ...]:
 
 
 def _passage(group: list[_Item]) -> Passage:
+    heading = group[0].row.section.rpartition(" > ")[2]
+    quotes = *(item.statement for item in group), _last_sentence(group[0].lead), heading
     return Passage(
         ids=tuple(item.row.document_id for item in group),
-        file=group[0].row.file,
         role=_role(group),
         has_paths=group[0].row.paths != "[]",
         is_reworded=any(item.is_reworded for item in group),
+        quotes=tuple(filter(None, map(collapse, quotes))),
     )
