@@ -240,6 +240,15 @@ def test_a_ban_at_the_end_of_the_last_note_beats_description(repository, memory,
     assert ban in statements(memory.brief(max_tokens=200))
 
 
+def test_long_rules_of_a_note_leave_room_for_a_stated_fact(repository, memory):
+    memory.add("Staging is kestrel")
+    synced(
+        repository, memory, {"AGENTS.md": bullets("Never touch table {}" + " or its kin" * 12, 20)}
+    )
+    for tokens in range(250, 600, 13):
+        assert "Staging is kestrel" in texts(memory.brief(max_tokens=tokens))
+
+
 def test_one_long_section_leaves_room_for_the_others(repository, memory):
     others = "".join(f"# Topic {n}\n- Always check part {n}.\n" for n in range(5))
     synced(repository, memory, {"AGENTS.md": f"# Tables\n{bullets('Never drop t{}.', 90)}{others}"})

@@ -120,11 +120,12 @@ def _fill(page: Page, held: list[Holdings]) -> None:
         return [queue for own in held for queue in own.queues(sort)]
 
     capsules = [own.capsules() for own in held]
-    _share(page, [*queues("stated rules"), *(islice(queue, _FIRST_CAPSULES) for queue in capsules)])
+    first: list[Queue] = [islice(queue, _FIRST_CAPSULES) for queue in capsules]
+    _share(page, queues("stated rules") + first)
     rules, stated = [*queues("filed rules"), *capsules], queues("stated facts")
     # Notes have hundreds of rules, which must leave room for what the owner took the time to say.
-    _share(page, rules, until=page.room // 3)
-    _share(page, stated, until=page.room // 4)
+    _share(page, rules, leaving=page.room // 3)
+    _share(page, stated, leaving=page.room // 4)
     # A rule for some files does not bear on every task, and `recall` brings it with its file.
     for rest in (
         [*rules, *stated, *queues("filed facts")],
@@ -136,20 +137,21 @@ def _fill(page: Page, held: list[Holdings]) -> None:
             break
 
 
-def _share(page: Page, queues: list[Queue], until: int = 0) -> bool:
-    """Add from `queues` until that much room is left. The one that has had the least goes next.
+def _share(page: Page, queues: list[Queue], leaving: int = 0) -> bool:
+    """Add from `queues`, `leaving` that much room. The one that has had the least goes next.
 
-    Returns whether anything did not fit.
+    Returns whether anything did not fit. That keeps its place in its queue, for a later round.
     """
-    has_missed = False
+    missed: list[list[list[BriefEntry]]] = [[] for _ in queues]
     waiting = [(0, number, 0) for number in range(len(queues))]
-    while waiting and page.room > until:
+    while waiting and page.room > leaving:
         spent, number, misses = heappop(waiting)
         if misses < _MOST_MISSES and (group := next(queues[number], None)):
-            cost = page.add(group)
-            has_missed |= not cost
+            if not (cost := page.add(group, leaving)):
+                missed[number].append(group)
             heappush(waiting, (spent + cost, number, 0 if cost else misses + 1))
-    return has_missed
+    queues[:] = map(chain, missed, queues)
+    return any(missed)
 
 
 def _with_updates(groups: list[list[BriefEntry]], held: list[Holdings]) -> list[list[BriefEntry]]:

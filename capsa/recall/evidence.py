@@ -82,7 +82,7 @@ class Page:
             problem = f"the text needs at least {max_tokens - self.room}."
             raise CapsaError(Code.INVALID_ENVELOPE, problem, field="max_tokens")
 
-    def add(self, group: list[BriefEntry]) -> int:
+    def add(self, group: list[BriefEntry], leaving: int = 0) -> int:
         """Add all of `group`, and return about what it costs; or add none, and return 0."""
         cost, said = 0, set[str]()
         for entry in group:
@@ -90,7 +90,7 @@ class Page:
             known = max((o for o in openings if o in self._said or o in said), default="")
             rest = entry.text[len(known) :] if len(known) >= WORTH_A_LINE else entry.text
             cost += self._count(_line(entry, rest)) + _INDENT_TOKENS * bool(known)
-            if cost > self.room:
+            if cost > self.room - leaving:
                 return 0
             said.update(openings)
         self.groups.append(group)
