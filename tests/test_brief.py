@@ -271,7 +271,7 @@ def test_each_record_gives_its_decision_before_any_gives_its_context(repository,
 
 TOGETHER = {
     "steps": "1. Stop work.\n2. Always back up:\n   - the mail\n   - the logs\n3. Drop it.\n",
-    "exception": "Always run tests in parallel.\n\n**Exception:** tests that change folders.\n",
+    "exception": "Always run tests in parallel.\n\nHowever, some change folders.\n",
     "conditions": "Run the full suite when you change:\n- the schema\n- the public API\n",
 }
 

@@ -132,9 +132,11 @@ def _fill(page: Page, held: list[Holdings]) -> None:
         queues("descriptions"),
         queues("for paths"),
     ):
-        # What better records are too long for would only hold fragments.
-        if _share(page, rest) and page.room < _SHORT_LINE_TOKENS:
-            break
+        if _share(page, rest):
+            page.recount()
+            # What better records are too long for would only hold fragments.
+            if _share(page, rest) and page.room < _SHORT_LINE_TOKENS:
+                break
 
 
 def _share(page: Page, queues: list[Queue], leaving: int = 0) -> bool:

@@ -98,6 +98,11 @@ class Page:
         self._said |= said
         return cost
 
+    def recount(self) -> None:
+        """Shared openings make costs estimates. This finds out how much room there really is."""
+        if self._said:
+            self.room = self._max_tokens - self._count(self._render(list(chain(*self.groups))))
+
     def finished(self) -> tuple[list[BriefEntry], str]:
         """The entries and their text. Costs were estimates, so the last groups may have to go."""
 

@@ -55,6 +55,7 @@ class _Cache:
     """What takes long to work out, with the state of the scope that it holds for."""
 
     notes: tuple[ScopeRow, dict[str, set[int]], list["Passage"]] | None = None
+    standalone: tuple[object, list[int], list[tuple[Sort, list[Group]]]] | None = None
     updates: tuple[object, dict[int, list[FactRow]]] | None = None
 
 
@@ -79,6 +80,16 @@ class Holdings:
 
     def add_facts(self) -> None:
         """Queue the facts that are no items of notes."""
+        key, state = (self._known, self._limit, self._stale, self.stale), self._cache.standalone
+        if state is None or state[0] != key:
+            state = self._cache.standalone = key, *self._standalone()
+        _, self._newest, queues = state
+        for sort, queue in queues:
+            self._queues[sort].append(queue)
+
+    def _standalone(self) -> tuple[list[int], list[tuple[Sort, list[Group]]]]:
+        """The newest of them, and their queues."""
+        latest: list[int] = []
         tx, scope_id = self._tx, self._known.id
         for_paths = path_rules(self._context, tx, self._known).documents
         by_type: dict[tuple[Sort, bool], list[list[int]]] = defaultdict(list)
@@ -90,7 +101,7 @@ class Holdings:
                 spread = sorted(newest, key=facts.scattered)
                 if len(newest) == depth + len(for_paths):
                     spread = facts.sample_standalone(tx, where, depth, self.in_use + self.stale)
-                self._newest += newest
+                latest += (i for i in newest if i not in self._stale)
                 # The order of an imported file says nothing of what matters in it.
                 ids = (
                     chain(spread, newest)
@@ -101,8 +112,10 @@ class Holdings:
                 sort = _sort(is_imported, memory_type in STANDING)
                 by_type[sort, is_imported].append([i for i in fresh if i not in for_paths])
                 by_type["for paths", is_imported].append([i for i in fresh if i in for_paths])
-        for (sort, _), lists in by_type.items():
-            self._queues[sort].append([(i,) for i in in_turns(sorted(lists, key=_latest_first))])
+        return sorted(latest, reverse=True), [
+            (sort, [(i,) for i in in_turns(sorted(lists, key=_latest_first))])
+            for (sort, _), lists in by_type.items()
+        ]
 
     def add_notes(self, loaded: Sequence[str]) -> None:
         """Queue the items of notes, apart from the notes that match the `loaded` globs."""
@@ -189,8 +202,7 @@ class Holdings:
         """By the id of each of this scope's `shown` facts, those that probably update it."""
         own = {self._documents[e.id] for e in shown if e.kind == "fact" and e.id in self._documents}
         queued = in_turns([chain(*queue) for queue in chain(*self._queues.values())])
-        newest = (i for i in sorted(self._newest, reverse=True) if i not in self._stale)
-        compared = own.union(islice(chain(newest, queued), _MOST_COMPARED))
+        compared = own.union(islice(chain(self._newest, queued), _MOST_COMPARED))
         if not own or len(compared) < 2:
             return {}
         key, state = (self._known, own, compared), self._cache.updates

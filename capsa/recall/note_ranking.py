@@ -33,7 +33,7 @@ _RECORD_DECAY = 0.4
 _LONGEST_COMMAND, _LONGEST_LABEL = 100, 40
 _STEP = re.compile(r"(?<!\S)(\d+)[.)] ")
 _LEAD_END = re.compile(r" > |[:.!?]\** |[：。！？\n]")
-_QUALIFIES = re.compile(r"\W*(?:Exceptions?|However|But|Otherwise)\b")
+_QUALIFIES = re.compile(r"\W*(?:However|But|Otherwise)\b")
 _STRESSED = re.compile(r"\*\*[^*]+[.!。]\*\*|\b(?:NEVER|ALWAYS|MUST|NOT|IMPORTANT|REQUIRED|ONLY)\b")
 _CODE = re.compile(r"(?:^|\n)(?:```|~~~~).*", re.DOTALL)
 _LINK_TARGET = re.compile(r"\]\([^)]*\)")
@@ -134,7 +134,6 @@ def _passages(items: list[_Item]) -> Iterator[list[_Item]]:
                 (n and (lead or (is_step and not are_rules)))
                 or item.row.line == current[-1].row.line
                 or _QUALIFIES.match(item.statement)
-                or cues.EXCEPTION.match(item.statement)
             )
             if current and not is_joined:
                 yield current
