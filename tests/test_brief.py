@@ -299,10 +299,11 @@ def test_a_procedure_with_an_outdated_step_is_left_out(repository, memory):
     assert len(memory.brief().results) == 4
 
 
-def test_numbered_bans_are_no_procedure(repository, memory):
-    bans = "".join(f"{n}. Never drop table {n}.\n" for n in range(1, 60))
-    synced(repository, memory, {"AGENTS.md": bans})
-    assert statements(memory.brief(max_tokens=300))[0] == "1. Never drop table 1."
+@pytest.mark.parametrize(("lead", "marker"), [("", "{}."), ("When you migrate:\n", "-")])
+def test_a_list_of_bans_may_be_shown_in_part(repository, memory, lead, marker):
+    bans = "".join(f"{marker.format(n)} Never drop table {n}.\n" for n in range(1, 60))
+    synced(repository, memory, {"AGENTS.md": lead + bans})
+    assert texts(memory.brief(max_tokens=300))[0].endswith("Never drop table 1.")
 
 
 NOTES = {

@@ -151,7 +151,10 @@ def _list_of(item: _Item, among_rules: bool) -> tuple[bool, str]:
         return True, ""
     if not item.lead.endswith(": ") or not (last := _last_sentence(item.lead)):
         return False, ""
-    is_condition = cues.CONDITION.search(last) and not cues.BAN.search(last)
+    # Under a lead that opens with its condition, the items are what follows from it.
+    is_condition = cues.CONDITION.search(last) and not (
+        cues.CONDITION.match(last.lstrip("*")) or cues.BAN.search(last)
+    )
     return False, item.lead if is_condition or not among_rules else ""
 
 
@@ -196,7 +199,7 @@ def _value(group: list[_Item], before: list[_Item]) -> float:
         weight = (3 if is_opening else 1) * (0.5 if "status: " in first.context else 1)
     text = "".join(item.statement for item in group)
     # What is mostly links points at something, and states little.
-    weight *= len(_LINK_TARGET.sub("", text)) / len(text)
+    weight *= len(_LINK_TARGET.sub("", text)) / (len(text) or 1)
     weight *= (1 if _is_for_agents(first.row.file) else 0.5) * (3 if first.is_reworded else 1)
     length = first.row.context_length + len(text) + _LINE_CHARACTERS * len(group)
     return float(weight / length**0.4)

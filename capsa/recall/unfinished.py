@@ -56,10 +56,8 @@ def unfinished(
         more = sum(len(state[key]) - len(items) for key, items in shown.items())
         return [head, *lists, *([f"  {more:,} more: `handoff show` has them."] if more else [])]
 
-    def fits(tokens: int) -> bool:
-        return context.count_tokens("\n".join(lines())) <= tokens
-
-    if not fits(room):
+    used = context.count_tokens("\n".join(lines()))
+    if used > room:
         return None
     if context.now() - row.taken_at <= _RECENT_MICROSECONDS:
         for keys in (_OPEN | _BINDING, _PAST):
@@ -67,11 +65,15 @@ def unfinished(
             turns = zip_longest(*([(key, item) for item in state[key]] for key in keys))
             full = set()
             for key, item in filter(None, chain(*turns)):
-                if key not in full:
-                    shown[key].append(_quoted(item))
-                    if not fits(share):
-                        shown[key].pop()
-                        full.add(key)
+                if key in full:
+                    continue
+                text = _quoted(item)
+                cost = context.count_tokens(f", {text}" if shown[key] else f"  {keys[key]}: {text}")
+                if used + cost > share:
+                    full.add(key)
+                else:
+                    shown[key].append(text)
+                    used += cost
     return Unfinished(row.checkpoint_id, lines())
 
 
