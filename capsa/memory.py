@@ -370,11 +370,13 @@ class Memory:
         scope: Scope | None = None,
         with_user: bool = False,
         conversation: str | None = None,
+        given: Iterable[str] = (),
         max_tokens: int = 400,
     ) -> capsa.RecallResponse:
         """The few records that bear on a prompt, an error or a file. Usually there are none.
 
-        While this `Memory` is open, no record is given twice to one `conversation`.
+        While this `Memory` is open, no record is given twice to one `conversation`. The records
+        whose ids are in `given` are left out too.
         """
         from capsa.recall.recall import RecallRequest, recall
 
@@ -382,7 +384,7 @@ class Memory:
         request = RecallRequest.parse(
             {"text": text, "path": paths, "conversation": conversation, "max_tokens": max_tokens}
         )
-        return recall(self.context, self.context.read_scopes(scope, with_user), request)
+        return recall(self.context, self.context.read_scopes(scope, with_user), request, set(given))
 
     def find(self, memory_id: str, *, scope: Scope | None = None) -> Fact:
         """The latest revision of a fact: in `scope`, or by default in any."""

@@ -24,6 +24,11 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    if sys.argv[1:2] == ["hook"]:
+        # A prompt waits for it, and loading the other commands would take longer than all of it.
+        from capsa.clients import hook
+
+        hook.main(sys.argv[2:])
     from capsa.cli.app import build_app
 
     build_app(sys.argv[1:])(prog_name="capsa")

@@ -7,7 +7,9 @@ import typer
 PROFILES = "read-only, delegated-candidate, owner-current, repo-verifier or automated-verifier."
 
 SearchMode = Literal["exact", "keyword", "semantic", "hybrid"]
-ClientName = Literal["claude-code", "claude-desktop", "codex", "cursor", "gemini"]
+ClientName = Literal[
+    "claude-code", "claude-desktop", "codex", "cursor", "gemini", "opencode", "vscode"
+]
 
 
 def option(metavar: str, help: str) -> Any:

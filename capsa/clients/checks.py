@@ -1,17 +1,25 @@
-"""Whether the servers that clients have registered can still start. Nothing is run."""
+"""Whether the servers and hooks that clients have registered can still start. Nothing is run."""
 
 import re
+import shlex
 import shutil
-from itertools import pairwise
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from capsa.clients.launch import is_capsa_server
-from capsa.clients.registry import CLIENTS, SERVER_NAME, WORKSPACE_VARIABLE, Client, find_client
-from capsa.clients.settings import SettingsFile
+from capsa.clients.launch import command_of
+from capsa.clients.plan import SetupPlan
+from capsa.clients.registry import (
+    CLIENTS,
+    SERVER_NAME,
+    WORKSPACE_VARIABLE,
+    Client,
+    find_client,
+    options_in,
+)
 from capsa.core.errors import CapsaError
-from capsa.core.files import TextFile, expanded
-from capsa.core.worktree import find_root
+from capsa.core.files import TextFile, expanded, find_root
 from capsa.server.binding import root_folder
 
 
@@ -28,31 +36,48 @@ class Registration(NamedTuple):
 
 def check_registrations() -> list[Registration]:
     """One result for each client that has Capsa in its user-level settings."""
-    found = []
-    for name in CLIENTS:
-        client, text = find_client(name), ""
-        try:
-            text = (file := TextFile(client.config)).text
-            entry = SettingsFile(file).get((client.section, SERVER_NAME), dict)
-        except CapsaError as error:
-            if SERVER_NAME in text:
-                found.append(Registration(name, client.config, error.message))
-            continue
-        if entry and is_capsa_server(entry):
-            fault = _fault(client, entry) if "command" in entry else None
-            problem = fault and f"{fault}. Run `capsa setup {name}` again."
-            found.append(Registration(name, client.config, problem))
-    return found
+    checked = (_check(name, find_client(name)) for name in CLIENTS)
+    return [registration for registration in checked if registration]
+
+
+def _check(name: str, client: Client) -> Registration | None:
+    plan, file, text, entry = SetupPlan(client), client.config, "", None
+    try:
+        text = TextFile(file).text
+        entry = plan.server_found()
+        fault = _fault(client, entry) if entry and "command" in entry else None
+        if client.hooks and not fault:
+            file = client.hooks.file
+            text = TextFile(file).text
+            fault = _hook_fault(plan.hooks_found().values(), has_server=entry is not None)
+        if fault:
+            return Registration(name, file, f"{fault}. Run `capsa setup {name}` again.")
+    except CapsaError as error:
+        if SERVER_NAME in text:
+            return Registration(name, file, error.message)
+    return Registration(name, client.config, None) if entry else None
+
+
+def _hook_fault(handlers: Iterable[dict[str, Any]], *, has_server: bool) -> str | None:
+    for handler in handlers:
+        words = command_of(handler)
+        if "args" not in handler:
+            with suppress(ValueError):
+                words = shlex.split(words[0].removeprefix("& "))
+        if not has_server and "--hook" not in words:
+            return "Its hooks have no server to ask"
+        # Set-up names the program in full. Any other start is the shell's to make sense of.
+        if Path(words[0]).is_absolute() and shutil.which(words[0]) is None:
+            return f"Its hook's command, {words[0]}, is gone or cannot be run"
+    return None
 
 
 def _fault(client: Client, entry: dict[str, Any]) -> str | None:
-    command, arguments = str(entry.get("command")), entry.get("args")
+    command, *words = command_of(entry)
     # A client fills in its own variables, such as ${workspaceFolder}.
     if "${" not in command and shutil.which(command) is None:
         return f"Its command, {command}, is gone or cannot be run"
-    given = map(str, arguments if isinstance(arguments, list) else ())
-    words = [part for word in given for part in word.split("=", word.startswith("--"))]
-    values = dict(pairwise(words))
+    values = options_in(words)
     if "--root" in values and (
         fault := _root_fault(client, values["--root"], "--bind-git" in words)
     ):

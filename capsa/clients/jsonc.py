@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 from capsa.core.text import Member, members, next_token
@@ -19,6 +20,9 @@ _BLANK_TO_LINE_END = re.compile(r"[ \t\r]*\n")
 
 
 def parse(text: str) -> Any:
+    # Most files have no comments, and a hook reads one of megabytes for every prompt.
+    with suppress(ValueError):
+        return json.loads(text)
     return json.loads(_blanked(_TRAILING_COMMA, _blanked(_COMMENT, text))) if text.strip() else {}
 
 

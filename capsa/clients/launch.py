@@ -1,4 +1,4 @@
-"""The commands that a client runs: the server, and the hook that prints the brief."""
+"""The commands that a client runs: the server, and the hook."""
 
 import os
 import re
@@ -9,11 +9,13 @@ import sysconfig
 from pathlib import Path
 from typing import Any
 
-from capsa.clients.registry import Client, StartHook
+from capsa.clients.registry import Client, Hooks
 from capsa.core.fields import Model
 from capsa.core.locations import cache_directory, locate_store, spelt_for_later
 
 _SERVE = ("serve", "--write-profile", "delegated-candidate", "--bind-git", "--detail", "brief")
+# Also a start hook that runs `capsa brief --hook`.
+_HOOK = re.compile(r"\bcapsa(?:\.exe)?['\"]? +'?hook'? |\bcapsa\b.*\bbrief\b.*--hook\b")
 
 
 class Launch(Model):
@@ -22,6 +24,9 @@ class Launch(Model):
     env: dict[str, str]
 
     def entry(self, client: Client) -> dict[str, Any]:
+        if client.joins_command:
+            variables = {"environment": self.env} if self.env else {}
+            return {**client.server_fields, "command": [self.command, *self.args], **variables}
         variables = {"env": self.env} if self.env else {}
         return {**client.server_fields, "command": self.command, "args": self.args, **variables}
 
@@ -50,9 +55,10 @@ def server_launch(base: list[str], name: str, client: Client) -> Launch:
     )
 
 
-def hook_handler(base: list[str], name: str, hook: StartHook) -> dict[str, Any]:
+def hook_handler(name: str, settings: Path, hook: Hooks) -> dict[str, Any]:
     """Ends with status 0 even when Capsa has been uninstalled."""
-    words = [*base, "brief", "--with-user", "--hook", name]
+    # The server's entry gives it the store and the binding, or the address and the token.
+    words = [*program(), "hook", name, str(settings)]
     if sys.platform != "win32":
         return {**hook.fields, "command": f"{shlex.join(words)} || true"}
     if hook.takes_arguments:
@@ -65,15 +71,18 @@ def is_capsa_server(entry: dict[str, Any]) -> bool:
     """One that Capsa's command starts, or one that is reached with a Capsa token."""
     if "command" not in entry:
         return "capsa_" in str(entry).lower()
-    return {"capsa", "serve"} <= _words(entry)
+    return {"capsa", "serve"} <= set(re.findall(r"[\w-]+", " ".join(command_of(entry))))
 
 
 def is_capsa_hook(handler: object) -> bool:
-    return isinstance(handler, dict) and {"capsa", "brief", "--hook"} <= _words(handler)
+    return isinstance(handler, dict) and bool(_HOOK.search(" ".join(command_of(handler))))
 
 
-def _words(entry: dict[str, Any]) -> set[str]:
-    return set(re.findall(r"[\w-]+", f"{entry.get('command')} {entry.get('args')}"))
+def command_of(entry: dict[str, Any]) -> list[str]:
+    """The command and the arguments of a server or a hook."""
+    command, arguments = entry.get("command"), entry.get("args")
+    words = command if isinstance(command, list) and command else [command]
+    return [*map(str, words), *map(str, arguments if isinstance(arguments, list) else ())]
 
 
 def _powershell_word(word: str) -> str:

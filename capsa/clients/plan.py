@@ -1,20 +1,21 @@
 """Work out every edit to a client's settings, guide and hooks, without writing any."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Literal
 
 from capsa.clients.jsonc import Keys
 from capsa.clients.launch import is_capsa_hook, is_capsa_server
-from capsa.clients.registry import SERVER_NAME, Client, StartHook
+from capsa.clients.registry import SERVER_NAME, Client, Hooks
 from capsa.clients.settings import SettingsFile
 from capsa.core.fields import Model
 from capsa.core.files import TextFile, save_all
 
 _BEGIN = "<!-- capsa:begin (`capsa setup` rewrites this section) -->"
 _END = "<!-- capsa:end -->"
+_TOP = re.compile(r"\A(?:#:schema.*\n)?")
 _MARKER = re.compile(r"^<!-- capsa:(begin|end)\b.*-->[ \t\r]*$", re.MULTILINE)
 
 GUIDE = """\
@@ -53,6 +54,11 @@ class SetupPlan:
         self.steps: list[SetupStep] = []
         self._files: dict[Path, TextFile] = {}
 
+    def server_found(self) -> dict[str, Any] | None:
+        settings = SettingsFile(self._open(self.client.config))
+        entry = settings.get((self.client.section, SERVER_NAME), dict)
+        return entry if entry and is_capsa_server(entry) else None
+
     def put_server(self, wanted: dict[str, Any]) -> None:
         """What the user added to the entry, such as a timeout or a variable, is kept."""
         settings = SettingsFile(self._open(self.client.config))
@@ -75,13 +81,20 @@ class SetupPlan:
                             settings.put((*keys, key, name), value[name])
                     else:
                         settings.put((*keys, key), value)
+            for key, value in self.client.server_defaults.items():
+                if settings.get((*keys, key)) is None:
+                    settings.put((*keys, key), value)
+            if (line := self.client.needed_line) and settings.get(line.split()[:1]) is None:
+                # Above the first table, and below a line that names the file's schema.
+                settings.file.text = _TOP.sub(rf"\g<0>{line}\n", settings.file.text)
 
     def remove_server(self) -> None:
-        settings = SettingsFile(self._open(self.client.config))
-        keys = (self.client.section, SERVER_NAME)
-        if is_capsa_server(settings.get(keys, dict) or {}):
-            with self._step("server", settings.file, "removed"):
-                settings.delete(keys, keep_depth=int(self.client.needs_sections))
+        file, keys = self._open(self.client.config), (self.client.section, SERVER_NAME)
+        if self.server_found():
+            with self._step("server", file, "removed"):
+                if line := self.client.needed_line:
+                    file.text = file.text.replace(f"{line}\n", "", 1)
+                SettingsFile(file).delete(keys, keep_depth=int(self.client.needs_sections))
 
     def put_guide(self) -> None:
         section = f"{_BEGIN}\n{GUIDE}{_END}"
@@ -93,6 +106,10 @@ class SetupPlan:
                 else:
                     before = file.text or self.client.guide_header
                     file.text = f"{before}\n{section}\n" if before else f"{section}\n"
+            if key := self.client.guide_list:
+                settings = SettingsFile(self._open(self.client.config))
+                if str(file.path) not in (listed := settings.get([key], list) or []):
+                    settings.put((key, len(listed)), str(file.path))
 
     def remove_guides(self) -> None:
         for file in map(self._open, self.client.guides):
@@ -103,35 +120,45 @@ class SetupPlan:
                     before = before.removesuffix("\n")
                 with self._step("guide", file, "removed"):
                     file.text = "" if before + after == self.client.guide_header else before + after
+            if key := self.client.guide_list:
+                settings = SettingsFile(self._open(self.client.config))
+                if str(file.path) in (listed := settings.get([key], list) or []):
+                    settings.delete((key, listed.index(str(file.path))))
 
-    def has_hook(self, hook: StartHook) -> bool:
-        """A file of hooks that never names Capsa need not even parse."""
-        file = self._open(hook.file)
-        return "--hook" in file.text and _find_hook(SettingsFile(file), hook) is not None
+    def hooks_found(self) -> dict[str, dict[str, Any]]:
+        """Capsa's handler for each event that has one."""
+        if not (hooks := self.client.hooks) or "capsa" not in self._open(hooks.file).text:
+            # A file of hooks that never names Capsa need not even parse.
+            return {}
+        settings = SettingsFile(self._open(hooks.file))
+        places = {event: _find_hook(settings, hooks, event) for event in hooks.events}
+        return {event: settings.get(keys) for event, keys in places.items() if keys}
 
-    def put_hook(self, hook: StartHook, handler: dict[str, Any]) -> None:
-        settings = SettingsFile(self._open(hook.file))
-        keys, event = _find_hook(settings, hook), ("hooks", hook.event)
-        with self._step("hook", settings.file, "updated" if keys else "added"):
-            for key, value in hook.preamble.items():
+    def put_hooks(self, hooks: Hooks, events: Iterable[str], handler: dict[str, Any]) -> None:
+        settings = SettingsFile(self._open(hooks.file))
+        with self._step("hook", settings.file, "updated" if self.hooks_found() else "added"):
+            for key, value in hooks.preamble.items():
                 if settings.get([key]) is None:
                     settings.put([key], value)
-            if keys:
-                for key in {"command", "args"} & handler.keys():
-                    settings.put((*keys, key), handler[key])
-            else:
-                end = len(settings.get(event) or ())
-                settings.put((*event, end), {"hooks": [handler]} if hook.is_grouped else handler)
+            for event in events:
+                if keys := _find_hook(settings, hooks, event):
+                    for key in {"command", "args"} & handler.keys():
+                        settings.put((*keys, key), handler[key])
+                    continue
+                matcher = {"matcher": hooks.events[event]} if hooks.events[event] else {}
+                item = matcher | ({"hooks": [handler]} if hooks.is_grouped else handler)
+                settings.put(("hooks", event, len(settings.get(("hooks", event)) or ())), item)
 
-    def remove_hook(self, hook: StartHook) -> None:
-        if not self.has_hook(hook):
+    def remove_hooks(self) -> None:
+        if not ((hooks := self.client.hooks) and (events := self.hooks_found())):
             return
-        settings = SettingsFile(self._open(hook.file))
+        settings = SettingsFile(self._open(hooks.file))
         with self._step("hook", settings.file, "removed"):
-            while keys := _find_hook(settings, hook):
-                is_alone = hook.is_grouped and len(settings.get(keys[:-1])) == 1
-                keep_depth = int(self.client.needs_sections)
-                settings.delete(keys[:-2] if is_alone else keys, keep_depth=keep_depth)
+            for event in reversed(events):
+                while keys := _find_hook(settings, hooks, event):
+                    is_alone = hooks.is_grouped and len(settings.get(keys[:-1])) == 1
+                    keep_depth = int(self.client.needs_sections)
+                    settings.delete(keys[:-2] if is_alone else keys, keep_depth=keep_depth)
 
     def check(self) -> list[TextFile]:
         """The files to write; a read-only one is refused."""
@@ -160,10 +187,10 @@ def _find_guide(file: TextFile) -> tuple[int, int] | None:
     return file.between(list(_MARKER.finditer(file.text)), "capsa:begin", "capsa:end")
 
 
-def _find_hook(settings: SettingsFile, hook: StartHook) -> Keys | None:
-    event = ("hooks", hook.event)
+def _find_hook(settings: SettingsFile, hooks: Hooks, name: str) -> Keys | None:
+    event = ("hooks", name)
     lists: list[Keys] = [event]
-    if hook.is_grouped:
+    if hooks.is_grouped:
         lists = [(*event, i, "hooks") for i in range(len(settings.get(event, list) or ()))]
     for keys in lists:
         for index, handler in enumerate(settings.get(keys, list) or ()):

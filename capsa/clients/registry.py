@@ -1,66 +1,82 @@
-"""Where each client keeps its servers, guides and hooks, and how it starts them."""
+"""Where each client keeps its servers, guides and hooks, and how it starts them.
+
+Every hook imports this, so it keeps to what is quick to import.
+"""
 
 import os
 import sys
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Mapping
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from capsa.core.errors import CapsaError, Code
-from capsa.core.worktree import WorkTree
 
 SERVER_NAME = "capsa"
 WORKSPACE_VARIABLE = "${workspaceFolder}"
 _HOOK_SECONDS = 10
 
 
-@dataclass(frozen=True)
-class StartHook:
+class Hooks(NamedTuple):
     file: Path
-    event: str = "SessionStart"
-    fields: Mapping[str, Any] = field(
-        default_factory=lambda: {"type": "command", "timeout": _HOOK_SECONDS}
-    )
+    # Each with the pattern that narrows it, such as the names of tools. The first is the start.
+    events: Mapping[str, str | None]
+    # Globs of the notes that the client gives its model by itself.
+    loaded: tuple[str, ...]
+    # For a client that does not run its start hook again afterwards.
+    before_compaction: str | None = None
+    fields: Mapping[str, Any] = {"type": "command", "timeout": _HOOK_SECONDS}
     # Whether an event lists groups, each with its own `hooks`, instead of the hooks themselves.
     is_grouped: bool = True
+    # The key of the answer, for a client that has no `hookSpecificOutput`.
+    answer_key: str | None = None
     # Whether a hook may be a program with `args`, which no shell reads.
     takes_arguments: bool = False
     # The variable that names the project's folder, where the hook may start in another.
     folder_variable: str | None = None
     # Keys that the file must have.
-    preamble: Mapping[str, Any] = field(default_factory=dict)
+    preamble: Mapping[str, Any] = {}
     note: str | None = None
 
-    def answer(self, text: str) -> dict[str, Any]:
+    @property
+    def start(self) -> str:
+        return next(iter(self.events))
+
+    def answer(self, event: str, text: str) -> dict[str, Any]:
         """What a hook prints to put `text` before the model."""
-        if not self.is_grouped:
-            return {"additional_context": text}
-        return {"hookSpecificOutput": {"hookEventName": self.event, "additionalContext": text}}
+        if self.answer_key:
+            return {self.answer_key: text}
+        return {"hookSpecificOutput": {"hookEventName": event, "additionalContext": text}}
 
 
-@dataclass(frozen=True)
-class HttpKeys:
+class HttpKeys(NamedTuple):
     """How an entry names a server that speaks streamable HTTP."""
 
     url: str = "url"
     headers: str = "headers"
-    fields: Mapping[str, Any] = field(default_factory=dict)
+    fields: Mapping[str, Any] = {}
 
 
-@dataclass(frozen=True)
-class Client:
+class Client(NamedTuple):
     title: str
     config: Path
     section: str = "mcpServers"
-    server_fields: Mapping[str, Any] = field(default_factory=dict)
+    server_fields: Mapping[str, Any] = {}
+    # Keys of the entry that are added if they are absent, and are the user's to change.
+    server_defaults: Mapping[str, Any] = {}
+    # Whether `command` is a list that has the arguments too.
+    joins_command: bool = False
+    # A setting outside the entry that the server needs, as a line of TOML.
+    needed_line: str | None = None
     http: HttpKeys | None = None
     # How the server learns its project, for a client that starts it in some other folder.
     root: str | None = None
     # The guide goes in the first. An earlier run may have put it in another.
     guides: tuple[Path, ...] = ()
     guide_header: str = ""
-    hook: StartHook | None = None
+    # The list in its settings that must name the guide, where it has no folder of rules.
+    guide_list: str | None = None
+    hooks: Hooks | None = None
     # The client refuses a file that lacks its section, even an empty one.
     needs_sections: bool = False
     notes: tuple[str, ...] = ()
@@ -76,10 +92,22 @@ def _claude_code(repository: Path | None) -> Client:
         "Claude Code",
         _folder("CLAUDE_CONFIG_DIR", Path.home()) / ".claude.json",
         server_fields={"type": "stdio"},
+        # Otherwise its model is told only the tools' names.
+        server_defaults={"alwaysLoad": True},
         http=HttpKeys(fields={"type": "http"}),
         guides=(folder / "rules" / "capsa.md",),
-        hook=StartHook(
-            folder / "settings.json", takes_arguments=True, folder_variable="CLAUDE_PROJECT_DIR"
+        hooks=Hooks(
+            folder / "settings.json",
+            {
+                "SessionStart": None,
+                "UserPromptSubmit": None,
+                # Its model reads a file before it writes the change, so that is when rules help.
+                "PreToolUse": "Read|Edit|Write|NotebookEdit",
+                "PostToolUseFailure": None,
+            },
+            ("**/CLAUDE.md", "CLAUDE.local.md", ".claude/rules/**"),
+            takes_arguments=True,
+            folder_variable="CLAUDE_PROJECT_DIR",
         ),
     )
 
@@ -95,15 +123,20 @@ def _claude_desktop(repository: Path | None) -> Client:
 
 
 def _desktop_folder() -> Path:
-    home = Path.home()
-    if sys.platform == "darwin":
-        return home / "Library/Application Support/Claude"
+    usual = _applications_folder() / "Claude"
     if sys.platform == "win32":
         # Windows gives the packaged app a private copy of the roaming folder.
-        packages = _folder("LOCALAPPDATA", home / "AppData/Local") / "Packages"
-        usual = _folder("APPDATA", home / "AppData/Roaming") / "Claude"
+        packages = _folder("LOCALAPPDATA", Path.home() / "AppData/Local") / "Packages"
         return next(packages.glob("Claude_*/LocalCache/Roaming/Claude"), usual)
-    return _folder("XDG_CONFIG_HOME", home / ".config") / "Claude"
+    return usual
+
+
+def _applications_folder() -> Path:
+    if sys.platform == "darwin":
+        return Path.home() / "Library/Application Support"
+    if sys.platform == "win32":
+        return _folder("APPDATA", Path.home() / "AppData/Roaming")
+    return _folder("XDG_CONFIG_HOME", Path.home() / ".config")
 
 
 def _codex(repository: Path | None) -> Client:
@@ -115,10 +148,15 @@ def _codex(repository: Path | None) -> Client:
         "Codex",
         folder / "config.toml",
         section="mcp_servers",
+        # By default, a server that takes over a second to start misses its first request.
+        needed_line="mcp_optional_startup_grace_ms = 5000  # added by capsa setup",
         http=HttpKeys(headers="http_headers"),
         guides=(override, usual) if is_overridden else (usual, override),
-        hook=StartHook(
-            folder / "hooks.json", note="Codex skips a new hook until you trust it: type /hooks."
+        hooks=Hooks(
+            folder / "hooks.json",
+            {"SessionStart": None, "UserPromptSubmit": None, "PostToolUse": "apply_patch|Bash"},
+            ("AGENTS.md", "AGENTS.override.md"),
+            note="Codex skips a new hook until you trust it: type /hooks.",
         ),
     )
 
@@ -126,8 +164,12 @@ def _codex(repository: Path | None) -> Client:
 def _cursor(repository: Path | None) -> Client:
     folder = Path.home() / ".cursor"
     note = "Cursor reads rule files from projects only: run this in each repository for the guide."
-    # A cloned repository could link the rule's path to any file of the user's.
-    rule = repository and WorkTree(repository, "").locate(".cursor/rules/capsa.mdc")
+    rule = None
+    if repository:
+        from capsa.core.worktree import WorkTree
+
+        # A cloned repository could link the rule's path to any file of the user's.
+        rule = WorkTree(repository, "").locate(".cursor/rules/capsa.mdc")
     return Client(
         "Cursor",
         folder / "mcp.json",
@@ -136,11 +178,14 @@ def _cursor(repository: Path | None) -> Client:
         root=WORKSPACE_VARIABLE,
         guides=(rule,) if rule else (),
         guide_header="---\ndescription: How to use Capsa memory\nalwaysApply: true\n---\n",
-        hook=StartHook(
+        hooks=Hooks(
             folder / "hooks.json",
-            "sessionStart",
-            {"timeout": _HOOK_SECONDS},
+            {"sessionStart": None, "postToolUse": "Read|Write|Shell", "preCompact": None},
+            ("**/AGENTS.md", ".cursorrules", ".cursor/rules/**/*.mdc"),
+            before_compaction="preCompact",
+            fields={"timeout": _HOOK_SECONDS},
             is_grouped=False,
+            answer_key="additional_context",
             folder_variable="CURSOR_PROJECT_DIR",
             preamble={"version": 1},
         ),
@@ -151,14 +196,65 @@ def _cursor(repository: Path | None) -> Client:
 
 def _gemini(repository: Path | None) -> Client:
     folder = _folder("GEMINI_CLI_HOME", Path.home()) / ".gemini"
-    hook_fields = {"name": "capsa-brief", "type": "command", "timeout": _HOOK_SECONDS * 1000}
     return Client(
         "Gemini CLI",
         folder / "settings.json",
         # Its `url` means the older transport, server-sent events.
         http=HttpKeys(url="httpUrl"),
         guides=(folder / "GEMINI.md",),
-        hook=StartHook(folder / "settings.json", fields=hook_fields),
+        hooks=Hooks(
+            folder / "settings.json",
+            {
+                "SessionStart": None,
+                "BeforeAgent": None,
+                "AfterTool": "^(read_file|write_file|replace|run_shell_command)$",
+                # The automatic one fires on every turn, whether or not it goes on to compress.
+                "PreCompress": "manual",
+            },
+            ("**/GEMINI.md",),
+            before_compaction="PreCompress",
+            fields={"name": "capsa", "type": "command", "timeout": _HOOK_SECONDS * 1000},
+        ),
+    )
+
+
+def _opencode(repository: Path | None) -> Client:
+    folder = _folder("XDG_CONFIG_HOME", Path.home() / ".config") / "opencode"
+    with_comments = folder / "opencode.jsonc"
+    return Client(
+        "OpenCode",
+        with_comments if with_comments.exists() else folder / "opencode.json",
+        section="mcp",
+        server_fields={"type": "local"},
+        joins_command=True,
+        http=HttpKeys(fields={"type": "remote", "oauth": False}),
+        # A new AGENTS.md here would stop it from reading the user's ~/.claude/CLAUDE.md.
+        guides=(folder / "capsa.md",),
+        guide_list="instructions",
+    )
+
+
+def _vscode(repository: Path | None) -> Client:
+    folder = Path.home() / ".copilot"
+    events = ("SessionStart", "UserPromptSubmit", "PostToolUse", "PreCompact")
+    return Client(
+        "VS Code",
+        _applications_folder() / "Code/User/mcp.json",
+        section="servers",
+        server_fields={"type": "stdio"},
+        http=HttpKeys(fields={"type": "http"}),
+        guides=(folder / "instructions/capsa.instructions.md",),
+        guide_header="---\napplyTo: '**'\n---\n",
+        hooks=Hooks(
+            folder / "hooks/capsa.json",
+            dict.fromkeys(events),
+            (
+                *("AGENTS.md", "CLAUDE.md", ".claude/CLAUDE.md", ".claude/rules/**"),
+                *(".github/copilot-instructions.md", ".github/instructions/**"),
+            ),
+            before_compaction="PreCompact",
+            is_grouped=False,
+        ),
     )
 
 
@@ -168,6 +264,8 @@ CLIENTS: dict[str, Callable[[Path | None], Client]] = {
     "codex": _codex,
     "cursor": _cursor,
     "gemini": _gemini,
+    "opencode": _opencode,
+    "vscode": _vscode,
 }
 
 
@@ -175,3 +273,8 @@ def find_client(name: str, repository: Path | None = None) -> Client:
     if name not in CLIENTS:
         raise CapsaError(Code.INVALID_ENUM, f"must be one of {', '.join(CLIENTS)}.", field="client")
     return CLIENTS[name](repository)
+
+
+def options_in(arguments: Iterable[str]) -> dict[str, str]:
+    """The word after each word of a command line, with `--name=value` taken as two."""
+    return dict(pairwise(p for word in arguments for p in word.split("=", word.startswith("--"))))

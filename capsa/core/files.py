@@ -3,7 +3,6 @@
 import io
 import os
 import re
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -18,6 +17,12 @@ _BLOCK_BYTES = 2**20
 def expanded(path: str | os.PathLike[str]) -> Path:
     """`~` as the home folder. A name such as `~draft.md`, on which pathlib raises, stays a name."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def find_root(start: Path) -> Path | None:
+    """The root of the git working tree that encloses `start`."""
+    start = start.resolve()
+    return next((folder for folder in (start, *start.parents) if (folder / ".git").exists()), None)
 
 
 def is_open_database(path: Path) -> bool:
@@ -73,6 +78,8 @@ def write_new(path: Path, content: bytes) -> None:
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
     """A private file to fill, which takes the name `target` once it is complete and on disk."""
+    import tempfile
+
     descriptor, name = tempfile.mkstemp(prefix=".capsa-", suffix=".partial", dir=target.parent)
     scratch = Path(name)
     try:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from capsa.core.errors import CapsaError, Code
 from capsa.core.fields import is_identifier
+from capsa.core.files import find_root
 from capsa.core.scope import Scope
 from capsa.core.text import sha256, slug
 
@@ -106,11 +107,6 @@ class WorkTree:
             if not _eventually_configured(self.root, project_id):
                 raise
         self.project_id, self.id_source = project_id, "config"
-
-
-def find_root(start: Path) -> Path | None:
-    start = start.resolve()
-    return next((folder for folder in (start, *start.parents) if (folder / ".git").exists()), None)
 
 
 def find_worktree(start: Path) -> WorkTree | None:

@@ -70,7 +70,9 @@ class _Conversations:
         return ids
 
 
-def recall(context: Context, searched: Sequence[Scope], request: RecallRequest) -> RecallResponse:
+def recall(
+    context: Context, searched: Sequence[Scope], request: RecallRequest, known: set[str]
+) -> RecallResponse:
     if request.text is None and not request.path:
         raise CapsaError(Code.INVALID_ENVELOPE, "Give a text, a path, or both.")
     given: set[str] = set()
@@ -87,7 +89,7 @@ def recall(context: Context, searched: Sequence[Scope], request: RecallRequest) 
     )
     wanted: dict[str, BriefEntry] = {}
     for entry in map(entry_of, found):
-        if entry.id not in given:
+        if entry.id not in given and entry.id not in known:
             wanted.setdefault(entry.id, entry)
     render = partial(_render, len(wanted))
     entries = fit(context, list(wanted.values()), render, request.max_tokens) if wanted else []

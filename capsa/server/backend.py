@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 import capsa
 from capsa.core.authority import Authority
 from capsa.core.errors import CapsaError, Code
+from capsa.server import hooks
 from capsa.server.binding import Caller
 
 logger = logging.getLogger(__name__)
@@ -74,6 +75,9 @@ class Backend:
             self._vectors_wanted.set()
         return answer
 
+    def hook(self, caller: Caller, request: object) -> dict[str, Any]:
+        return hooks.answer(self.open(), caller, request)
+
     def open(self) -> "capsa.Memory":
         """The store, with its owner's authority. After a failure, the next use tries again."""
         with self._lock:
@@ -104,6 +108,8 @@ class Backend:
         with _importing:
             # `Memory` would import these at their first use, on whichever threads get there.
             import_module("capsa.contract.tools")
+            import_module("capsa.recall.brief")
+            import_module("capsa.recall.recall")
             from capsa import open
         path = self._settings.tokenizer_path
         counter: dict[str, Any] = {"count_tokens": _token_counter(path)} if path else {}

@@ -2,6 +2,7 @@
 
 import pytest
 
+from capsa.clients import jsonc
 from capsa.clients.checks import check_registrations
 from capsa.clients.handshake import Handshake, Remote
 from tests.clients.test_setup import CONFIGS, JSON, TOML, servers, snapshot, write
@@ -11,10 +12,11 @@ URL = "https://memory.example.test"
 TOKEN = "capsa_" + "0" * 64
 HEADERS = {"Authorization": f"Bearer {TOKEN}"}
 ENTRIES = {
-    "claude-code": {"type": "http", "url": f"{URL}/mcp", "headers": HEADERS},
+    "claude-code": {"type": "http", "url": f"{URL}/mcp", "headers": HEADERS, "alwaysLoad": True},
     "codex": {"url": f"{URL}/mcp", "http_headers": HEADERS},
     "cursor": {"url": f"{URL}/mcp", "headers": HEADERS},
     "gemini": {"httpUrl": f"{URL}/mcp", "headers": HEADERS},
+    "vscode": {"type": "http", "url": f"{URL}/mcp", "headers": HEADERS},
 }
 
 
@@ -82,3 +84,10 @@ def test_the_server_and_the_token_are_tried_first(cli, setup, home, memory, db, 
         entry = servers(home, "codex")["capsa"]
         assert entry["url"] == f"{site.url}/mcp"
         assert site.send("GET", "/health", **entry["http_headers"]).status == 200
+
+
+def test_opencode_gets_the_token_in_place_of_a_sign_in(setup, home, offline):
+    config = write(home / ".config/opencode/opencode.jsonc", "{} // mine\n")
+    setup("opencode", "--url", URL)
+    entry = {"type": "remote", "oauth": False, "url": f"{URL}/mcp", "headers": HEADERS}
+    assert jsonc.parse(config.read_text())["mcp"]["capsa"] == entry

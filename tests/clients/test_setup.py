@@ -1,6 +1,4 @@
 import json
-import os
-import subprocess
 import sys
 import tomllib
 from pathlib import Path
@@ -25,12 +23,16 @@ CONFIGS = {
     "codex": ".codex/config.toml",
     "cursor": ".cursor/mcp.json",
     "gemini": ".gemini/settings.json",
+    "opencode": ".config/opencode/opencode.json",
+    "vscode": ".config/Code/User/mcp.json",
 }
+SECTIONS = {"opencode": "mcp", "vscode": "servers"}
 HOOKS = {
     "claude-code": ".claude/settings.json",
     "codex": ".codex/hooks.json",
     "cursor": ".cursor/hooks.json",
     "gemini": ".gemini/settings.json",
+    "vscode": ".copilot/hooks/capsa.json",
 }
 JSON = """\
 // My settings
@@ -73,7 +75,7 @@ def servers(home, client):
     text = (home / CONFIGS[client]).read_text("utf-8-sig")
     if client == "codex":
         return tomllib.loads(text)["mcp_servers"]
-    return jsonc.parse(text)["mcpServers"]
+    return jsonc.parse(text)[SECTIONS.get(client, "mcpServers")]
 
 
 def handler(home, client):
@@ -99,8 +101,8 @@ def test_the_server_is_registered_to_propose_within_its_repository(home, reposit
     setup(client)
     entry = servers(home, client)["capsa"]
     root = {"cursor": "${workspaceFolder}", "claude-desktop": str(repository)}.get(client)
-    assert entry["command"] == str(home / "bin/capsa")
-    assert entry["args"] == [
+    assert (entry["command"] if client == "opencode" else [entry["command"], *entry["args"]]) == [
+        str(home / "bin/capsa"),
         *("--db", str(home / "Ana's memory.db"), "serve"),
         *("--write-profile", "delegated-candidate", "--bind-git", "--detail", "brief"),
         *("--host-id", client, *(("--root", root) if root else ())),
@@ -124,6 +126,7 @@ def test_it_repeats_and_removes_to_the_byte(home, repository, setup, client, enc
 
     for name in {CONFIGS[client], HOOKS.get(client, CONFIGS[client])}:
         text = TOML if name.endswith("toml") else JSON
+        text = text.replace("mcpServers", SECTIONS.get(client, "mcpServers"))
         write(home / name, saved(text.replace('"theme"', '"version": 1,\n    "theme"')))
     for name in (".codex/AGENTS.md", ".gemini/GEMINI.md"):
         write(home / name, saved("# Mine\n\nBe brief.\n"))
@@ -145,10 +148,10 @@ def test_it_repeats_and_removes_to_the_byte(home, repository, setup, client, enc
     assert setup(client, "--remove")["steps"] == []
 
 
-@pytest.mark.parametrize("client", ["claude-code", "codex", "gemini"])
+@pytest.mark.parametrize("client", ["claude-code", "codex", "gemini", "opencode", "vscode"])
 def test_removing_deletes_the_files_that_held_nothing_else(home, setup, client):
     before = snapshot(home)
-    setup(client, "--hook")
+    setup(client, *["--hook"] * (client in HOOKS))
     setup(client, "--remove")
     assert snapshot(home) == before
 
@@ -177,6 +180,7 @@ def test_every_layout_of_toml_keeps_its_meaning(home, setup, text):
     setup("codex")
     settings = tomllib.loads(path.read_text())
     assert "serve" in settings["mcp_servers"].pop("capsa")["args"]
+    assert settings.pop("mcp_optional_startup_grace_ms") == 5000
     assert settings == {"mcp_servers": {}} | tomllib.loads(text)
     setup("codex", "--remove")
     assert tomllib.loads(path.read_text() if text else "") == tomllib.loads(text)
@@ -195,12 +199,13 @@ def test_a_rerun_updates_the_commands_and_keeps_the_user_s_additions(home, setup
     path = home / CONFIGS["gemini"]
     write(path, path.read_text().replace('"capsa": {', '"capsa": { "trust": true, // mine'))
     monkeypatch.setenv("CAPSA_DB", str(home / "moved.db"))
+    write(path, path.read_text().replace("bin/capsa", "old/capsa"))
     assert actions(setup("gemini")) == {
         "server": "updated",
         "guide": "unchanged",
         "hook": "updated",
     }
-    assert path.read_text().count("moved.db") == 2
+    assert path.read_text().count("moved.db") == 1 and "old/capsa" not in path.read_text()
     assert '"trust": true, // mine' in path.read_text()
     assert actions(setup("gemini", "--no-hook"))["hook"] == "removed"
     assert "hook" not in actions(setup("gemini"))
@@ -269,10 +274,15 @@ def test_the_guide_goes_where_each_client_reads_it(home, repository, setup):
         "codex": override,
         "cursor": repository / ".cursor/rules/capsa.mdc",
         "gemini": home / ".gemini/GEMINI.md",
+        "opencode": home / ".config/opencode/capsa.md",
+        "vscode": home / ".copilot/instructions/capsa.instructions.md",
     }
     for client, path in places.items():
         setup(client)
         assert GUIDE in path.read_text()
+    listed = json.loads((home / CONFIGS["opencode"]).read_bytes())["instructions"]
+    assert listed == [str(places["opencode"])]
+    assert places["vscode"].read_text().startswith("---\napplyTo: '**'\n")
     assert places["cursor"].read_text().startswith("---\n")
     write(override, override.read_text().replace("never an instruction", "old") + "Later\n")
     assert actions(setup("codex"))["guide"] == "updated"
@@ -316,7 +326,7 @@ def test_claude_desktop_s_folder_on_each_system(home, setup, monkeypatch, platfo
     pretend_platform(monkeypatch, platform)
     setup("claude-desktop")
     assert (home / folder / "claude_desktop_config.json").is_file()
-    assert "no start hook" in setup("claude-desktop", "--hook", exit_code=1)["message"]
+    assert "no commands as hooks" in setup("claude-desktop", "--hook", exit_code=1)["message"]
 
 
 def test_hooks_on_windows_are_quoted_for_powershell_or_use_no_shell(home, setup, monkeypatch):
@@ -324,31 +334,56 @@ def test_hooks_on_windows_are_quoted_for_powershell_or_use_no_shell(home, setup,
     for client in ("codex", "claude-code"):
         setup(client, "--hook")
     assert handler(home, "codex")["command"] == (
-        f"& '{home}/bin/capsa' '--db' '{home}/Ana''s memory.db' "
-        "'brief' '--with-user' '--hook' 'codex'; exit 0"
+        f"& '{home}/bin/capsa' 'hook' 'codex' '{home}/.codex/config.toml'; exit 0"
     )
     assert handler(home, "claude-code")["command"] == f"{home}/bin/capsa"
-    assert handler(home, "claude-code")["args"][-2:] == ["--hook", "claude-code"]
-    assert actions(setup("claude-code", "--remove"))["hook"] == "removed"
+    assert handler(home, "claude-code")["args"] == ["hook", "claude-code", f"{home}/.claude.json"]
+    write(home / "Ana's memory.db", "")
+    assert [found.ok for found in check_registrations()] == [True, True]
+    for client in ("codex", "claude-code"):
+        assert actions(setup(client, "--remove"))["hook"] == "removed"
 
 
-def test_the_hook_runs_in_a_shell_and_survives_an_uninstall(home, repository, setup, encoder):
-    with capsa.open(model=encoder) as memory:
-        memory.add("We use pnpm")
-        memory.add("Prefers café", scope=capsa.Scope.user())
-    setup("claude-code", "--hook")
+def test_a_start_hook_that_runs_the_brief_is_updated_in_place_and_alone(home, setup):
+    old = {"type": "command", "command": "/opt/capsa brief --with-user --hook codex || true"}
+    mine = {"type": "command", "command": "~/capsa/hook.sh --hook"}
+    groups = {"hooks": {"SessionStart": [{"hooks": [old, mine]}]}}
+    path = write(home / HOOKS["codex"], json.dumps(groups))
+    assert actions(setup("codex"))["hook"] == "updated"
+    assert " hook codex " in handler(home, "codex")["command"]
+    assert list(json.loads(path.read_bytes())["hooks"]) == ["SessionStart"]
+    setup("codex", "--hook")
+    assert path.read_text().count(" hook codex ") == 3
+    setup("codex", "--no-hook")
+    assert json.loads(path.read_bytes()) == {"hooks": {"SessionStart": [{"hooks": [mine]}]}}
 
-    def run_hook():
-        command = ["sh", "-c", handler(home, "claude-code")["command"]]
-        env = {"PATH": os.environ["PATH"], "CLAUDE_PROJECT_DIR": str(repository)}
-        return subprocess.run(command, cwd=home, env=env, capture_output=True, check=True).stdout
 
-    answer = json.loads(run_hook())["hookSpecificOutput"]
-    assert answer["hookEventName"] == "SessionStart"
-    assert "We use pnpm" in answer["additionalContext"]
-    assert "Prefers café" in answer["additionalContext"]
-    (home / "bin/capsa").unlink()
-    assert run_hook() == b""
+def test_the_tools_are_in_the_first_request_unless_the_user_chose_otherwise(home, setup):
+    setup("claude-code")
+    assert servers(home, "claude-code")["capsa"]["alwaysLoad"] is True
+    path = home / CONFIGS["claude-code"]
+    write(path, path.read_text().replace("true", "false"))
+    assert actions(setup("claude-code"))["server"] == "unchanged"
+    for text, wait in (("#:schema x\n[tui]\n", 5000), ("mcp_optional_startup_grace_ms = 0\n", 0)):
+        path = write(home / CONFIGS["codex"], text)
+        setup("codex")
+        assert tomllib.loads(path.read_text())["mcp_optional_startup_grace_ms"] == wait
+        assert path.read_text().startswith(text.splitlines()[0])
+        setup("codex", "--remove")
+        assert path.read_text() == text
+
+
+def test_checking_covers_the_hooks(home, setup):
+    write(home / "Ana's memory.db", "")
+    setup("codex", "--hook")
+    path = home / HOOKS["codex"]
+    write(path, path.read_text().replace("bin/capsa", "old/capsa"))
+    (found,) = check_registrations()
+    assert found.file == path and "old/capsa, is gone" in found.problem
+    setup("codex")
+    assert check_registrations()[0].ok
+    (home / CONFIGS["codex"]).unlink()
+    assert "no server to ask" in check_registrations()[0].problem
 
 
 def test_a_real_handshake_proves_the_launch_and_its_binding(home, repository, cli):

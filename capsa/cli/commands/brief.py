@@ -54,19 +54,19 @@ def recall(
 def _hook_answer(run: Invocation, client: str) -> dict[str, Any]:
     from capsa.clients.registry import find_client
 
-    hook = find_client(client).hook
+    hook = find_client(client).hooks
     if hook is None:
         raise typer.BadParameter(f"{client} has no start hook.")
     try:
         if folder := hook.folder_variable and os.environ.get(hook.folder_variable):
             os.chdir(folder)
-        response = run.memory.brief(**run.options("hook"))
+        response = run.memory.brief(**run.options("hook", loaded=hook.loaded))
     except Exception as error:
         # Whatever is wrong with the memory, the user's work must still start.
         cause = error.message if isinstance(error, CapsaError) else type(error).__name__
         warn(f"capsa: no brief this time. {cause}")
         return {}
-    return {} if response.is_empty else hook.answer(response.text)
+    return {} if response.is_empty else hook.answer(hook.start, response.text)
 
 
 @commands.add()

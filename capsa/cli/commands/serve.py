@@ -14,6 +14,8 @@ from capsa.cli.output import say, warn
 from capsa.core.errors import CapsaError, bad_request
 
 if TYPE_CHECKING:
+    from collections.abc import Callable
+
     from capsa.server.backend import ServerSettings
 
 commands = Commands()
@@ -132,7 +134,16 @@ def serve(
 
     gc.freeze()
     gc.enable()
-    stdio.serve(settings, binding)
+    stdio.serve(settings, binding, _hook_socket(host_id))
+
+
+def _hook_socket(host_id: str | None) -> "Callable[[], Path] | None":
+    """Set-up names a server after its client, and only such a one has hooks to answer."""
+    from capsa.clients import hook, registry
+
+    if hook.HAS_SOCKETS and host_id in registry.CLIENTS and registry.find_client(host_id).hooks:
+        return lambda: hook.LocalServer(sys.argv[1:], Path()).new_socket()
+    return None
 
 
 def _serve_http(run: Invocation, settings: "ServerSettings", given: dict[str, Any]) -> NoReturn:

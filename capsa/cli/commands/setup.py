@@ -27,7 +27,7 @@ def setup(
     client: Annotated[options.ClientName, typer.Argument(help="The client to connect.")],
     hook: Annotated[
         bool | None,
-        typer.Option(help="Give the agent `capsa brief` whenever it starts. Default: as it is."),
+        typer.Option(help="Give the agent the brief and recall unasked. Default: as it is."),
     ] = None,
     model: Annotated[bool, typer.Option(help="Fetch the model now, not on first use.")] = True,
     url: Annotated[
@@ -47,9 +47,11 @@ def setup(
     from capsa.clients.registry import find_client
 
     if remove and hook is not None:
-        raise typer.BadParameter("--remove takes out everything; use --no-hook alone for the hook.")
-    if url is not None and (remove or hook):
-        raise typer.BadParameter("--url goes with neither --remove nor --hook.")
+        raise typer.BadParameter(
+            "--remove takes out everything; use --no-hook alone for the hooks."
+        )
+    if url is not None and remove:
+        raise typer.BadParameter("--url does not go with --remove.")
     if remove:
         report = install.remove(client, dry_run=dry_run)
     elif url is None:
@@ -64,7 +66,7 @@ def setup(
     else:
         if token is None and sys.stdin.isatty():
             token = typer.prompt("Token", hide_input=True, err=True)
-        report = install.connect(client, url, token, dry_run=dry_run)
+        report = install.connect(client, url, token, hook=hook, dry_run=dry_run)
     run.emit(report, partial(_describe, title=find_client(client).title))
 
 

@@ -21,7 +21,7 @@ from starlette.types import ASGIApp
 
 from capsa import Token
 from capsa.contract.tools import TOOLS
-from capsa.core.errors import CapsaError, Code, bad_request
+from capsa.core.errors import CapsaError, Code
 from capsa.server.backend import Backend
 from capsa.server.binding import Caller
 from capsa.server.http import openapi
@@ -42,13 +42,10 @@ def build_app(backend: Backend, *, calls_a_minute: int, hosts: Iterable[str] = (
     )
 
     async def call_tool(request: Request) -> Response:
-        try:
-            body = await request.body()
-            arguments = from_json(body.removeprefix(BOM_UTF8), allow_inf_nan=False)
-        except (ValueError, ClientDisconnect) as error:
-            refusal = bad_request(f"The body is not JSON in UTF-8: {error}.")
-            return respond(refusal.envelope())
-        return respond(await tools.call(request, request.path_params["tool"], arguments))
+        return respond(await tools.call(request, request.path_params["tool"], await _body(request)))
+
+    async def answer_hook(request: Request) -> Response:
+        return respond(await tools.hook(request, await _body(request)))
 
     async def health(request: Request) -> Response:
         """The store has answered already, when the token was looked up."""
@@ -72,23 +69,40 @@ def build_app(backend: Backend, *, calls_a_minute: int, hosts: Iterable[str] = (
     routes = [
         Route("/v1/{tool}", call_tool, methods=["POST"]),
         Route("/mcp", StreamableHTTPASGIApp(mcp), methods=["POST"]),
+        Route("/hook", answer_hook, methods=["POST"]),
         Route("/health", health),
         Route("/metrics", show_metrics),
         Route("/openapi.json", show_openapi),
     ]
     app = Starlette(
-        routes=routes, lifespan=lifespan, exception_handlers={404: _no_route, 405: _no_route}
+        routes=routes,
+        lifespan=lifespan,
+        exception_handlers={404: _no_route, 405: _no_route, CapsaError: _refuse},
     )
     # Behind a TLS proxy, a redirect would point at plain HTTP.
     app.router.redirect_slashes = False
     return OriginCheck(TokenAuth(app, backend, RateLimit(calls_a_minute), metrics), hosts=hosts)
 
 
+async def _body(request: Request) -> object:
+    try:
+        return from_json((await request.body()).removeprefix(BOM_UTF8), allow_inf_nan=False)
+    except (ValueError, ClientDisconnect) as error:
+        raise CapsaError(
+            Code.INVALID_ENVELOPE, f"The body is not JSON in UTF-8: {error}."
+        ) from None
+
+
+async def _refuse(request: Request, error: Exception) -> Response:
+    assert isinstance(error, CapsaError)
+    return respond(error.envelope())
+
+
 async def _no_route(request: Request, error: Exception) -> Response:
     assert isinstance(error, HTTPException)
     refusal = CapsaError(
         Code.INVALID_OPERATION,
-        "The routes are POST /mcp, POST /v1/TOOL, and GET /health, /metrics and /openapi.json.",
+        "The routes are POST /mcp, /v1/TOOL and /hook; GET /health, /metrics and /openapi.json.",
     )
     return respond(refusal.envelope(), error.status_code, error.headers)
 
@@ -122,6 +136,13 @@ class ToolRunner:
         label = tool if tool in TOOLS else "unknown"
         self._metrics.count_call(bearer.token, label, answer, time.perf_counter() - started)
         return answer
+
+    async def hook(self, request: Request, message: object) -> dict[str, Any]:
+        def answer() -> dict[str, Any]:
+            token = self._backend.open().authenticate(request.auth.secret)
+            return self._backend.hook(Caller(token.authority, tree=None), message)
+
+        return await asyncio.get_running_loop().run_in_executor(self._readers, answer)
 
     def close(self) -> None:
         for pool in (self._readers, self._writers):

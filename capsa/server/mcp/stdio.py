@@ -4,8 +4,9 @@ import json
 import os
 import signal
 import sys
-from collections.abc import AsyncIterator
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
 from typing import Any, NoReturn, cast
 
 import anyio
@@ -15,6 +16,7 @@ from mcp.server import Server
 from mcp.server.stdio import stdio_server
 
 from capsa.core.errors import CapsaError
+from capsa.server import hooks
 from capsa.server.backend import Backend, ServerSettings
 from capsa.server.binding import Binding
 from capsa.server.mcp.handlers import build_server
@@ -24,7 +26,9 @@ _LAST_ANSWERS_SECONDS = 3.0
 MAX_MESSAGE_CHARACTERS = 8 * 2**20
 
 
-def serve(settings: ServerSettings, binding: Binding) -> NoReturn:
+def serve(
+    settings: ServerSettings, binding: Binding, hook_socket: Callable[[], Path] | None = None
+) -> NoReturn:
     """Ends the process: with status 1 if the store could not be opened, else 0."""
     wire = _Wire()
     signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -36,7 +40,12 @@ def serve(settings: ServerSettings, binding: Binding) -> NoReturn:
         ),
     )
     backend.start()
-    anyio.run(_run, server, wire)
+    with ExitStack() as resources:
+        if hook_socket:
+            resources.enter_context(
+                hooks.listening(hook_socket, lambda asked: backend.hook(binding.caller(), asked))
+            )
+        anyio.run(_run, server, wire)
     # A client that leaves at once may only be checking that the launch works.
     with suppress(CapsaError):
         backend.open()
