@@ -12,7 +12,6 @@ from capsa.core.errors import CapsaError
 from capsa.core.progress import batched
 from capsa.core.scope import Scope
 from capsa.core.text import letters_of
-from capsa.records.facts.duplicates import wording
 from capsa.records.facts.model import CANDIDATE, FROM_NOTES, Related, RelatedFact, dated_at
 from capsa.retrieval.query import Filter
 from capsa.retrieval.searcher import ScopeReader
@@ -79,6 +78,9 @@ def pair_of(
     pair.may_update = time_of(earlier) < time_of(later) and not are_siblings
     # With the same letters, what tells two facts apart is a sign, an indent or case that counts.
     if letters_of(earlier.text) == letters_of(later.text):
+        # Imported late: it loads numpy, which the brief starts without.
+        from capsa.records.facts.duplicates import wording
+
         pair.may_repeat = wording(earlier.text) == wording(later.text)
     return pair
 

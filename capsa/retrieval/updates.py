@@ -156,7 +156,8 @@ class Pair:
         """None where a number, a name, a negation or an order tells the two apart."""
         old, new = self.old, self.new
         if (
-            self.lost + self.gained > _MOST_UNSHARED
+            not self.may_repeat
+            or self.lost + self.gained > _MOST_UNSHARED
             or old.is_negated != new.is_negated
             # "Once a week" is "weekly".
             or not (old.values ^ new.values) <= {"1"}
