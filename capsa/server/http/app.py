@@ -21,7 +21,7 @@ from starlette.types import ASGIApp
 
 from capsa import Token
 from capsa.contract.tools import TOOLS
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_request
 from capsa.server.backend import Backend
 from capsa.server.binding import Caller
 from capsa.server.http import openapi
@@ -88,9 +88,7 @@ async def _body(request: Request) -> object:
     try:
         return from_json((await request.body()).removeprefix(BOM_UTF8), allow_inf_nan=False)
     except (ValueError, ClientDisconnect) as error:
-        raise CapsaError(
-            Code.INVALID_ENVELOPE, f"The body is not JSON in UTF-8: {error}."
-        ) from None
+        raise bad_request(f"The body is not JSON in UTF-8: {error}.") from None
 
 
 async def _refuse(request: Request, error: Exception) -> Response:
