@@ -6,6 +6,7 @@ and docs/updates.md has the method and the figures.
 
 import math
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from capsa.retrieval.text.statement import Statement, size, statement_of
@@ -126,7 +127,7 @@ class Pair:
         chance = self._update_chance(question)
         enough = _IF_STATED if self._is_bare() else _LIKELY if question else _SURE
         # A wordy question borrows from one of the two, which says little against a stated change.
-        if question and self.new.tells_change and self._is_revalued() and not self._swaps():
+        if question and self.new.tells_change and self._is_revalued() and not self._swaps:
             chance, enough = max(chance, self._update_chance(None)), _IF_STATED
         return chance if chance >= enough and self._repeat_chance() < _REPEATS else 0.0
 
@@ -149,7 +150,7 @@ class Pair:
         old, new = self.old, self.new
         differs = new.tells_change or old.values != new.values or old.is_negated != new.is_negated
         return differs and not (
-            self._swaps() and statement_of(question).words & (old.words ^ new.words)
+            self._swaps and statement_of(question).words & (old.words ^ new.words)
         )
 
     def repeat_features(self) -> Features | None:
@@ -172,7 +173,7 @@ class Pair:
             "cosine": self.cosine,
             "overlap": self.overlap,
             "unshared": math.log1p(self.lost + self.gained),
-            "swap": bool(self._swaps()),
+            "swap": bool(self._swaps),
             "frame": _keeps_frame(old, new),
         }
 
@@ -218,7 +219,7 @@ class Pair:
             features["value"] = old.values != new.values
         else:
             return None
-        swaps = self._swaps()
+        swaps = self._swaps
         if kind == "words":
             # What is said of a subject tends to come after it.
             features["last"] = not fewest or (len(swaps) == 1 and not next(iter(swaps))[1])
@@ -249,7 +250,16 @@ class Pair:
 
     def _repeat_chance(self) -> float:
         features = self._is_prose() and self.repeat_features()
-        return _chance("repeat", features) if features else 0.0
+        chance = _chance("repeat", features) if features else 0.0
+        return min(chance, _MAY_REPEAT) if chance and self._is_pointed() else chance
+
+    def _is_pointed(self) -> bool:
+        """Whether one is the other with a single word changed, or with a few put in.
+
+        Nobody rewords like that, and in any language the word may be "not", "only" or "may".
+        """
+        runs = _differing_runs(self.old, self.new)
+        return max(map(size, runs)) <= 1 or (self.lost != self.gained and not all(runs))
 
     def _update_chance(self, question: str | None) -> float:
         found = self.may_update and self._is_prose() and self.update_features(question)
@@ -273,9 +283,11 @@ class Pair:
         """How many of the two name something that the other does not."""
         return (not self.old.names <= self.new.words) + (not self.new.names <= self.old.words)
 
+    @cached_property
     def _swaps(self) -> set[tuple[str, str]]:
         """The places where each has a few words of its own, by what stands before and after."""
-        return _gaps(self.old, self.shared) & _gaps(self.new, self.shared) - {("", "")}
+        gaps = _gaps(self.old, self.shared) - {("", "")}
+        return gaps and gaps & _gaps(self.new, self.shared)
 
 
 def _chance(kind: str, features: Features) -> float:
@@ -317,15 +329,20 @@ def _units(statement: Statement, values: frozenset[str]) -> set[str]:
     }
 
 
-def _keeps_frame(old: Statement, new: Statement) -> bool:
-    """Whether one run of words is replaced by another, and all the rest stands as it was."""
+def _differing_runs(old: Statement, new: Statement) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """What is left of each without the start and the end that they share."""
     one, other = old.sequence, new.sequence
     shortest = min(len(one), len(other))
     start = next((i for i in range(shortest) if one[i] != other[i]), shortest)
     end = next((i for i in range(shortest - start) if one[~i] != other[~i]), shortest - start)
-    lost = old.words.intersection(one[start : len(one) - end])
-    gained = new.words.intersection(other[start : len(other) - end])
-    return bool(lost and gained and start + end) and lost.isdisjoint(gained)
+    return one[start : len(one) - end], other[start : len(other) - end]
+
+
+def _keeps_frame(old: Statement, new: Statement) -> bool:
+    """Whether one run of words is replaced by another, and all the rest stands as it was."""
+    one, other = _differing_runs(old, new)
+    lost, gained = old.words.intersection(one), new.words.intersection(other)
+    return bool(lost and gained) and len(one) < len(old.sequence) and lost.isdisjoint(gained)
 
 
 def _is_exchange(old: Statement, new: Statement) -> bool:

@@ -1,7 +1,6 @@
 """A statement as the words that say what it is about, and the cues that say how it stands.
 
-The cues are those of English, Chinese, Russian and Arabic. Other languages are compared by their
-words and numbers alone.
+The cues are those of English, Chinese, Russian and Arabic, with "not" and "now" in a dozen more.
 """
 
 import re
@@ -49,6 +48,9 @@ _CUES = {
         не нет нельзя без запрещ\w+ (?:от|вы)ключ[её]н\w* избега\w+ необязательн\w+
         لا لم لن ليس\w* غير بدون دون عدم ممنوع\w* يمنع محظور\w* معطل\w? تجنب\w*
         禁止 严禁 禁用 关闭 避免 无需 不要 不能 不得 没有 不 没 别 勿
+        nicht nie niemals kein\w* ohne pas jamais aucune? nunca jamas ningun\w* nao nenhum\w*
+        non senza niet geen nooit inte ikke aldri\w? nigdy degil\w* yok \w{3,}m[ae]z khong tidak
+        bukan jangan ない ません 않\w* 안 없\w*
     """,
     Role.CHANGE: r"""
         now nowadays these.days lately henceforth instead any.?more i.used.to we.used.to
@@ -60,6 +62,7 @@ _CUES = {
         теперь сейчас отныне вместо стал[аои]? переш[её]?л\w* переехал\w*
         (?:перев[её]|перен[её]с|вырос|подня)(?:л\w*|ен\w*|д[её]н\w*|)
         (?:измен|смен|замен|увелич|уменьш|сниз|повыс|обнов|продл|сократ)(?:ил\w*|[её]н[аоы]?)
+        jetzt inzwischen ahora maintenant desormais agora adesso teraz art[iı]k 이제
         поменял\w* الان حاليا اصبح\w* صار\w? صرت صرنا بات بدلا انتقل\w* نقل\w* تغير\w* تغيير غيرنا
         استبد\w+ ترقية تمديد زاد\w? زيادة ارتفع\w? انخفض\w? خفض\w* تخفيض تاجل\w? تاجيل
         现在 如今 改为 改成 改用 改到 换成 换到 更换 迁移 搬到 搬家 升级 调整 提高 增加
@@ -89,7 +92,7 @@ _CUES = {
     """,
 }
 # These are stop words to a search, but two rules can differ in nothing else.
-_TELLING = frozenset(["before", "after", "until", "some", "до", "после", "قبل", "بعد"])
+_TELLING = frozenset(["before", "after", "until", "some", "or", "до", "после", "قبل", "بعد"])
 _NUMBER_WORDS = (
     "one|once|один|одн[аоу]|واحدة?",
     "two|twice|дв[ае]|двух|اثن[اي]ن|مرتين|二|两",
@@ -213,7 +216,7 @@ def asks_about_the_past(question: str) -> bool:
 @lru_cache(maxsize=20_000)
 def _word(token: str) -> Word:
     word = folded(token[:MAX_TERM_LENGTH])
-    if word.lstrip("$€£¥")[:1].isdecimal():
+    if word.lstrip("-$€£¥")[:1].isdecimal():
         return Word(re.sub(r"[, ](?=\d{3})", "", word), Role.VALUE)
     if token.startswith("-"):
         return Word(token, Role.WORD, token)
@@ -251,7 +254,7 @@ def _tokens() -> re.Pattern[str]:
     unspaced = "|".join(cue for cue in cues if len(cue) > 1 and re.match(f"[{_UNSPACED}]", cue))
     return re.compile(
         rf"(?=[{_UNSPACED}])(?:{unspaced}|{QUESTION_WORDS}|[一二三四五六七八九十百千万]+|.)"
-        r"|[$€£¥]?\d+(?:[.,:]\d+| \d{3}\b)*%?"
+        r"|(?:(?<![\w)%-])-)?[$€£¥]?\d+(?:[.,:]\d+| \d{3}\b)*%?"
         rf"|(?<![\w-])--?[a-zA-Z][a-zA-Z-]*|(?i:{phrases})\b"
         rf"|{_LETTERS}(?:[./'’]{_LETTERS})*[+#]*"
     )
