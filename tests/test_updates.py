@@ -252,3 +252,21 @@ def test_the_held_out_pairs_meet_their_targets():
     assert updates.updated["all"].marked >= 0.75
     assert updates.compatible.marked_or_outranked <= 0.10
     assert updates.compatible.hidden == 0
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "question"),
+    [
+        ("Wir deployen freitags", "Wir deployen nicht freitags", "Wann deployen wir?"),
+        ("Nous déployons le vendredi", "Nous ne déployons pas le vendredi", "Quand déployer ?"),
+        ("金曜日にデプロイする", "金曜日にデプロイしない", "いつデプロイする？"),
+        ("Admins can delete projects", "Only admins can delete projects", "who may delete?"),
+        ("You may rebase shared branches", "You must rebase shared branches", "rebasing"),
+        ("Reviews are required for docs", "Reviews are rarely required for docs", "docs reviews"),
+        ("I like spicy food", "I used to like spicy food", "what food do I like?"),
+        ("The offset is 5", "The offset is -5", "what is the offset?"),
+    ],
+)
+def test_one_changed_word_is_an_update_and_never_a_repeat(real_memory, old, new, question):
+    _, new_id = add(real_memory, old, new)
+    assert marks(real_memory.search(question, scope=SHOP)) == [(new, None), (old, new_id)]

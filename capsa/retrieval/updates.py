@@ -125,6 +125,12 @@ class Pair:
     def outdates(self, question: str | None) -> float:
         """The chance that the two answer `question` differently, or 0 if that is too low to say."""
         chance = self._update_chance(question)
+        if self.may_update and self._likeness >= _REPEATS and self._is_pointed():
+            # Whether the word changes the sense or not, the later one is the one to go by.
+            chance = self._likeness
+        elif self.may_update and self.old.content == self.new.content != ():
+            # Only a cue was added, as in "I used to like it".
+            chance = max(chance, _SURE * (self.new.tells_change > self.old.tells_change))
         enough = _IF_STATED if self._is_bare() else _LIKELY if question else _SURE
         # A wordy question borrows from one of the two, which says little against a stated change.
         if question and self.new.tells_change and self._is_revalued() and not self._swaps:
@@ -249,16 +255,20 @@ class Pair:
         }
 
     def _repeat_chance(self) -> float:
+        return min(self._likeness, _MAY_REPEAT) if self._is_pointed() else self._likeness
+
+    @cached_property
+    def _likeness(self) -> float:
         features = self._is_prose() and self.repeat_features()
-        chance = _chance("repeat", features) if features else 0.0
-        return min(chance, _MAY_REPEAT) if chance and self._is_pointed() else chance
+        return _chance("repeat", features) if features else 0.0
 
     def _is_pointed(self) -> bool:
         """Whether one is the other with a single word changed, or with a few put in.
 
         Nobody rewords like that, and in any language the word may be "not", "only" or "may".
         """
-        runs = _differing_runs(self.old, self.new)
+        if not self._likeness or not any(runs := _differing_runs(self.old, self.new)):
+            return False
         return max(map(size, runs)) <= 1 or (self.lost != self.gained and not all(runs))
 
     def _update_chance(self, question: str | None) -> float:

@@ -551,3 +551,15 @@ def test_neighbouring_prose_stays_with_what_it_governs(content, statement, gover
 def test_options_that_a_record_lists_in_prose_are_not_its_decision():
     content = "# DB\n## Decision\nWe discussed two options:\n\n1. use Redis\n2. use files\n"
     assert "not the decision" in holding(content, "Redis", "adr/0001.md").text
+
+
+def test_a_chosen_option_may_stand_in_single_quotes():
+    content = """\
+# Style
+## Considered Options
+* Say "Good, because"
+* Say "Positive, because"
+## Decision Outcome
+Chosen option: 'Say "Good, because"', because it is short.
+"""
+    assert "not chosen" in holding(content, "Positive", "adr/0001.md").text

@@ -65,7 +65,8 @@ _WEIGHED = re.compile(
     r"(?i)^(?=.*\b(?:discussed|considered|evaluated|weighed)\b).*\b(?:options|alternatives)\b"
 )
 _CHOSEN = re.compile(
-    r"chosen option: ?(?:[\"“](.+?)[\"”](?:,|\.| because|$)|(.+?)(?:, because|$))", re.I
+    r"chosen option: ?(?:(?:(')|[\"“])(.+?)(?(1)'|[\"”])(?:,|\.| because|$)|(.+?)(?:, because|$))",
+    re.I,
 )
 _LINK = re.compile(r"\[([^\[\]]*+)\]\([^()]*+\)")
 
@@ -204,7 +205,7 @@ def is_retired_heading(heading: str) -> bool:
 def _mark_options(blocks: list[Block]) -> None:
     """Put the verdict into each option, which by itself reads like an instruction."""
     choices = (_CHOSEN.match(_plain(block.text)) for block in blocks if block.type == "paragraph")
-    chosen = next((choice[1] or choice[2] for choice in choices if choice), "")
+    chosen = next((choice[2] or choice[3] for choice in choices if choice), "")
     for lead, following in pairwise(blocks):
         is_lead = lead.type == "paragraph" and lead.text.endswith(":") and following.type == "list"
         if is_lead and _WEIGHED.search(lead.text):
