@@ -369,22 +369,28 @@ class Memory:
         path: StrPath | Sequence[StrPath] | None = None,
         scope: Scope | None = None,
         with_user: bool = False,
-        conversation: str | None = None,
         given: Iterable[str] = (),
+        loaded: Sequence[str] = (),
         max_tokens: int = 400,
     ) -> capsa.RecallResponse:
         """The few records that bear on a prompt, an error or a file. Usually there are none.
 
-        While this `Memory` is open, no record is given twice to one `conversation`. The records
-        whose ids are in `given` are left out too.
+        `given` has the ids of the records that the agent has already, which are left out. So are
+        the project-wide items of the `loaded` notes, which are globs as for `brief`.
         """
         from capsa.recall.recall import RecallRequest, recall
 
         paths = [path] if isinstance(path, str | os.PathLike) else list(path or ())
         request = RecallRequest.parse(
-            {"text": text, "path": paths, "conversation": conversation, "max_tokens": max_tokens}
+            {
+                "text": text,
+                "path": paths,
+                "given": given,
+                "loaded": loaded,
+                "max_tokens": max_tokens,
+            }
         )
-        return recall(self.context, self.context.read_scopes(scope, with_user), request, set(given))
+        return recall(self.context, self.context.read_scopes(scope, with_user), request)
 
     def find(self, memory_id: str, *, scope: Scope | None = None) -> Fact:
         """The latest revision of a fact: in `scope`, or by default in any."""

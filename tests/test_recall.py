@@ -46,11 +46,31 @@ def test_small_talk_and_other_topics_bring_nothing(shop):
     assert len([prompt for prompt in prompts if shop.recall(prompt, scope=SHOP).text]) <= 2
 
 
-def test_a_conversation_is_given_nothing_twice(shop):
-    def recalled(conversation):
-        return texts(shop.recall("how do deploys run?", scope=SHOP, conversation=conversation))
+def test_what_was_given_is_left_out(shop):
+    (first,) = shop.recall("how do deploys run?", scope=SHOP).results
+    for given in ([first.id], {first.id}, iter([first.id])):
+        assert shop.recall("how do deploys run?", scope=SHOP, given=given).text == ""
+    for name in ("given", "loaded"):
+        with refused("INVALID_ENVELOPE"):
+            shop.recall("how do deploys run?", scope=SHOP, **{name: first.id})
 
-    assert [recalled(name) for name in ("a", "a", "b")] == [[FACTS[0]], [], [FACTS[0]]]
+
+def test_loaded_notes_are_left_out_but_never_a_rule_for_a_path(repository, memory):
+    (repository / "web").mkdir()
+    (repository / "AGENTS.md").write_text("- Never catch PoolTimeout\n")
+    (repository / "CLAUDE.md").symlink_to("AGENTS.md")
+    (repository / "web/CLAUDE.md").write_text("- Never use default exports\n")
+    memory.sync(approve=True)
+    memory.add("PoolTimeout means a leak")
+
+    def recalled(*loaded):
+        return set(texts(memory.recall("PoolTimeout", path="web/a.ts", loaded=loaded)))
+
+    assert recalled("**/CLAUDE.md") == {
+        "PoolTimeout means a leak",
+        "In web/: Never use default exports",
+    }
+    assert recalled("GEMINI.md") - recalled("**/CLAUDE.md") == {"Never catch PoolTimeout"}
 
 
 def test_a_file_brings_the_facts_that_name_it(shop):
@@ -77,7 +97,10 @@ def test_a_rule_for_a_path_comes_with_that_path_while_it_is_current(repository, 
 def test_what_does_not_fit_is_counted_and_comes_next_time(repository, memory):
     rules = [f"Rule {n} is about {word * 9}" for n in range(30) for word in [f"word{n} "]]
     memory.add_many([{"text": rule, "paths": ["web/**"]} for rule in rules])
-    answers = [memory.recall(path="web/a.ts", conversation="one") for _ in range(8)]
+    answers = []
+    for _ in range(8):
+        given = [entry.id for answer in answers for entry in answer.results]
+        answers.append(memory.recall(path="web/a.ts", given=given))
 
     assert all(answer.budget.serialized_tokens <= 400 for answer in answers)
     assert "Cut to fit" in answers[0].text and answers[-1].text == ""
@@ -86,7 +109,7 @@ def test_what_does_not_fit_is_counted_and_comes_next_time(repository, memory):
 
 def test_a_prompt_is_not_stored(memory, db):
     memory.add("Deploys run on Fridays", scope=SHOP)
-    assert memory.recall("Deploys run on Fridays, quokka", scope=SHOP, conversation="a").results
+    assert memory.recall("Deploys run on Fridays, quokka", scope=SHOP).results
     assert not any(b"quokka" in file.read_bytes() for file in db.parent.glob(f"{db.name}*"))
 
 

@@ -119,17 +119,8 @@ class Holdings:
 
     def add_notes(self, loaded: Sequence[str]) -> None:
         """Queue the items of notes, apart from the notes that match the `loaded` globs."""
-        files, passages = self._notes()
-        unwanted: set[int] = set()
-        if files and loaded:
-            from capsa.recall.loaded import loaded_notes
-
-            known = loaded_notes(self._context.tree_of(self._scope), loaded, files)
-            unwanted.update(*(files[file] for file in known.notes))
-            unwanted.update(
-                *(p.ids for p in passages if not p.has_paths and known.repeats(p.quotes))
-            )
-            unwanted.difference_update(*(p.ids for p in passages if p.is_reworded))
+        _, passages = _notes(self._context, self._tx, self._known)
+        unwanted = loaded_items(self._context, self._tx, self._scope, self._known, loaded)
         queues: dict[Sort, list[Group]] = defaultdict(list)
         for passage in passages:
             if unwanted.isdisjoint(passage.ids) and self._stale.isdisjoint(passage.ids):
@@ -138,21 +129,6 @@ class Holdings:
         self.in_use -= len(unwanted - self._stale)
         for sort, queue in queues.items():
             self._queues[sort].append(queue)
-
-    def _notes(self) -> tuple[dict[str, set[int]], list["Passage"]]:
-        state = self._cache.notes
-        if state is None or state[0] != self._known:
-            files: dict[str, set[int]] = defaultdict(set)
-            passages = []
-            if rows := facts.in_note_order(self._tx, self._known.id):
-                # Imported late, like the rest that only some scopes need: an agent is waiting.
-                from capsa.recall.note_ranking import ranked
-
-                passages = ranked(self._tx, rows)
-            for row in rows:
-                files[row.file].add(row.document_id)
-            state = self._cache.notes = self._known, files, passages
-        return state[1:]
 
     def queues(self, sort: Sort) -> list[Iterator[list[BriefEntry]]]:
         return [self._entries(queue) for queue in self._queues[sort] if queue]
@@ -222,6 +198,40 @@ class Holdings:
         likeness = Likeness(vectors, pairs.kept_with(self._tx, compared))
         found = updates_among([self._rows[i] for i in compared], likeness, only=shown)
         return {i: [update.later for update in updates] for i, updates in found.items()}
+
+
+def loaded_items(
+    context: Context, tx: Transaction, scope: Scope, known: ScopeRow, globs: Sequence[str]
+) -> set[int]:
+    """The documents that say nothing new to a client that loads the notes at `globs`."""
+    files, passages = _notes(context, tx, known)
+    if not (files and globs):
+        return set()
+    from capsa.recall.loaded import loaded_notes
+
+    loaded = loaded_notes(context.tree_of(scope), globs, files)
+    ids = {i for file in loaded.notes for i in files[file]}
+    ids.update(*(p.ids for p in passages if not p.has_paths and loaded.repeats(p.quotes)))
+    return ids.difference(*(p.ids for p in passages if p.is_reworded))
+
+
+def _notes(
+    context: Context, tx: Transaction, known: ScopeRow
+) -> tuple[dict[str, set[int]], list["Passage"]]:
+    cache = context.searcher.cache(known.id, _Cache)
+    state = cache.notes
+    if state is None or state[0] != known:
+        files: dict[str, set[int]] = defaultdict(set)
+        passages = []
+        if rows := facts.in_note_order(tx, known.id):
+            # Imported late, like the rest that only some scopes need: an agent is waiting.
+            from capsa.recall.note_ranking import ranked
+
+            passages = ranked(tx, rows)
+        for row in rows:
+            files[row.file].add(row.document_id)
+        state = cache.notes = known, files, passages
+    return state[1:]
 
 
 def in_turns(queues: Iterable[Iterable[T]]) -> Iterator[T]:

@@ -1,4 +1,4 @@
-"""The notes that a client puts before its model by itself, so that the brief need not."""
+"""The notes that a client puts before its model by itself, so that memory need not."""
 
 import posixpath
 import re

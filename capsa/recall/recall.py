@@ -1,9 +1,8 @@
 """The few records that bear on a prompt, an error or a file, for an agent that did not ask."""
 
 import re
-import threading
-from collections import OrderedDict, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import partial
 from itertools import chain
 from typing import Annotated
@@ -17,6 +16,7 @@ from capsa.core.fields import Model
 from capsa.core.scope import Scope
 from capsa.core.text import UNSTORABLE, collapse
 from capsa.recall.evidence import STANDING, BriefEntry, entry_of, fit, framed
+from capsa.recall.holdings import loaded_items
 from capsa.recall.request import FilePath, SearchRequest, TokenBudget
 from capsa.recall.search import search
 from capsa.records.facts import lookup
@@ -24,7 +24,6 @@ from capsa.records.facts.model import Fact, is_current
 from capsa.records.facts.paths import file_in_project, path_rules
 from capsa.store.tables import facts, scopes
 
-_CONVERSATIONS_KEPT = 64
 _COMPARED, _MOST = 10, 5
 # A request comes first in a long prompt, and the cause last in an error.
 _PART_CHARACTERS = 400
@@ -43,7 +42,8 @@ _NAME = re.compile(r"\w\w\.[a-z]|[a-z]{2}[A-Z][a-z]|[^\W_]_[^\W_]|\A[A-Z]{7}|\A[
 class RecallRequest(Model):
     text: str | None
     path: Annotated[list[FilePath], Field(max_length=100)]
-    conversation: Annotated[str, Field(max_length=256)] | None
+    given: frozenset[str]
+    loaded: tuple[str, ...]
     max_tokens: TokenBudget
 
 
@@ -55,29 +55,9 @@ class RecallResponse(Envelope):
     text: str = ""
 
 
-class _Conversations:
-    """The ids that each of the latest conversations has been given."""
-
-    def __init__(self) -> None:
-        self._given: OrderedDict[str, set[str]] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def given(self, conversation: str) -> set[str]:
-        with self._lock:
-            ids = self._given[conversation] = self._given.pop(conversation, set())
-            if len(self._given) > _CONVERSATIONS_KEPT:
-                self._given.popitem(last=False)
-        return ids
-
-
-def recall(
-    context: Context, searched: Sequence[Scope], request: RecallRequest, known: set[str]
-) -> RecallResponse:
+def recall(context: Context, searched: Sequence[Scope], request: RecallRequest) -> RecallResponse:
     if request.text is None and not request.path:
         raise CapsaError(Code.INVALID_ENVELOPE, "Give a text, a path, or both.")
-    given: set[str] = set()
-    if request.conversation:
-        given = context.searcher.cache(0, _Conversations).given(request.conversation)
     files = [file_in_project(context, searched[0], path) for path in request.path]
     text, file = request.text or "", request.path[0] if len(files) == 1 else None
     rules = [rule for f in files for scope in searched for rule in _rules_for(context, scope, f)]
@@ -89,11 +69,12 @@ def recall(
     )
     wanted: dict[str, BriefEntry] = {}
     for entry in map(entry_of, found):
-        if entry.id not in given and entry.id not in known:
+        if entry.id not in request.given:
             wanted.setdefault(entry.id, entry)
+    for i in _loaded(context, wanted.values(), request.loaded):
+        del wanted[i]
     render = partial(_render, len(wanted))
     entries = fit(context, list(wanted.values()), render, request.max_tokens) if wanted else []
-    given.update(entry.id for entry in entries)
     text = render(entries) if entries else ""
     return RecallResponse(
         scope=searched[0],
@@ -199,6 +180,20 @@ def _rules_for(context: Context, scope: Scope, file: str) -> list[Fact]:
     ]
     rules.sort(key=lambda row: (bool(row.note), places[row.document_id]))
     return [fact for fact in lookup.present(context, scope, rules) if fact.freshness != "stale"]
+
+
+def _loaded(context: Context, entries: Iterable[BriefEntry], globs: Sequence[str]) -> set[str]:
+    """The ids of those that the client has loaded. A folder's notes it may not have come to yet."""
+    items = [entry for entry in entries if entry.place and not entry.paths]
+    if not (items and globs):
+        return set()
+    loaded: set[int] = set()
+    with context.database.read() as tx:
+        for scope in {entry.scope.key: entry.scope for entry in items}.values():
+            if known := scopes.find(tx, scope):
+                loaded |= loaded_items(context, tx, scope, known, globs)
+        rows = facts.of_memories(tx, [entry.id for entry in items])
+    return {row.memory_id for row in rows if row.document_id in loaded}
 
 
 def _render(wanted: int, entries: list[BriefEntry]) -> str:

@@ -62,6 +62,7 @@ def answer(store: "capsa.Memory", caller: Caller, message: object) -> dict[str, 
             scope=scopes[0],
             with_user=len(scopes) > 1,
             given=[*request.given, *(entry.id for part in parts for entry in part.results)],
+            loaded=request.loaded,
         )
         parts += [recalled] if recalled.text else []
     return {

@@ -289,12 +289,13 @@ def test_a_hook_keeps_to_its_repository_and_its_binding(home, repository, store,
         assert "Banks close" in said and RULE not in said
 
 
-def test_the_brief_leaves_out_the_notes_that_the_client_loads(home, repository, store, setup):
-    write(repository / "CLAUDE.md", "- Always run the linter before a commit\n")
+def test_hooks_leave_out_the_notes_that_the_client_loads(home, repository, store, setup):
+    write(repository / "CLAUDE.md", "- Always run the linter on 0002.sql\n")
     store.sync(approve=True)
     for client, is_given in (("claude-code", False), ("gemini", True)):
         setup(client, "--hook")
-        assert ("linter" in Conversation(home, client, repository)("start")) == is_given
+        for moment in ("start", "file"):
+            assert ("linter" in Conversation(home, client, repository)(moment)) == is_given
 
 
 def test_vs_code_gets_one_brief_though_it_runs_claude_s_hooks_too(home, repository, store, setup):
