@@ -10,9 +10,10 @@ import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
+from select import select
 from typing import Any, NoReturn
 
 from capsa.clients import jsonc
@@ -24,6 +25,8 @@ from capsa.core.files import find_root
 HAS_SOCKETS = hasattr(socket, "AF_UNIX")
 # Both are under the time that the client allows, after which it would show an error.
 _START_SECONDS, _RECALL_SECONDS = 8, 3
+# Leaves the time to open the store instead.
+_GREETING_SECONDS = 2
 _MOST_IDS = 2000
 _KEPT_SECONDS = 7 * 24 * 3600
 _BOUND = ("project_id", "workflow_id", "agent_id")
@@ -62,7 +65,7 @@ class _Call:
                     self.output = client.hooks.answer(event.name, text)
         except Exception as error:
             # Another exception's own words could quote the prompt.
-            cause = error.message if isinstance(error, CapsaError) else type(error).__name__
+            cause = error if isinstance(error, CapsaError | OSError) else type(error).__name__
             print(f"capsa: no memory this time. {cause}", file=sys.stderr, flush=True)
 
     def _context(self, client: Client, hooks: Hooks, event: Event) -> str:
@@ -126,22 +129,34 @@ class LocalServer:
         return _private_folder() / f"{self.identity}-{os.getpid()}.sock"
 
     def ask(self, request: Message, state: Message) -> Message:
-        with suppress(OSError):
-            for path in _private_folder().glob(f"{self.identity}-*.sock"):
-                with socket.socket(socket.AF_UNIX) as connection, suppress(OSError, ValueError):
-                    try:
-                        connection.connect(str(path))
-                    except ConnectionRefusedError:
-                        # Its server was killed.
-                        path.unlink()
-                        continue
-                    connection.sendall(f"{json.dumps(request)}\n".encode())
-                    return _answer(connection.makefile("rb").readline())
+        with suppress(OSError, ValueError), ExitStack() as connections:
+            if connection := self._connect(connections):
+                connection.setblocking(True)
+                replies = connection.makefile("rb")
+                replies.readline()
+                connection.sendall(f"{json.dumps(request)}\n".encode())
+                return _answer(replies.readline())
         # Text needs the model, which takes too long to load for one prompt.
         request = request | {"text": ""} if HAS_SOCKETS else request
         if request["brief"] or request["text"] or request["paths"]:
             return self._open_store(request)
         return {"text": "", "ids": []}
+
+    def _connect(self, connections: ExitStack) -> socket.socket | None:
+        """To the first server that greets. That of a suspended client listens, but says nothing."""
+        waiting = []
+        for path in _private_folder().glob(f"{self.identity}-*.sock"):
+            connection = connections.enter_context(socket.socket(socket.AF_UNIX))
+            connection.setblocking(False)
+            with suppress(OSError):
+                try:
+                    connection.connect(str(path))
+                    waiting.append(connection)
+                except ConnectionRefusedError:
+                    # Its server was killed.
+                    path.unlink()
+        ready = select(waiting, [], [], _GREETING_SECONDS)[0] if waiting else []
+        return ready[0] if ready else None
 
     def _open_store(self, request: Message) -> Message:
         """A client runs its start hook before its server is up."""

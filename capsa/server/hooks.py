@@ -6,7 +6,7 @@ import socketserver
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -75,17 +75,21 @@ def answer(store: "capsa.Memory", caller: Caller, message: object) -> dict[str, 
 def listening(
     locate: Callable[[], Path], respond: Callable[[object], dict[str, Any]]
 ) -> Iterator[None]:
-    """Take one line of JSON on each connection to a local socket, and send one back."""
+    """Greet each connection to a local socket, take one line of JSON, and send one back."""
 
     class Handler(socketserver.StreamRequestHandler):
         timeout = 10
 
         def handle(self) -> None:
-            try:
-                reply = respond(json.loads(self.rfile.readline(_MAX_REQUEST_BYTES)))
-            except CapsaError as error:
-                reply = error.envelope()
-            self.wfile.write(f"{json.dumps(reply)}\n".encode())
+            # A hook hangs up on every server but the first to greet it.
+            with suppress(ConnectionError):
+                self.wfile.write(b"\n")
+                if line := self.rfile.readline(_MAX_REQUEST_BYTES):
+                    try:
+                        reply = respond(json.loads(line))
+                    except CapsaError as error:
+                        reply = error.envelope()
+                    self.wfile.write(f"{json.dumps(reply)}\n".encode())
 
     class Server(socketserver.ThreadingUnixStreamServer):
         daemon_threads = True

@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -232,7 +233,8 @@ def test_a_conversation_with_a_shared_server(
         assert token not in (home / HOOKS[client]).read_text() or client == "gemini"
         talk = Conversation(home, client, repository)
         converse(talk, lambda: learn(memory, scope=shop))
-    assert Conversation(home, client, repository)("start") == ""
+    late = Conversation(home, client, repository)
+    assert late("start") == "" and "refused" in late.errors
 
 
 def test_a_token_s_hook_sees_only_what_the_token_opens(memory, db, monkeypatch):
@@ -336,9 +338,38 @@ def test_a_broken_model_or_a_project_that_is_off_stops_nothing(home, repository,
 def test_a_server_that_does_not_answer_is_given_up_on(home, repository, setup):
     setup("codex", "--hook")
     path = LocalServer(servers(home, "codex")["capsa"]["args"], repository).new_socket()
-    with socket.create_server(str(path), family=socket.AF_UNIX):
-        assert Conversation(home, "codex", repository)("prompt") == ""
+    server = socket.create_server(str(path), family=socket.AF_UNIX)
+    with server, ThreadPoolExecutor() as pool:
+        said = pool.submit(Conversation(home, "codex", repository), "prompt")
+        with server.accept()[0] as connection:
+            connection.sendall(b"\n")
+            assert said.result() == ""
     path.unlink()
+
+
+def test_a_suspended_client_s_server_holds_up_no_other(home, repository, store, setup):
+    learn(store)
+    setup("codex", "--hook")
+
+    def said(moment):
+        return Conversation(home, "codex", repository)(moment)
+
+    @contextmanager
+    def suspended(server):
+        server.send_signal(signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            server.send_signal(signal.SIGCONT)
+
+    with started(home, "codex", repository) as first:
+        with suspended(first):
+            assert RULE in said("start")
+        with started(home, "codex", repository) as second:
+            for server in (first, second):
+                with suspended(server):
+                    assert PROMPT in said("prompt")
+    assert "hook" not in (home / "log").read_text()
 
 
 def test_the_command_explains_itself_without_the_status_that_blocks():
