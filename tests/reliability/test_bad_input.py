@@ -21,6 +21,7 @@ import capsa
 from capsa.contract.tools import TOOLS
 from capsa.core.text import fold, printable
 from capsa.core.worktree import WorkTree
+from capsa.notes.reader.items import read_note
 from capsa.retrieval.ranking.budget import estimate_tokens
 from capsa.retrieval.text.analyzer import document_terms, query_terms
 from capsa.retrieval.text.passages import split_passages
@@ -357,8 +358,9 @@ AWKWARD_FILES = {
 @pytest.mark.parametrize("name", AWKWARD_FILES)
 def test_one_long_part_of_a_file_is_not_paid_for_by_every_item(name):
     def work():
-        items = read_file(Path(written(name, AWKWARD_FILES[name])), Hints(), Clock()()).items
-        assert 0 < len(items) <= 1500
+        reading = read_file(Path(written(name, AWKWARD_FILES[name])), Hints(), Clock()())
+        note = reading.note and read_note(name, reading.note)
+        assert 0 < len([*note.items, *note.refused] if note else reading.items) <= 1500
 
     within_bounds(work)
 

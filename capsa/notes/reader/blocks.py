@@ -40,6 +40,7 @@ _SOURCE_LINE = re.compile(
 )
 _ENDS_SOURCE = re.compile(r"##|[-*+] |\d+\. |<|\s*(?:```|~~~)|[A-Z*].*[:*]$")
 _COMMENTED_TITLE = re.compile(r"// ([A-Z].{0,60}[^.!?:])")
+_LONGEST_NAME = 400
 _CELL_BORDER = re.compile(r"(?<!\\)\|")
 _CJK_BREAK = re.compile("(?<=[\u3000-\u9fff\uff00-\uffef])\n(?=[\u3000-\u9fff\uff00-\uffef])")
 _WRAPPED_WIDTH = 40
@@ -373,11 +374,14 @@ def _name_cells(table: Block) -> None:
         ]
         for row in table.children
     )
-    if not rows:
-        table.children[0].text = "; ".join(filter(None, names))
-        return
-    del table.children[0]
-    for row, cells in zip(table.children, rows, strict=True):
+    header = table.children.pop(0)
+    body = list(table.children)
+    # Every row repeats the names, so a header that is too long for that is an item of its own.
+    if not rows or max(map(len, names)) > _LONGEST_NAME:
+        header.text = "; ".join(filter(None, names))
+        table.children.insert(0, header)
+        names = [name[:_LONGEST_NAME] + "…" * (len(name) > _LONGEST_NAME) for name in names]
+    for row, cells in zip(body, rows, strict=True):
         row.text = "; ".join(
             f"{names[n]}: {cell}" if n < len(names) and names[n] else cell
             for n, cell in enumerate(cells)
