@@ -9,7 +9,7 @@ import pytest
 import capsa
 from capsa.core.locations import locate_store
 from capsa.store import migrations, open_database, store_exists
-from capsa.store.migrations import format_1
+from capsa.store.postgres.transaction import PostgresTransaction
 from capsa.store.tables import scopes
 from tests.postgres.support import sql
 from tests.stores import administer, step
@@ -161,7 +161,7 @@ def test_a_server_that_does_not_wait_for_its_disk_is_made_to(db):
 
 
 def test_the_store_works_with_its_tables_partitioned_by_scope(db, encoder, monkeypatch):
-    script, partitioned = format_1._script, []
+    run_script, partitioned = PostgresTransaction.run_script, []
 
     def split(table):
         name = table[1]
@@ -173,7 +173,11 @@ def test_the_store_works_with_its_tables_partitioned_by_scope(db, encoder, monke
         )
 
     by_scope = re.compile(r"CREATE TABLE (\w+) \([^;]*PRIMARY KEY \(scope_id[^;]*;")
-    monkeypatch.setattr(format_1, "_script", lambda name: by_scope.sub(split, script(name)))
+    monkeypatch.setattr(
+        PostgresTransaction,
+        "run_script",
+        lambda tx, text: run_script(tx, by_scope.sub(split, text)),
+    )
     with capsa.open(db, model=encoder) as memory:
         old = memory.add("we use npm", scope=SHOP).record
         memory.forget(memory.add("we use hugo", scope=BLOG).record.id)

@@ -83,9 +83,9 @@ def _add_review_tables(tx: Transaction, integer: str, text: str, options: str) -
             scope_id {integer} NOT NULL, document_id {integer} NOT NULL,
             contributor_class {text} NOT NULL, contributor_ref {text} NOT NULL,
             reason {text} NOT NULL,
-            PRIMARY KEY (document_id, contributor_class, contributor_ref)
+            PRIMARY KEY (scope_id, document_id, contributor_class, contributor_ref)
         ) {options};
-        CREATE INDEX flags_by_scope ON flags (scope_id);
+        CREATE INDEX flags_by_document ON flags (document_id);
         CREATE TABLE probable_pairs (
             scope_id {integer} NOT NULL, later_id {text} NOT NULL, earlier_id {text} NOT NULL,
             relation {text} NOT NULL, chance {integer} NOT NULL,

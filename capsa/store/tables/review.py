@@ -75,7 +75,8 @@ def add_flags(tx: Transaction, scope_id: int, flags: Iterable[FlagRow]) -> None:
     """A reporter's new reason takes the place of its last one."""
     tx.run_many(
         f"{insertion('flags', ('scope_id', *FlagRow._fields))} ON CONFLICT "
-        "(document_id, contributor_class, contributor_ref) DO UPDATE SET reason = excluded.reason",
+        "(scope_id, document_id, contributor_class, contributor_ref) "
+        "DO UPDATE SET reason = excluded.reason",
         ((scope_id, *flag) for flag in flags),
     )
 
