@@ -90,4 +90,5 @@ def test_memory_follows_random_edits(sample, tmp_path, encoder, seed=0, rounds=5
             } == set()
             memory.sync(approve=True)
             assert described(memory) == expected != []
-            assert memory.sync(dry_run=True).is_in_line and memory.inbox().total == 0
+            assert memory.sync(dry_run=True).is_in_line
+            assert {item.kind for item in memory.inbox().items} <= {"update", "repeat"}

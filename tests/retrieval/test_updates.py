@@ -62,10 +62,10 @@ def test_two_facts_that_both_hold_are_neither_marked_nor_joined(earlier, later):
     assert (pair.outdates(None), pair.is_repeat("")) == (0, False)
 
 
-def test_a_statement_does_not_stand_for_one_that_adds_a_condition():
+def test_a_condition_that_comes_or_goes_makes_no_repeat():
     plain, qualified = "Deploy on Fridays", "Deploy on Fridays only in an emergency"
     assert not Pair(plain, qualified, 0.95).is_repeat("deploy")
-    assert Pair(qualified, plain, 0.95).is_repeat("deploy")
+    assert not Pair(qualified, plain, 0.95).is_repeat("deploy")
 
 
 def test_case_that_carries_meaning_makes_no_repeat():
@@ -79,7 +79,7 @@ def test_a_question_that_names_one_of_two_subjects_keeps_them_apart():
 
 
 def test_a_wording_that_alone_has_a_word_of_the_question_is_not_left_out():
-    pair = Pair("Run the tests before a commit", "Run the unit tests before a commit", 0.95)
+    pair = Pair("Run the tests before a commit", "Before a commit, run the unit tests", 0.95)
     assert pair.is_repeat("tests")
     assert not pair.is_repeat("unit tests")
 

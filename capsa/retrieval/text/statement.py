@@ -206,7 +206,7 @@ def size(keys: Collection[str]) -> float:
     """In words, counting two letters of an unspaced script as one."""
     if "".join(keys).isascii():
         return len(keys)
-    return sum(0.5 if "\u3040" <= key[0] <= "\u9fff" else 1 for key in keys)
+    return sum(0.5 if "\u3040" <= key[:1] <= "\u9fff" else 1 for key in keys)
 
 
 def asks_about_the_past(question: str) -> bool:
