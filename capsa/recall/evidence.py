@@ -15,6 +15,7 @@ from capsa.core.text import printable
 from capsa.recall.openings import WORTH_A_LINE, in_note_order, outline, parts
 from capsa.records.facts.model import (
     Fact,
+    caution_for,
 )
 
 MAX_TOKENS = 50_000
@@ -27,6 +28,8 @@ _OPENING = (
 _CLOSING = "</capsa-memory>"
 # For an entry under a shared opening: its indent, and its share of the line that gives the opening.
 _INDENT_TOKENS = 3
+# On a shared server that is true of every item of a note, so it is spelt out only once.
+_UNCHECKED = caution_for("unchecked")
 _PLAIN_ID = re.compile(r"[\w.:/-]+")
 
 
@@ -47,12 +50,14 @@ class BriefEntry(Brief):
 def _line(entry: BriefEntry, text: str) -> str:
     # The context of a note's item already says where it applies.
     paths = None if entry.context_length else ", ".join(entry.paths or ())
-    details = {"For": paths, "When": entry.when_to_apply, "Caution": entry.caution}
+    caution = None if (is_unchecked := entry.caution == _UNCHECKED) else entry.caution
+    details = {"For": paths, "When": entry.when_to_apply, "Caution": caution}
     rest = "".join(f" {key}: {quoted(value)}" for key, value in details.items() if value)
     name = entry.id if entry.kind == "capsule" else entry.id[:8]
     # Whoever creates a capsule chooses its id, which may be any text.
     name = name if _PLAIN_ID.fullmatch(name) else quoted(name)
     mark = f" (probably outdated by {entry.outdated_by[:8]})" if entry.outdated_by else ""
+    mark += " (unchecked)" * is_unchecked
     return f"- {entry.label} {name} {entry.date:%Y-%m-%d}{mark}: {quoted(text)}{rest}"
 
 
@@ -149,6 +154,8 @@ def framed(
             "  " * depth + (_line(entry, text) if entry else f"- Under {quoted(text.rstrip())}")
             for depth, text, entry in outline(own)
         )
+    if any(entry.caution == _UNCHECKED for entry in entries):
+        lines.append(f"Unchecked: {_UNCHECKED}")
     return "\n".join([*lines, *closing, _CLOSING])
 
 
