@@ -77,9 +77,26 @@ def hand_over():
     capsa(f"handoff load {next(Path().glob('*.capsule.md')).name}")
 
 
+def follow_notes():
+    heading("Follow a repository's notes")
+    subprocess.run(["git", "init", "--quiet"], check=True)
+    notes = Path("AGENTS.md")
+    notes.write_text("## Always\n- deploy on Fridays\n\n## Never\n- push to main\n")
+    capsa("sync --approve")
+    heading("A rule moves from Always to Never, and is at once no longer served")
+    notes.write_text("## Never\n- deploy on Fridays\n- push to main\n")
+    capsa("search Fridays --mode keyword")
+    capsa("sync --approve")
+    heading("The later truth leads, and comes when a prompt needs it")
+    capsa("add 'The rate limit is 100 requests a minute'", quiet=True)
+    capsa("add 'The rate limit is 500 requests a minute'")
+    capsa("recall 'write a client that keeps under the rate limit'")
+
+
 with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
     os.environ["CAPSA_DB"] = "demo.db"
     search_four_ways()
     replace_and_compact()
     earn_a_capsule()
     hand_over()
+    follow_notes()
