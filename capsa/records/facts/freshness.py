@@ -3,6 +3,7 @@
 from capsa.context import Context
 from capsa.core.scope import Scope
 from capsa.records.facts.model import (
+    FROM_NOTES,
     Freshness,
     is_current,
     parse_policy,
@@ -22,8 +23,10 @@ def has_changed(fact: FactRow | Watch, source: SourceFile | None) -> bool:
         return place.fingerprint not in source.items(fact.watched_path or "", place.inherited)
     if not (policy.anchor and source.holds(policy.anchor, ends_line=bool(policy.anchor_ends_line))):
         return True
-    context = policy.anchor_context
-    return context is not None and context not in source.contexts(policy.anchor)
+    if policy.anchor_context is not None:
+        return policy.anchor_context not in source.contexts(policy.anchor)
+    # Format 1 kept an item's context only in the text.
+    return fact.extraction_method == FROM_NOTES and source.lacks_context(fact.text, policy.anchor)
 
 
 def freshness_of(context: Context, scope: Scope, row: FactRow, now: int) -> Freshness | None:

@@ -35,6 +35,7 @@ _OPENING_LENGTH = 24
 _MARKER = re.compile(r"^(?:[-*+>]|\d+[.)]) ")
 _STEP_NUMBER = re.compile(r"(?<!\S)\d+[.)] ")
 _SENTENCE_END = re.compile(r"[.!?] |[。！？]")
+_WORD = re.compile(r"[^\W\d_]+")
 _DECIMAL_POINT = re.compile(r"\d\.\d")
 
 
@@ -130,6 +131,22 @@ class SourceFile:
                 lead = self._lines[self._lines.rfind("\n", 0, start) + 1 : start]
                 yield sha256(re.split(r"\w", without_marker(lead), maxsplit=1)[0])[:16]
 
+    def lacks_context(self, text: str, passage: str) -> bool:
+        """Whether the words that `text` has before `passage` govern it in this note no longer."""
+        context, found, rest = _words(text).rpartition(quoted := _words(passage))
+        if rest or not found.strip():
+            return False
+        wanted, items = set(context.split()), self._item_words
+        for match in re.finditer(re.escape(quoted[:_OPENING_LENGTH]), items):
+            before = items[items.rfind("\n", 0, match.start()) + 1 : match.start()]
+            if wanted.issubset(before.split()):
+                return False
+        return True
+
+    @cached_property
+    def _item_words(self) -> str:
+        return "\n".join(_words(item.text) for item in self.items(self.path.name).values())
+
     def _starts(self, passage: str) -> Iterator[int]:
         flat = self._flat
         # Passages are mostly asked for in the file's order, so the last find is the place to start.
@@ -216,6 +233,10 @@ def read_source(tree: WorkTree, path: str) -> SourceFile | None:
     )
     _versions[key] = _stamp(status) if age > _SETTLING_NANOSECONDS else (), source
     return source
+
+
+def _words(text: str) -> str:
+    return f" {' '.join(_WORD.findall(text))} "
 
 
 def _stamp(status: os.stat_result) -> tuple[int, ...]:

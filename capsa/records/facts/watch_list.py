@@ -39,7 +39,10 @@ class _WatchedFile:
         if is_shared_file(self.watches[0].watched_path):
             policies = (parse_policy(watch.freshness) for watch in self.watches)
             return {policy.source_fingerprint or "" for policy in policies} - {WITHDRAWN}
-        return {place.synced for watch in self.watches if (place := place_of(watch.note))}
+        synced = {place.synced for watch in self.watches if (place := place_of(watch.note))}
+        # Format 1 knew only the version that it imported.
+        imported = (parse_policy(watch.freshness) for watch in self.watches if watch.text)
+        return synced or {policy.source_fingerprint or "" for policy in imported}
 
     def verdict(self, source: SourceFile | None) -> _Verdict:
         version, verdict = source.sha256 if source else None, self._verdict

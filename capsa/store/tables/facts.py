@@ -65,6 +65,16 @@ class Watch(NamedTuple):
     freshness: str
     recorded_stale: int
     note: str | None
+    extraction_method: str
+    # Empty unless format 1 read it from a note.
+    text: str
+
+
+_WATCH = (
+    "f.document_id, f.watched_path, f.freshness, f.recorded_stale, f.note, f.extraction_method, "
+    "CASE WHEN f.note IS NULL AND f.extraction_method = 'import-notes' "
+    "THEN (SELECT t.text FROM documents t WHERE t.id = f.document_id) ELSE '' END"
+)
 
 
 class NoteRow(NamedTuple):
@@ -250,7 +260,7 @@ def clashing_with(tx: Transaction, scope_id: int, document_ids: Iterable[int]) -
 def watches_changed_since(tx: Transaction, scope_id: int, sequence: int) -> dict[Watch, bool]:
     """Facts with a file that changed after `sequence`, and whether each is current."""
     rows = tx.rows(
-        "SELECT d.is_current, d.id, f.watched_path, f.freshness, f.recorded_stale, f.note "
+        f"SELECT d.is_current, {_WATCH} "
         "FROM documents d CROSS JOIN facts f WHERE f.document_id = d.id AND d.scope_id = ? "
         "AND d.sequence > ? AND f.watched_path IS NOT NULL ORDER BY d.id + 0",
         (scope_id, sequence),
@@ -261,7 +271,7 @@ def watches_changed_since(tx: Transaction, scope_id: int, sequence: int) -> dict
 def watched(tx: Transaction, scope_id: int) -> list[Watch]:
     """Current facts that depend on a file."""
     rows = tx.rows(
-        "SELECT document_id, watched_path, freshness, recorded_stale, note FROM facts "
+        f"SELECT {_WATCH} FROM facts f "
         "WHERE scope_id = ? AND watched_path IS NOT NULL AND superseded_at IS NULL "
         "AND state = 'VALIDATED_CURRENT'",
         (scope_id,),
