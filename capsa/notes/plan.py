@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from capsa.core.text import collapse
 from capsa.notes.reader.edits import Wording, pair, placed
-from capsa.notes.reader.items import Note, NoteItem
+from capsa.notes.reader.items import Note, NoteItem, folder_title
 from capsa.records.facts.model import (
     CANDIDATE,
     CURRENT,
@@ -58,37 +58,59 @@ class Step(NamedTuple):
     action: Literal["keep", "add", "archive", "gone"]
     said: Said | None = None
     row: FactRow | None = None
+    # For add: the owner's wording of this item, from before it left the notes or its folder moved.
+    reworded: FactRow | None = None
 
 
 class _Stored:
     """The latest revision of each fact that was read from a note, or that took the place of one."""
 
-    def __init__(self, rows: Sequence[FactRow]) -> None:
+    def __init__(self, rows: Sequence[FactRow], is_missing: Callable[[FactRow], bool]) -> None:
         self.places = {row.memory_id: place_of(row.note) for row in rows}
         self.live = [row for row in rows if _is_live(row)]
         self.by_key: dict[object, list[FactRow]] = defaultdict(list)
         self._reworded = {row.replaced_by for row in rows if row.state == "REJECTED"}
         self._ids = {row.memory_id for row in rows}
+        # The fingerprints of the items of vanished notes, which a renamed folder would change.
+        self._vanished: dict[str, str] = {}
         for row in rows:
             self.by_key[self._key(row)].append(row)
+            place = self.places[row.memory_id]
+            if place and is_missing(row) and not self._is_owners(row):
+                self._vanished[row.text.removeprefix(folder_title(file_of(row)))] = (
+                    place.fingerprint
+                )
 
     def of(self, said: Said) -> list[FactRow]:
         keys = said.item.fingerprint, _quote_key(said.file.name, said.item.statement)
         return [row for key in keys for row in self.by_key.get(key, ())]
 
+    def before_move(self, said: Said) -> list[FactRow]:
+        """Those of the same item, where its note was before its folder was renamed."""
+        text = said.item.text.removeprefix(folder_title(said.file.name))
+        return self.by_key.get(self._vanished.get(text), [])
+
+    def reworded(self, rows: Sequence[FactRow]) -> FactRow | None:
+        """Of one item's facts, the last to stand, if it has the owner's wording."""
+        stood = (row for row in rows if row.state != "REJECTED")
+        last = max(stood, key=lambda row: row.document_id, default=None)
+        return last if last and self._is_owners(last) else None
+
+    def _is_owners(self, row: FactRow) -> bool:
+        place = self.places[row.memory_id]
+        return place is not None and place.wording != wording_key(row.text)
+
     def stands_for(self, row: FactRow, said: Said) -> bool:
         """A fingerprint leaves out step numbers, which the text has. The owner's wording stays."""
         if (place := self.places[row.memory_id]) is None:
             return row.text == said.item.text or row.memory_id in self._reworded
-        return place.wording == wording_key(said.item.text) or place.wording != wording_key(
-            row.text
-        )
+        return place.wording == wording_key(said.item.text) or self._is_owners(row)
 
     def is_set_aside(self, row: FactRow) -> bool:
         """Whether the owner rejected or retired it, or replaced it by a fact of their own."""
         if row.replaced_by:
             return row.replaced_by not in self._ids
-        if _is_live(row) or is_withdrawn(row):
+        if _is_live(row) or is_withdrawn(row) or _is_undone(row):
             return False
         return not Decision.model_validate_json(row.decision or "").by_sync
 
@@ -107,7 +129,11 @@ def plan(
 
     `is_covered` says whether a fact can go: whether its note has been read, or is no more.
     """
-    stored = _Stored([row for row in rows if row.extraction_method == FROM_NOTES])
+    names = {file.name for file in files}
+    stored = _Stored(
+        [row for row in rows if row.extraction_method == FROM_NOTES],
+        lambda row: is_covered(row) and file_of(row) not in names,
+    )
     everything = [Said(f, item, n) for f in files for n, item in enumerate(f.note.items)]
     steps = list(_match(stored, everything))
     kept = {step.row.memory_id: step.row for step in steps if step.row}
@@ -136,8 +162,8 @@ def _match(stored: _Stored, everything: list[Said]) -> Iterator[Step]:
         elif own:
             taken.add(own.memory_id)
             yield Step("keep", said, own)
-        elif not any(map(stored.is_set_aside, rows)):
-            yield Step("add", said)
+        elif not any(map(stored.is_set_aside, earlier := rows or stored.before_move(said))):
+            yield Step("add", said, reworded=stored.reworded(earlier))
 
 
 def _edits(stored: _Stored, steps: list[Step], gone: list[FactRow]) -> dict[int, FactRow]:
@@ -158,7 +184,7 @@ def _edits(stored: _Stored, steps: list[Step], gone: list[FactRow]) -> dict[int,
     old = placed((_wording(row), row.memory_id, row.memory_id in kept) for row in before)
     new = placed(
         (said.wording, row and row.memory_id, bool(row))
-        for action, said, row in steps
+        for action, said, row, _ in steps
         if said and action != "archive"
     )
     rows = [row for row in before if row.memory_id in leaving]
@@ -174,6 +200,12 @@ def _wording(row: FactRow) -> Wording:
 
 def _is_live(row: FactRow) -> bool:
     return row.superseded_at is None and row.state in (CURRENT, CANDIDATE)
+
+
+def _is_undone(row: FactRow) -> bool:
+    return (
+        row.state == "REVOKED" and Decision.model_validate_json(row.decision or "").mode == "UNDO"
+    )
 
 
 def _quote_key(file: str, words: str) -> tuple[str, str]:

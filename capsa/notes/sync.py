@@ -1,6 +1,7 @@
 """Bring a project's memory in line with its notes. Each batch commits by itself."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime, time
 from pathlib import Path, PurePosixPath
 from typing import Any, Literal, NamedTuple
@@ -15,6 +16,7 @@ from capsa.core.scope import Scope
 from capsa.core.worktree import WorkTree
 from capsa.notes.discovery import find_notes, renamed
 from capsa.notes.plan import Followed, Said, Step, plan
+from capsa.notes.reader.items import folder_title
 from capsa.notes.sharing.folder import Folder
 from capsa.notes.sharing.records import fact_key
 from capsa.recall.related import related
@@ -138,6 +140,9 @@ class Sync:
         options: Draft | None = None,
     ) -> None:
         """`options` has a type and tags for the new facts."""
+        # One time for all of it is what lets `undo --last` take it back as a whole.
+        now = context.clock()
+        context = replace(context, clock=lambda: now)
         self._context, self._scope, self._options = context, scope, options or Draft()
         self._approve, self._tree = approve, context.tree_of(scope)
         self._report = SyncReport(scope=scope, dry_run=dry_run, approved=approve)
@@ -239,7 +244,7 @@ class Sync:
         return present | set(renamed(tree.root, missing))
 
     def _writes(self, step: Step) -> Iterator[Write]:
-        action, said, row = step
+        action, said, row, reworded = step
         try:
             if said is None:
                 assert row is not None
@@ -253,7 +258,7 @@ class Sync:
                 self._report.unchanged += 1
                 yield from self._drop(row) if row else ()
             elif action == "add" or self._context.authority.is_trusted:
-                yield from self._add(said, row, is_dead=action == "archive")
+                yield from self._add(said, row, reworded, is_dead=action == "archive")
         except CapsaError as error:
             assert said is not None
             where = {"file": said.file.name, "line": said.item.line, "error_code": error.code}
@@ -286,13 +291,21 @@ class Sync:
         )
         return not row.watched_path or not has_changed(row, source)
 
-    def _add(self, said: Said, old: FactRow | None, *, is_dead: bool) -> Iterator[Write]:
+    def _add(
+        self, said: Said, old: FactRow | None, reworded: FactRow | None, *, is_dead: bool
+    ) -> Iterator[Write]:
         context, item, day = self._context, said.item, said.file.note.date
+        text, earlier = item.text, reworded or old
+        kind = reworded.memory_type if reworded else _TYPES.get(item.kind)
+        if reworded:
+            text = reworded.text
+            if (title := folder_title(file_of(reworded))) and text.startswith(title):
+                text = (folder_title(said.file.name) + text.removeprefix(title)).lstrip(" >:")
         draft = Draft.parse(
             {
-                "text": item.text,
-                "memory_type": self._options.memory_type or _TYPES.get(item.kind),
-                "tags": self._options.tags or (old and tags_of(old)),
+                "text": text,
+                "memory_type": self._options.memory_type or kind,
+                "tags": self._options.tags or (earlier and tags_of(earlier)),
                 "source_time": day and min(datetime.combine(day, time(), UTC), context.clock()),
             }
         )
@@ -302,7 +315,17 @@ class Sync:
         if is_dead:
             row = row._replace(state="REVOKED", decision=self._decision("REVOKE", _DEAD))
             yield Write(change_of("archived", row), [row])
+        elif old is None and reworded and reworded.text == text and not reworded.superseded_at:
+            # The same fact again, so that forgetting it leaves no copy to come back.
+            state = self._current(None) if is_current else {"state": CANDIDATE, "replaces": None}
+            row = self._next(reworded, "REVERIFY", **state | _columns(said, text))
+            row = (
+                row if is_current else row._replace(verified_by="UNVERIFIED", last_verified_at=None)
+            )
+            yield Write(change_of("added", row), [row], [(reworded, None)])
         elif old is None:
+            # A decision, so that it can be undone.
+            row = row._replace(decision=self._decision("REVERIFY")) if is_current else row
             yield Write(change_of("added", row), [row])
         elif is_current:
             lineage: dict[str, Any] = {
@@ -360,7 +383,8 @@ class Sync:
             known = scopes.find(tx, self._scope)
             wanted = self._applicable(tx, known.id if known else 0, batch)
         self._report.unchanged += sum(map(_is_new, batch)) - sum(map(_is_new, wanted))
-        return wanted, [row.text for write in wanted for row in write.appended if row.revision == 1]
+        new = ((row, _is_new(write)) for write in wanted for row in write.appended)
+        return wanted, [row.text for row, is_new in new if is_new or row.revision == 1]
 
     def _applicable(self, tx: Transaction, scope_id: int, batch: list[Write]) -> list[Write]:
         """Another process may have decided on a fact meanwhile, or stored the same text."""
@@ -379,7 +403,7 @@ class Sync:
             if not (_is_new(write) and identity(write.appended[0]) in held):
                 wanted.append(write)
                 held.update([identity(write.appended[0])] if _is_new(write) else [])
-            elif write.superseded:
+            elif write.superseded and write.superseded[0][0].state == CURRENT:
                 # Its new wording is a fact already, so the old one simply goes.
                 wanted += self._drop(write.superseded[0][0])
         return wanted
@@ -418,7 +442,8 @@ def change_of(action: str, row: FactRow, old: FactRow | None = None) -> NoteChan
 
 
 def _is_new(write: Write) -> bool:
-    return any(row.revision == 1 and row.state != "REVOKED" for row in write.appended)
+    is_added = bool(write.change and write.change.action == "added")
+    return is_added or any(row.revision == 1 and row.state != "REVOKED" for row in write.appended)
 
 
 def _touched(write: Write) -> list[FactRow]:
@@ -427,7 +452,7 @@ def _touched(write: Write) -> list[FactRow]:
 
 def _unrelated(files: Sequence[Followed], steps: Sequence[Step]) -> set[str]:
     """Files outside the tree that have nothing in common with their last import: scratch files."""
-    kept = {said.file.name for _, said, row in steps if said and row}
+    kept = {said.file.name for _, said, row, _ in steps if said and row}
     return {file.name for file in files if not file.is_watched} - kept
 
 

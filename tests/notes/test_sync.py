@@ -1,5 +1,7 @@
+from contextlib import closing
 from pathlib import Path
 
+import apsw
 import pytest
 
 import capsa
@@ -273,3 +275,91 @@ def test_forget_names_the_note_that_still_holds_the_text(project):
     synced(project)
     report = project.forget(holding(project, "npm").id)
     assert [note for note in report.notes if "capsa sync" in note and "AGENTS.md" in note]
+
+
+@pytest.mark.parametrize("other_branch", ["", "- install packages with yarn\n"])
+def test_the_owners_wording_comes_back_with_its_item(project, other_branch):
+    synced(project)
+    project.replace(holding(project, "npm").id, "Install with npm ci", tags=["tools"])
+    before = said(project)
+    synced(project, RULES.replace("- install packages with npm\n", other_branch))
+    assert "Install with npm ci" not in said(project)
+    synced(project)
+    assert said(project) == before and list(holding(project, "npm").tags) == ["tools"]
+    assert project.sync().is_in_line
+    project.forget(holding(project, "npm").id)
+    project.sync(approve=True)
+    assert holding(project, "npm").text == "Always: install packages with npm"
+
+
+def test_an_edited_candidate_comes_back_with_its_item(project):
+    synced(project, "- never comit keys\n", approve=False)
+    project.edit_candidate(holding(project, "comit", "CANDIDATE").id, "Never commit keys")
+    synced(project, "", approve=False)
+    synced(project, "- never comit keys\n", approve=False)
+    assert said(project, "CANDIDATE") == ["Never commit keys"]
+    project.approve(project.inbox().items[0].id)
+    assert said(project) == ["Never commit keys"] and not project.doctor().faults
+
+
+def test_an_undone_replacement_does_not_keep_its_item_out(project):
+    synced(project)
+    before = said(project)
+    project.undo(project.replace(holding(project, "npm").id, "Install with yarn").record.id)
+    synced(project, "")
+    synced(project)
+    assert said(project) == before
+
+
+def test_the_owners_decisions_follow_a_renamed_folder(project):
+    synced(project, "- test with jest\n- indent with tabs\n", "web/AGENTS.md")
+    project.retire(holding(project, "jest").id)
+    tabs = holding(project, "tabs")
+    project.replace(tabs.id, f"{tabs.text} of width 4")
+    for old, new in (("web", "app"), ("app", "site")):
+        Path(old).rename(new)
+        project.sync(approve=True)
+        assert said(project) == [f"In {new}/: indent with tabs of width 4"]
+        assert project.sync().is_in_line
+
+
+def test_the_last_sync_is_undone_as_a_whole(repository, db, encoder):
+    # With the real clock, which moves between the writes of one sync.
+    with capsa.open(db, model=encoder) as project:
+        synced(project)
+        before = said(project)
+        edited = RULES.replace("npm", "pnpm").replace("- push to main\n", "")
+        report = synced(project, f"{edited}\n## Lunch\n- eat at noon\n")
+        assert actions(report) == ["added", "edited", "retired"]
+        assert project.undo_all(last=True).decided == 3
+        assert actions(project.sync(approve=True, dry_run=True)) == actions(report)
+        write(RULES)
+        assert (said(project), said(project, "STALE")) == (before, [])
+
+
+@pytest.mark.parametrize(
+    "edited, stale",
+    [
+        (RULES.replace("- deploy on Fridays\n", "") + "- deploy on Fridays\n", 1),
+        (RULES.replace("- deploy on Fridays", "<!--\n- deploy on Fridays\n-->"), 1),
+        (RULES.replace("## Always", "## Forbidden"), 3),
+        (f"# Shop\n{RULES}- force anything\n", 0),
+    ],
+)
+def test_a_fact_from_format_1_is_watched_with_its_context(
+    repository, tmp_path, encoder, edited, stale
+):
+    with capsa.open(store := tmp_path / "old.db", model=encoder) as project:
+        synced(project)
+    # As format 1 stored them: a quote, and no place in the note.
+    with closing(apsw.Connection(str(store))) as connection:
+        connection.execute(
+            "UPDATE facts SET note = NULL, context_length = 0, freshness = json_set(freshness, "
+            "'$.anchor', (SELECT '- ' || substr(text, context_length + 1) FROM documents "
+            "WHERE id = document_id))"
+        )
+    with capsa.open(store, model=encoder) as project:
+        assert "capsa sync" not in project.brief().text
+        write(edited)
+        assert (len(said(project, "STALE")), len(said(project))) == (stale, 4 - stale)
+        assert "capsa sync" in project.brief().text

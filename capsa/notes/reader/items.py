@@ -141,9 +141,7 @@ def read_note(path: str, content: str, *, inherited: tuple[str, ...] = ()) -> No
             headings[0].text = ""
         titles[-1:] = [f"{''.join(titles[-1:])} ({label})".strip()]
     if globs:
-        titles.insert(
-            0, "In " + ", ".join(glob.removeprefix("**/").removesuffix("**") for glob in globs)
-        )
+        titles.insert(0, _title_of(globs))
     note.skipped += [(entry.line, f"the setting `{key}`") for key, entry in settings.items()]
 
     reader = _Reader(note, path, record, any(DECISION_HEADING.fullmatch(h.text) for h in headings))
@@ -152,6 +150,15 @@ def read_note(path: str, content: str, *, inherited: tuple[str, ...] = ()) -> No
     note.includes, note.links = list(dict.fromkeys(note.includes)), list(dict.fromkeys(note.links))
     note.skipped = sorted(set(note.skipped))
     return note
+
+
+def folder_title(path: str) -> str:
+    """How the items of a note begin when its folder decides where they apply."""
+    return _title_of(globs) if (globs := take_globs(path, {})) else ""
+
+
+def _title_of(globs: tuple[str, ...]) -> str:
+    return "In " + ", ".join(glob.removeprefix("**/").removesuffix("**") for glob in globs)
 
 
 @dataclass

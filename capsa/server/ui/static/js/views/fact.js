@@ -117,7 +117,8 @@ function happening(revision, parent) {
   const isProposal = (each) => each?.verified_by === "UNVERIFIED";
   if (!revision.decision) return isProposal(revision) ? ["Proposed", "info"] : ["Stored", "good"];
   const { mode } = revision.decision;
-  return mode === "REVERIFY" && isProposal(parent) ? ["Approved", "good"] : DECISIONS[mode];
+  if (mode === "REVERIFY" && isProposal(revision)) return ["Proposed", "info"];
+  return mode === "REVERIFY" && (!parent || isProposal(parent)) ? ["Approved", "good"] : DECISIONS[mode];
 }
 
 function about(record) {
