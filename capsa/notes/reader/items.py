@@ -6,7 +6,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from itertools import zip_longest
 from pathlib import PurePosixPath
 from typing import Literal
@@ -14,7 +13,7 @@ from urllib.parse import unquote
 
 from capsa.core.errors import Code, FieldError
 from capsa.core.fields import refuse_secrets
-from capsa.core.text import UNSTORABLE, collapse, normalised, sha256
+from capsa.core.text import UNSTORABLE, collapse, sha256
 from capsa.notes.reader import context as fitting
 from capsa.notes.reader import cues
 from capsa.notes.reader.blocks import (
@@ -43,13 +42,29 @@ from capsa.notes.reader.front_matter import (
     take_globs,
     without_braces,
 )
+from capsa.notes.reader.leads import (
+    GOVERNED,
+    INCLUDE,
+    INTRODUCTION_BYTES,
+    NOT_A_STATEMENT,
+    STRUCK,
+    ItemContext,
+    Label,
+    afterword,
+    antecedent,
+    chained,
+    close_labels,
+    continues,
+    earlier_prose,
+    fenced,
+    label_style,
+    narrows,
+    notice_in,
+    stands_alone,
+)
 
 Kind = Literal["rule", "decision", "fact"]
 
-_GOVERNED = ("list", "table", "code", "blockquote", "tag")
-# Paragraphs before the one that leads a list govern it too, up to this size in all.
-_INTRODUCTION_BYTES = 240
-_TITLE_WORDS = 5
 # More labels in a row than this are a list of names, and no nesting.
 _MAX_LABELS = 3
 _UNTITLED = re.compile(
@@ -57,16 +72,7 @@ _UNTITLED = re.compile(
     re.I,
 )
 _CODE_SPAN = re.compile(r"`[^`]*+`")
-_INCLUDE = re.compile(r"(?<!\S)@([\w./~-]*[\w])")
 _LINK = re.compile(r"(?:\]\(|^\[[^\]]++\]: )(?:<([^<>]++)>|([^\s()]++))")
-_STRUCK = re.compile(r"~~[^~]++~~[.:]?")
-_NOT_A_STATEMENT = {
-    "only pictures": re.compile(r"(?:\[?!\[[^\]]*+\]\([^)]*+\)(?:\]\([^)]*+\))?\s*+)++"),
-    "a link within the page": re.compile(r"\[[^\]]*+\]\(#[^)]*+\)"),
-    "the definition of a link": re.compile(r"""(?:\[[^\]^]++\]: \S*[/.#]\S*+(?: "[^"]*+")? ?)++"""),
-    "struck out": _STRUCK,
-    "only markup": re.compile(r"(?:</[^<>]*+>|<[^<>]*/>|[\W_])*+"),
-}
 
 
 @dataclass(frozen=True)
@@ -161,44 +167,6 @@ def _title_of(globs: tuple[str, ...]) -> str:
     return "In " + ", ".join(glob.removeprefix("**/").removesuffix("**") for glob in globs)
 
 
-@dataclass
-class _Context:
-    parts: tuple[Part, ...]
-    # Of every part in full, chained, so that a long lead is hashed once and not for each item.
-    digest: str
-    short: tuple[Part, ...] = ()
-
-    def under(self, *parts: Part) -> "_Context":
-        context = self
-        for part in parts:
-            if part.text:
-                context = _Context(
-                    (*context.parts, part),
-                    _chained(context.digest, part.text),
-                    (*context.short, fitting.shortened(part)),
-                )
-        return context
-
-    @cached_property
-    def obliges(self) -> bool:
-        return any(cues.OBLIGES.search(part.text) for part in self.short[-2:])
-
-
-def _chained(digest: str, text: str) -> str:
-    return sha256(digest + normalised("NFC", text))
-
-
-@dataclass
-class _Label:
-    # "bold" and "title" stand in for headings; "colon" introduces what comes next.
-    style: str
-    context: _Context
-    # Whether its lines follow it directly, so that it ends at a blank line.
-    is_tight: bool
-    # Whether it opens a group of other labels.
-    is_group: bool = False
-
-
 class _Reader:
     def __init__(
         self, note: Note, path: str, record: DecisionRecord | None, has_outcome: bool
@@ -209,11 +177,13 @@ class _Reader:
             AGENT_FILE.fullmatch(name) or RULE_FILE.fullmatch(path) or name.endswith(".mdc")
         )
         status = record.status.casefold() if record else ""
-        self.root = _Context((), sha256(repr((sorted(note.applies_to), status))))
+        self.root = ItemContext((), sha256(repr((sorted(note.applies_to), status))))
         self.section = ""
         self.seen_sections: Counter[str] = Counter()
 
-    def sections(self, blocks: Sequence[Block], outer: _Context, number: str | None = None) -> None:
+    def sections(
+        self, blocks: Sequence[Block], outer: ItemContext, number: str | None = None
+    ) -> None:
         """Read `blocks` heading by heading. In a list item, `number` is its number, or empty."""
         starts = [n for n, block in enumerate(blocks) if block.type == "heading"]
         if not starts:
@@ -224,7 +194,7 @@ class _Reader:
         if number is not None and blocks[0].type == "paragraph":
             introduction = [Part(blocks[0].text)]
         elif starts[0] and not introduction:
-            introduction = list(filter(None, [_notice(blocks[0])]))
+            introduction = list(filter(None, [notice_in(blocks[0])]))
         self.run(blocks[: starts[0]], outer, number)
         path = [(0, outer.under(*introduction), enclosing)]
         for start, end in zip(starts, [*starts[1:], len(blocks)], strict=True):
@@ -247,7 +217,7 @@ class _Reader:
             elif is_empty and heading.text:
                 self.note.skipped.append((heading.line, "a heading with nothing under it"))
             context = above.under(Part(heading.text, is_heading=True))
-            if len(body) + has_subsections > 1 and (notice := _notice(body[0])):
+            if len(body) + has_subsections > 1 and (notice := notice_in(body[0])):
                 self.run(body[:1], context)
                 context, body = context.under(notice), body[1:]
             leads = self.introduction(body, heading.level) if has_subsections else []
@@ -263,21 +233,21 @@ class _Reader:
         if not body or body[-1].type != "paragraph":
             return []
         text = body[-1].text
-        is_brief = level > 1 and len(body) == 1 and size(text) <= _INTRODUCTION_BYTES // 2
-        is_guard = size(text) <= _INTRODUCTION_BYTES and (
+        is_brief = level > 1 and len(body) == 1 and size(text) <= INTRODUCTION_BYTES // 2
+        is_guard = size(text) <= INTRODUCTION_BYTES and (
             cues.CONDITION.match(text) or (cues.BAN.search(text) and cues.POINTS_BACK.search(text))
         )
         is_lead = is_brief or is_guard or ending(text) in COLONS or cues.POINTS_AHEAD.search(text)
         return [Part(text)] if is_lead else []
 
-    def run(self, blocks: Sequence[Block], base: _Context, number: str | None = None) -> None:
+    def run(self, blocks: Sequence[Block], base: ItemContext, number: str | None = None) -> None:
         """Read blocks that have no heading among them, or the blocks of one list item."""
         blocks = self.statements(blocks)
-        styles = [_label_style(*pair) for pair in zip_longest(blocks, blocks[1:])] + [None]
-        labels: list[_Label] = []
+        styles = [label_style(*pair) for pair in zip_longest(blocks, blocks[1:])] + [None]
+        labels: list[Label] = []
         # The paragraphs since the last label, list or code, and the context that they give.
         prose: list[Part] = []
-        led: _Context | None = None
+        led: ItemContext | None = None
         previous: Block | None = None
         was_label = is_joined = False
         for index, (block, following) in enumerate(zip_longest(blocks, blocks[1:])):
@@ -289,7 +259,7 @@ class _Reader:
             if block.type != "paragraph":
                 context = led or (labels[-1].context if labels else base)
                 if not is_joined:
-                    self.container(block, context.under(*_afterword(blocks[index + 1 : index + 3])))
+                    self.container(block, context.under(*afterword(blocks[index + 1 : index + 3])))
                 previous, prose, was_label, is_joined = block, [], False, False
                 continue
 
@@ -302,43 +272,43 @@ class _Reader:
             if was_label and styles[index + 1] and len(labels) >= _MAX_LABELS:
                 style = None
             if not was_label:
-                _close_labels(labels, block, style, previous, opens_group=bool(styles[index + 1]))
+                close_labels(labels, block, style, previous, opens_group=bool(styles[index + 1]))
             elif style:
                 labels[-1].is_group = True
             own = context = outer = labels[-1].context if labels else base
-            if not was_label and previous and _continues(block.text, led):
-                own = context = outer.under(*_antecedent(previous, led, outer))
+            if not was_label and previous and continues(block.text, led):
+                own = context = outer.under(*antecedent(previous, led, outer))
             elif prose and not style and labels and labels[-1].style == "colon":
                 # The label may have meant the first paragraph alone, so that one is shown too.
                 is_shown = not block.is_adjacent and len(prose[0].text) <= LONG_PART_BYTES
                 own = context = outer.under(prose[0]) if is_shown else outer
-            leads = following is not None and following.type in _GOVERNED
+            leads = following is not None and following.type in GOVERNED
             if leads and context is outer:
-                context = outer.under(*_earlier(prose, part))
+                context = outer.under(*earlier_prose(prose, part))
             led = context.under(part) if leads else None
             if following and following.type == "code" and style not in ("bold", "title"):
-                joined = f"{prefix(context.short)}{part.shown}\n{_fenced(following)}"
+                joined = f"{prefix(context.short)}{part.shown}\n{fenced(following)}"
                 is_joined = (
                     size(joined) <= MAX_TEXT_BYTES - 8 and size(block.text) <= 2 * LONG_PART_BYTES
                 )
             if is_joined:
-                after = context.under(*_afterword(blocks[index + 2 : index + 4]))
+                after = context.under(*afterword(blocks[index + 2 : index + 4]))
                 self.emit(block, after, part.number, code=following)
-            elif _stands_alone(block, following, style, opens_item):
+            elif stands_alone(block, following, style, opens_item):
                 self.emit(block, own, part.number)
             # A section's opening sentence governs each of the labelled groups after it.
             opens_groups = index == 0 and not style and styles[1] in ("colon", "bold")
-            if opens_item or (opens_groups and size(block.text) <= _INTRODUCTION_BYTES):
+            if opens_item or (opens_groups and size(block.text) <= INTRODUCTION_BYTES):
                 base, previous = base.under(part), None
             elif style:
-                labels.append(_Label(style, context.under(part), following.is_adjacent))
+                labels.append(Label(style, context.under(part), following.is_adjacent))
                 prose, previous = [], block
             else:
                 prose.append(part)
                 previous = block
             was_label = bool(style)
 
-    def container(self, block: Block, context: _Context) -> None:
+    def container(self, block: Block, context: ItemContext) -> None:
         if block.type == "list":
             self.list_items(block.children, context)
         elif block.type == "table":
@@ -353,11 +323,11 @@ class _Reader:
         else:
             self.sections(block.children, context.under(Part(block.text)))
 
-    def list_items(self, items: list[Block], outer: _Context) -> None:
+    def list_items(self, items: list[Block], outer: ItemContext) -> None:
         context, previous = outer, ""
         rules: list[Block] = []
         for item in items:
-            if rules and any(map(_narrows, item.children[:1])):
+            if rules and any(map(narrows, item.children[:1])):
                 rules[-1].children += item.children
             else:
                 rules.append(item)
@@ -388,11 +358,11 @@ class _Reader:
             if is_quote and {inner.type for inner in block.children} == {"paragraph"}:
                 # A quoted warning leads what follows it, as a paragraph does.
                 kept += filter(self.says_something, block.children)
-            elif rule and size(rule) < MAX_TEXT_BYTES and _narrows(block):
+            elif rule and size(rule) < MAX_TEXT_BYTES and narrows(block):
                 # A rule and its exception are one statement.
                 stop = "" if ending(rule) in SENTENCE_ENDS + COLONS else "."
                 kept[-1] = Block("paragraph", kept[-1].line, f"{rule}{stop} {block.text}")
-            elif (leads and _STRUCK.fullmatch(block.text)) or self.says_something(block):
+            elif (leads and STRUCK.fullmatch(block.text)) or self.says_something(block):
                 kept.append(block)
             elif ending(rule) in COLONS and following and following.type == "paragraph":
                 # The label was for this include or picture, not for the next paragraph.
@@ -410,8 +380,8 @@ class _Reader:
             return True
         reason = None
         if "@" in text:
-            is_include = all(map(_INCLUDE.fullmatch, text.split()))
-            for found in _INCLUDE.finditer(_CODE_SPAN.sub("", text)):
+            is_include = all(map(INCLUDE.fullmatch, text.split()))
+            for found in INCLUDE.finditer(_CODE_SPAN.sub("", text)):
                 if is_include or "." in found[1] or found[1].isupper():
                     self.refer(self.note.includes, block, found, found[1])
             reason = "an include" if is_include else None
@@ -422,7 +392,7 @@ class _Reader:
                     self.refer(self.note.links, block, found, target)
         if not reason and not text[0].isalnum():
             reason = next(
-                (why for why, form in _NOT_A_STATEMENT.items() if form.fullmatch(text)), None
+                (why for why, form in NOT_A_STATEMENT.items() if form.fullmatch(text)), None
             )
         if reason:
             self.note.skipped.append((block.line, reason))
@@ -445,14 +415,14 @@ class _Reader:
             self.note.skipped.append((block.line, f"{target} is outside the repository"))
 
     def emit(
-        self, block: Block, context: _Context, number: str = "", code: Block | None = None
+        self, block: Block, context: ItemContext, number: str = "", code: Block | None = None
     ) -> None:
         headings = [part.text for part in context.short if part.is_heading]
         if self.record and not self.note.is_retired and any(map(is_retired_heading, headings)):
             self.note.skipped.append((block.line, "part of a decision that no longer holds"))
             return
         is_code = block.type == "code"
-        body = _fenced(block) if is_code else block.text + (f"\n{_fenced(code)}" if code else "")
+        body = fenced(block) if is_code else block.text + (f"\n{fenced(code)}" if code else "")
         statement = number + body
         parts = fitting.fitted(context.parts, context.short, statement)
         if parts is None:
@@ -471,10 +441,10 @@ class _Reader:
             if is_code:
                 spare = size(body) - size(block.text.strip("\n")) + 2
                 runs = fitting.split_code(block.text.strip("\n"), max(room - spare, 64))
-                pieces = [(above, _fenced(block, run)) for above, run in runs if run.strip()]
+                pieces = [(above, fenced(block, run)) for above, run in runs if run.strip()]
             else:
                 pieces = list(fitting.split_prose(statement, room))
-        whole = _chained(context.digest, body)
+        whole = chained(context.digest, body)
         kind = self.kind(block, context, headings)
         for index, (reminder, piece) in enumerate(pieces):
             own = [*parts, Part(reminder)] if reminder else parts
@@ -483,14 +453,14 @@ class _Reader:
                     context=tuple(part.shown for part in own),
                     statement=piece,
                     text=prefix(own, is_code=is_code) + piece,
-                    fingerprint=_chained(whole, str(index)) if index else whole,
+                    fingerprint=chained(whole, str(index)) if index else whole,
                     line=block.line,
                     section=self.section,
                     kind=kind,
                 )
             )
 
-    def kind(self, block: Block, context: _Context, headings: list[str]) -> Kind:
+    def kind(self, block: Block, context: ItemContext, headings: list[str]) -> Kind:
         if self.record:
             decides = not self.has_outcome or any(map(DECISION_HEADING.fullmatch, headings))
             return "decision" if decides else "fact"
@@ -499,149 +469,3 @@ class _Reader:
             return "rule"
         obliges = context.obliges or (block.type != "code" and cues.OBLIGES.search(block.text))
         return "rule" if obliges else "fact"
-
-
-def _fenced(block: Block, code: str | None = None) -> str:
-    code = block.text if code is None else code
-    code = "\n".join(line.rstrip() for line in code.split("\n")).strip("\n")
-    fence = "~~~~" if "```" in code else "```"
-    return f"{fence}{block.info[:40]}\n{code}\n{fence}"
-
-
-def _label_style(block: Block, following: Block | None) -> str | None:
-    """How a paragraph labels the blocks after it; None if it is only a statement."""
-    text, end = block.text, ending(block.text)
-    if following is None or following.type == "gap" or block.type != "paragraph":
-        return None
-    if BOLD.fullmatch(text):
-        return "bold"
-    if end in COLONS:
-        return "colon"
-    if (
-        end not in SENTENCE_ENDS
-        and len(text) <= 60
-        and len(text.replace(" - ", " ").split()) <= _TITLE_WORDS
-    ):
-        # Among lines that are all unpunctuated, this one is a rule like the others.
-        stands_out = (
-            following.type != "paragraph" or ending(following.text) in SENTENCE_ENDS + COLONS
-        )
-        if stands_out or _is_name(text):
-            return "title"
-    return "colon" if following.type == "paragraph" and cues.POINTS_AHEAD.search(text) else None
-
-
-def _is_name(text: str) -> bool:
-    words = text.split()
-    is_tag = text.startswith("<") and text.endswith(">")
-    is_cased = text[0].isupper() or text.startswith(("//", "[", "【"))
-    return is_tag or (
-        is_cased and all(not word[0].islower() for word in words if word not in ("and", "of"))
-    )
-
-
-def _close_labels(
-    labels: list[_Label],
-    block: Block,
-    style: str | None,
-    previous: Block | None,
-    *,
-    opens_group: bool,
-) -> None:
-    """Drop the labels that do not reach `block`, the paragraph after `previous`."""
-    if labels and labels[-1].is_tight and not block.is_adjacent:
-        labels.pop()
-    elif style is not None:
-        same = [index for index, label in enumerate(labels) if label.style == style]
-        if same:
-            del labels[same[0 if opens_group and style == "title" else -1] :]
-        while labels and labels[-1].style == "colon" and not labels[-1].is_group:
-            labels.pop()
-    elif previous and previous.type != "paragraph":
-        # A list is all that its label announced. After code, only a stand-in heading goes on.
-        while labels and not labels[-1].is_group:
-            if previous.type != "list" and labels[-1].style != "colon":
-                break
-            labels.pop()
-
-
-def _stands_alone(
-    block: Block, following: Block | None, style: str | None, opens_item: bool
-) -> bool:
-    """Whether a paragraph is an item, besides being the context of what follows it."""
-    if following is None or size(block.text) > LONG_PART_BYTES:
-        return True
-    if not any(map(_is_content, following.walk())):
-        return True
-    if ending(block.text) in SENTENCE_ENDS:
-        # Without the exceptions under it, it would say more than the note does.
-        inner = following.walk() if following.type == "list" else ()
-        return not any(cues.EXCEPTION.match(child.text) for child in inner)
-    if following.type == "paragraph":
-        if opens_item:
-            return ending(block.text) not in COLONS and not BOLD.fullmatch(block.text)
-        return style is None or (style == "title" and not _is_name(block.text))
-    return False
-
-
-def _is_content(block: Block) -> bool:
-    return bool(block.text.strip()) and not (
-        block.type == "paragraph"
-        and (
-            _INCLUDE.fullmatch(block.text)
-            or any(form.fullmatch(block.text) for form in _NOT_A_STATEMENT.values())
-        )
-    )
-
-
-def _earlier(prose: list[Part], lead: Part) -> list[Part]:
-    """The paragraphs before `lead` that belong to the same introduction."""
-    kept, total = [], size(lead.text)
-    for part in reversed(prose):
-        total += size(part.text)
-        if total > _INTRODUCTION_BYTES:
-            break
-        kept.append(part)
-    return kept[::-1]
-
-
-def _notice(block: Block) -> Part | None:
-    text = " ".join(inner.text for inner in block.walk() if inner.text)
-    mark = {"paragraph": "", "blockquote": ">"}.get(block.type)
-    is_short = mark is not None and size(text) <= _INTRODUCTION_BYTES and ending(text) not in COLONS
-    return Part(text) if is_short and cues.NOTICE.match(f"{mark}{text}") else None
-
-
-def _narrows(block: Block) -> bool:
-    return block.type == "paragraph" and bool(cues.NARROWS.match(block.text))
-
-
-def _continues(text: str, led: _Context | None) -> bool:
-    is_answer = led and cues.PREMISE.match(led.parts[-1].text) and not cues.CONDITION.match(text)
-    is_link = led and text[0].islower() and ending(text) not in SENTENCE_ENDS
-    return bool(is_answer or is_link or cues.NARROWS.match(text) or cues.CONTINUES.match(text))
-
-
-def _antecedent(previous: Block, led: _Context | None, outer: _Context) -> list[Part]:
-    """What a paragraph such as "This is slow." speaks of."""
-    if previous.type == "paragraph":
-        return [Part(previous.text)] if size(previous.text) <= 2 * LONG_PART_BYTES else []
-    parts = list(led.parts[len(outer.parts) :][-1:]) if led else []
-    if previous.type == "code" and size(previous.text) <= _INTRODUCTION_BYTES:
-        parts.append(Part(_fenced(previous)))
-    elif parts and ending(parts[0].text) in COLONS:
-        listed = "; ".join(block.text for block in previous.walk() if block.text)
-        parts.append(Part(listed if size(listed) <= _INTRODUCTION_BYTES else "…"))
-    return parts
-
-
-def _afterword(after: Sequence[Block]) -> list[Part]:
-    """A ban or an exception that follows its list or code, as in "Never run the above."."""
-    if not after or after[0].type != "paragraph" or size(after[0].text) > LONG_PART_BYTES:
-        return []
-    # The last sentence before another list or code is about that one.
-    leads = any(block.type in _GOVERNED for block in after[1:])
-    text = after[0].text.rpartition(". ")[0] if leads else after[0].text
-    is_limit = cues.BAN.search(text) or cues.EXCEPTION.search(text)
-    points_back = size(text) <= _INTRODUCTION_BYTES and cues.POINTS_BACK.search(text)
-    return [Part(text)] if (is_limit and points_back) or cues.NARROWS.match(text) else []
