@@ -197,6 +197,14 @@ def test_items_of_one_notes_file_never_update_each_other(repository, real_memory
     assert len(real_memory.add("Workers now use 16 threads").related) == 2
 
 
+def test_notes_that_one_sync_reads_never_update_each_other(repository, real_memory):
+    (repository / "CLAUDE.md").write_text("- Workers use 2 threads\n- Ask about mongo\n")
+    (repository / "GEMINI.md").write_text("- Workers use 8 threads\n- Ask about api mongo\n")
+    related = real_memory.sync(approve=True).related
+    assert "updates" not in {other.relation for fact in related for other in fact.related}
+    assert not any(hit.outdated_by for hit in real_memory.search("worker threads"))
+
+
 def test_notes_are_compared_only_under_one_context_and_for_the_same_paths(repository, real_memory):
     notes = {
         "AGENTS.md": "# Billing\n- Workers use 2 threads\n# Never\n- Squash merge pull requests\n",

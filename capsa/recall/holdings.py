@@ -29,7 +29,7 @@ from capsa.store.tables.facts import FactRow
 from capsa.store.tables.scopes import ScopeRow
 
 if TYPE_CHECKING:
-    from capsa.recall.note_ranking import Passage
+    from capsa.recall.note_ranking import NotePassage
 
 T = TypeVar("T")
 # A stated record was added by itself. A filed one came from a note or another imported file.
@@ -54,7 +54,7 @@ _SORTS: dict[str, Sort] = {
 class _Cache:
     """What takes long to work out, with the state of the scope that it holds for."""
 
-    notes: tuple[ScopeRow, dict[str, set[int]], list["Passage"]] | None = None
+    notes: tuple[ScopeRow, dict[str, set[int]], list["NotePassage"]] | None = None
     standalone: tuple[object, list[int], list[tuple[Sort, list[Group]]]] | None = None
     updates: tuple[object, dict[int, list[FactRow]]] | None = None
 
@@ -217,7 +217,7 @@ def loaded_items(
 
 def _notes(
     context: Context, tx: Transaction, known: ScopeRow
-) -> tuple[dict[str, set[int]], list["Passage"]]:
+) -> tuple[dict[str, set[int]], list["NotePassage"]]:
     cache = context.searcher.cache(known.id, _Cache)
     state = cache.notes
     if state is None or state[0] != known:

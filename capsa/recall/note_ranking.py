@@ -39,7 +39,7 @@ _CODE = re.compile(r"(?:^|\n)(?:```|~~~~).*", re.DOTALL)
 _LINK_TARGET = re.compile(r"\]\([^)]*\)")
 
 
-class Passage(NamedTuple):
+class NotePassage(NamedTuple):
     """Items that are shown together or not at all, such as the steps of a procedure."""
 
     ids: tuple[int, ...]
@@ -60,7 +60,7 @@ class _Item(NamedTuple):
     is_reworded: bool
 
 
-def ranked(tx: Transaction, rows: Sequence[NoteRow]) -> list[Passage]:
+def ranked(tx: Transaction, rows: Sequence[NoteRow]) -> list[NotePassage]:
     """The best first. `rows` are in the order of their notes."""
     sections = _worth_reading(rows)
     texts = documents.texts(tx, (row.document_id for section in sections for row in section))
@@ -239,10 +239,10 @@ def _chapter(row: NoteRow, titled: set[str]) -> tuple[str, ...]:
     return tuple(row.section.split(" > ")[: 1 + (row.file in titled)])
 
 
-def _passage(group: list[_Item]) -> Passage:
+def _passage(group: list[_Item]) -> NotePassage:
     heading = group[0].row.section.rpartition(" > ")[2]
     quotes = *(item.statement for item in group), _last_sentence(group[0].lead), heading
-    return Passage(
+    return NotePassage(
         ids=tuple(item.row.document_id for item in group),
         role=_role(group),
         has_paths=group[0].row.paths != "[]",

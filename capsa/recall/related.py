@@ -66,16 +66,17 @@ def pair_of(
         return None
     are_notes = earlier.extraction_method == later.extraction_method == FROM_NOTES
     if are_notes or (earlier.context_length and later.context_length):
-        if _context(earlier) != _context(later):
+        # A note holds all its items at once, and lists no two that say the same.
+        if _context(earlier) != _context(later) or (are_notes and earlier.origin == later.origin):
             return None
         # A shared context makes two vectors alike, whatever the statements say.
         cosine = None if later.context_length else cosine
         pair = Pair(earlier.statement, later.statement, cosine, behind)
     else:
         pair = Pair(_as_said_to(earlier, later), _as_said_to(later, earlier), cosine, behind)
-    # A note holds all its items at once.
-    are_siblings = are_notes and earlier.origin == later.origin
-    pair.may_update = time_of(earlier) < time_of(later) and not are_siblings
+    # The order in which one sync read two notes says nothing of which is the later.
+    is_one_sync = are_notes and dated_at(earlier) == dated_at(later)
+    pair.may_update = time_of(earlier) < time_of(later) and not is_one_sync
     # With the same letters, what tells two facts apart is a sign, an indent or case that counts.
     if letters_of(earlier.text) == letters_of(later.text):
         # Imported late: it loads numpy, which the brief starts without.
