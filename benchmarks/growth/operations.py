@@ -149,7 +149,7 @@ _READS = [
     constant("handoff load", lambda b: b.memory.handoffs.load(b.given), _handoff),
 ]
 _WRITES = [
-    constant("add", lambda b: b.memory.add(b.given), Bench.text),
+    linear("add", lambda b: b.memory.add(b.given), Bench.text),
     constant("replace", lambda b: b.memory.replace(b.given, b.text()), _fact),
     constant("reverify", lambda b: b.memory.reverify(b.given), _fact),
     constant("retire", lambda b: b.memory.retire(b.given), _fact),
@@ -160,12 +160,12 @@ _WRITES = [
     constant("reject", lambda b: b.memory.reject(b.given), _candidate),
     constant("undo", lambda b: b.memory.undo(b.given), _retired),
     constant("undo --last", lambda b: b.memory.undo_all(last=True), _retired),
-    constant(
+    linear(
         "import, 50 lines",
         lambda b: b.memory.import_files(b.given),
         lambda b: b.file(".txt", b.take(50)),
     ),
-    constant(
+    linear(
         "import, 20 files of notes",
         lambda b: b.memory.import_files(*b.given),
         lambda b: [b.file(".md", [f"- {text}"]) for text in b.take(20)],
@@ -216,7 +216,7 @@ _TOOLS = [
         after_write=True,
     ),
     constant("memory_get", lambda b: b.call("memory_get", memory_id=b.given), lambda b: b.fact),
-    constant("memory_store", _store_by_tool, Bench.text),
+    linear("memory_store", _store_by_tool, Bench.text),
     constant("memory_update", _update_by_tool, _fact),
     linear("memory_status", lambda b: b.call("memory_status")),
     linear("capsule_search", lambda b: b.call("capsule_search", query=b.given), Bench.query),
@@ -224,10 +224,14 @@ _TOOLS = [
     constant("handoff, the tool", lambda b: b.call("handoff", action="checkpoint", goal=b.text())),
 ]
 _WHOLE_STORE = [
-    slow("export", lambda b: b.memory.export(b.file(".jsonl"))),
-    slow("export --format markdown", lambda b: b.memory.export(b.file(".md"))),
-    slow("export --format csv", lambda b: b.memory.export(b.file(".csv"))),
-    very_slow("import, an export", import_export, lambda b: b.other.export(b.file(".jsonl")).path),
+    slow("export", lambda b: b.memory.export(b.file(".jsonl"), all_scopes=True)),
+    slow("export --format markdown", lambda b: b.memory.export(b.file(".md"), all_scopes=True)),
+    slow("export --format csv", lambda b: b.memory.export(b.file(".csv"), all_scopes=True)),
+    very_slow(
+        "import, an export",
+        import_export,
+        lambda b: b.other.export(b.file(".jsonl"), all_scopes=True).path,
+    ),
     slow("eval --store", lambda b: evaluate_store(b.memory, b.given), _questions),
     slow("doctor", lambda b: b.memory.doctor()),
     once("approve --source", lambda b: b.memory.approve_all(source="import 0")),
