@@ -29,6 +29,7 @@ CLOSE_COSINE = 0.68
 _MIN_COSINE, _MIN_COSINE_IF_SHORT, _SHORT_BYTES = 0.45, 0.3, 40
 # Of long texts, only near copies can pass.
 _MIN_COSINE_IF_LONG, _LONG_BYTES = 0.9, 600
+_MIN_COSINE_IF_PLAIN = 0.5
 _MAX_BEHIND, _VERY_NEAR = 0.15, 0.75
 # With more words than this apart, only a number or a word such as "now" can link two statements.
 _MOST_UNSHARED = 7
@@ -86,9 +87,15 @@ def near_enough(
     They are the `count` nearest, and any that are very near or have no cosine. Each comes with its
     cosine, and with how far behind the nearest it is.
     """
-    nearest = sorted(filter(None, cosines.values()), reverse=True)[:count] or [0.0]
     length = len(later.encode())
-    floor = _MIN_COSINE_IF_SHORT if asking or length <= _SHORT_BYTES else _MIN_COSINE
+    is_short = length <= _SHORT_BYTES
+    floor = _MIN_COSINE_IF_SHORT if is_short else _MIN_COSINE
+    if asking and (new := statement_of(later)).tells_change:
+        floor = _MIN_COSINE_IF_SHORT
+    elif asking and not (is_short or new.values or new.is_negated):
+        # With no cue and no value, only a swapped word or a rewording is left, and those are near.
+        floor, count = _MIN_COSINE_IF_PLAIN, 2
+    nearest = sorted(filter(None, cosines.values()), reverse=True)[:count] or [0.0]
     floor = min(max(floor, nearest[0] - _MAX_BEHIND, nearest[-1]), _VERY_NEAR)
     if length > _LONG_BYTES:
         floor = _MIN_COSINE_IF_LONG

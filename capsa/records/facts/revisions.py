@@ -127,7 +127,9 @@ class Writer:
         ]
         facts.insert(self.tx, written)
         quota.charge(self._context.authority, self.tx, "facts", rows)
-        self._subjects.update(r.subject_key for r in rows if r.state == CURRENT or not are_compared)
+        unsettled = (row for row in rows if row.state == CURRENT or not are_compared)
+        # A fact that has neither states no subject, so it clashes with none.
+        self._subjects.update(r.subject_key for r in unsettled if r.subject or r.tags != "[]")
         return written
 
     def supersede(self, row: FactRow, replaced_by: str | None, at: int | None = None) -> None:
