@@ -127,9 +127,11 @@ class Writer:
         ]
         facts.insert(self.tx, written)
         quota.charge(self._context.authority, self.tx, "facts", rows)
-        unsettled = (row for row in rows if row.state == CURRENT or not are_compared)
-        # A fact that has neither states no subject, so it clashes with none.
-        self._subjects.update(r.subject_key for r in unsettled if r.subject or r.tags != "[]")
+        for row in rows:
+            # Without a subject or a tag that could state one, a fact clashes with none.
+            may_clash = row.subject or row.tags != "[]" or row.contradiction_state == "UNRESOLVED"
+            if may_clash and (row.state == CURRENT or not are_compared):
+                self._subjects.add(row.subject_key)
         return written
 
     def supersede(self, row: FactRow, replaced_by: str | None, at: int | None = None) -> None:
