@@ -6,13 +6,13 @@ from datetime import datetime
 from pkgutil import resolve_name
 from typing import Any, get_args
 
-from capsa.core.errors import CapsaError
+from capsa.core.errors import CapsaError, bad_file
 from capsa.core.fields import stored_before
 from capsa.core.scope import Scope
 from capsa.core.text import printable
 from capsa.records.kind import KINDS
 from capsa.store.backend import Transaction
-from capsa.transfer.items import Item, Reading, StoredRecord, attempt, invalid
+from capsa.transfer.items import Item, Reading, StoredRecord, attempt
 from capsa.transfer.readers.json_values import Value
 
 FORMAT_NAME = "capsa-export"
@@ -51,11 +51,11 @@ def read_archive(values: Iterable[Value]) -> Reading:
         line, data = last
         if isinstance(data, dict) and data.get("format") == FORMAT_NAME:
             if data.get("version") != HEADER["version"]:
-                raise invalid("is an export of a version that this release cannot read. Upgrade.")
+                raise bad_file("is an export of a version that this release cannot read. Upgrade.")
         elif data != END:
             items.append(Item(line, attempt(_record, data)))
     if last.data != END:
-        items.append(Item(last.line, invalid("the export is cut off here; export it again.")))
+        items.append(Item(last.line, bad_file("the export is cut off here; export it again.")))
     return Reading(EXPORT, items)
 
 
@@ -65,4 +65,4 @@ def _record(data: Any) -> StoredRecord:
         raise data
     if isinstance(data, dict) and data.get("scope") and str(data.get("record")) in _BY_NAME:
         return _BY_NAME[data["record"]].parse(data)
-    raise invalid("is not a record of an export.")
+    raise bad_file("is not a record of an export.")

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 from pydantic import Field, model_validator
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code
+from capsa.core.errors import CapsaError, Code, bad_file
 from capsa.core.fields import Identifier, Model, refuse_secrets
 from capsa.core.scope import Scope
 from capsa.core.text import collapse
@@ -21,7 +21,7 @@ from capsa.records.capsules.writer import writing
 from capsa.retrieval.index.writer import drop_vectors
 from capsa.store.backend import Transaction
 from capsa.store.tables import capsules, documents, idempotency
-from capsa.transfer.items import StoredRecord, Verdict, ViewRow, invalid
+from capsa.transfer.items import StoredRecord, Verdict, ViewRow
 
 
 class CapsulePart(StoredRecord):
@@ -170,7 +170,7 @@ def _verdicts(held: CapsuleBundle, batch: Sequence[CapsulePart]) -> Iterator[Ver
     for part in batch:
         if part.identity not in present:
             is_loose = part.link and not known.issuperset(part.identity[:2])
-            yield invalid("links a capsule that is not here.") if is_loose else "stored"
+            yield bad_file("links a capsule that is not here.") if is_loose else "stored"
             present.add(part.identity)
             history.update(map(_moment, part.events))
         elif history.issuperset(map(_moment, part.events)):

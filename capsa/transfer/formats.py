@@ -10,12 +10,13 @@ from datetime import datetime
 from itertools import takewhile
 from pathlib import Path
 
-from capsa.core.errors import CapsaError
+from capsa.core.errors import CapsaError, bad_file
 from capsa.core.files import is_open_database, read_text
 from capsa.core.secrets.detector import find_secrets
+from capsa.notes.reader.front_matter import MARKDOWN
 from capsa.store.sqlite.foreign import SQLITE_MAGIC, read_tables
 from capsa.transfer import archive
-from capsa.transfer.items import Hints, Reading, invalid, statements
+from capsa.transfer.items import Hints, Reading, statements
 from capsa.transfer.readers import (
     capsule_engine,
     factlane,
@@ -33,7 +34,7 @@ MAX_FILE_BYTES = 256 * 2**20
 MAX_MARKDOWN_BYTES = 16 * 2**20
 # For whole stores: an export, or another program's database.
 MAX_STORE_BYTES = 4 * 2**30
-_MARKDOWN = (".md", ".markdown", ".mdc", ".mdx", ".cursorrules", ".windsurfrules", ".clinerules")
+_MARKDOWN = (*MARKDOWN, ".cursorrules", ".windsurfrules", ".clinerules")
 _ZIP_MAGIC = b"PK\3\4"
 _OPEN_MEMORY_MEMBER = "memories.json"
 _FOR_READING = "is an export for reading. Import the JSON Lines or CSV export instead."
@@ -52,7 +53,7 @@ def files_in(path: Path) -> list[Path]:
         file for file in inner if file.is_file() and not _OTHERS & {*file.relative_to(path).parts}
     ):
         return notes
-    raise invalid(f"{path} is a folder without Markdown. Name its files, as in {path / '*.csv'}.")
+    raise bad_file(f"{path} is a folder without Markdown. Name its files, as in {path / '*.csv'}.")
 
 
 def read_file(path: Path, hints: Hints, now: datetime) -> Reading:
@@ -75,7 +76,7 @@ def read_file(path: Path, hints: Hints, now: datetime) -> Reading:
         if is_binary:
             return _json(_unzipped(path), hints, now)
         if MARKDOWN_OPENING.search(text[:4096]):
-            raise invalid(_FOR_READING)
+            raise bad_file(_FOR_READING)
         return Reading("Markdown", [], note=text) if is_markdown else _text(text, path, hints, now)
     except CapsaError as error:
         joint = ":" if error.message.startswith("line ") else ""
@@ -85,7 +86,7 @@ def read_file(path: Path, hints: Hints, now: datetime) -> Reading:
 def _text(text: str, path: Path, hints: Hints, now: datetime) -> Reading:
     suffix = path.suffix.lower()
     if text[:4096].count("\0") > 1:
-        raise invalid("is not UTF-8 text; save it as UTF-8.")
+        raise bad_file("is not UTF-8 text; save it as UTF-8.")
     # Text that was copied from a chat keeps its code fence.
     if text.startswith("```") and text.rstrip().endswith("\n```"):
         text = text[text.index("\n") : text.rindex("```")]
@@ -146,7 +147,7 @@ def _json(text: str, hints: Hints, now: datetime, *, has_lines: bool = False) ->
     if mem0.is_mem0(sample) and hints.column in (None, "memory"):
         return mem0.read_mem0(values, document, lists, hints, now)
     if not hints.column and any(_is_turn(value.data) for value in values):
-        raise invalid(
+        raise bad_file(
             "is the transcript of a conversation, and Capsa keeps facts. Ask the agent to store "
             "what is worth keeping, or to write it to a Markdown file, and import that."
         )
@@ -158,7 +159,7 @@ def _wrapped(document: object, hints: Hints, now: datetime) -> Reading | None:
     """What is inside an MCP tool's result, or the output of `capsa export --json`."""
     match document:
         case {"isError": True} | {"jsonrpc": _, "error": _}:
-            raise invalid("is the error of a tool call. Call the tool again, and save its result.")
+            raise bad_file("is the error of a tool call. Call the tool again, and save its result.")
         case {"jsonrpc": _, "result": dict(inner)} | {"structuredContent": dict(inner)}:
             return _json(json.dumps(inner), hints, now)
         case {"content": [{"type": "text", "text": str(text)}]} | [
@@ -167,7 +168,7 @@ def _wrapped(document: object, hints: Hints, now: datetime) -> Reading | None:
             return _json(text, hints, now)
         case {"format": str(format), "scopes": list(), "content": str(text)}:
             if format == "markdown":
-                raise invalid(_FOR_READING)
+                raise bad_file(_FOR_READING)
             return tables.read_table(text, hints) if format == "csv" else _json(text, hints, now)
     return None
 
@@ -209,22 +210,22 @@ def _entries(document: object, lists: dict[str, list[Value]], hints: Hints) -> l
 
 def _database(path: Path) -> Reading:
     if path.stat().st_size > MAX_STORE_BYTES:
-        raise invalid(f"is over {MAX_STORE_BYTES >> 30} GiB.")
+        raise bad_file(f"is over {MAX_STORE_BYTES >> 30} GiB.")
     found = read_tables(path, (*factlane.TABLES, factlane.EVENTS, *capsule_engine.TABLES))
     if all(name in found for name in factlane.TABLES):
         return factlane.read_factlane(found)
     if all(name in found for name in capsule_engine.TABLES):
         return capsule_engine.read_capsule_engine(found)
-    raise invalid("is a database, but not FactLane's or capsule-engine's. Export it as CSV first.")
+    raise bad_file("is a database, but not FactLane's or capsule-engine's. Export it as CSV first.")
 
 
 def _unzipped(path: Path) -> str:
     try:
         with zipfile.ZipFile(path) as bundle:
             if bundle.getinfo(_OPEN_MEMORY_MEMBER).file_size > MAX_FILE_BYTES:
-                raise invalid(f"holds over {MAX_FILE_BYTES >> 20} MiB of memories; split it.")
+                raise bad_file(f"holds over {MAX_FILE_BYTES >> 20} MiB of memories; split it.")
             return bundle.read(_OPEN_MEMORY_MEMBER).decode("utf-8-sig")
     except (KeyError, ValueError, OSError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise invalid(
+        raise bad_file(
             "is an archive, but not an OpenMemory backup. Unpack it, or save a spreadsheet as CSV."
         ) from None

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Self
 
 from capsa.context import Context
-from capsa.core.errors import CapsaError, Code, FieldError
+from capsa.core.errors import CapsaError, FieldError
 from capsa.core.fields import Model, refuse_secrets
 from capsa.core.scope import Scope
 from capsa.core.text import collapse
@@ -95,10 +95,6 @@ class Reading:
     notes: list[str] = field(default_factory=list)
     # Set for Markdown, which has no items here: it is read as a note, and its facts follow it.
     note: str | None = None
-
-
-def invalid(message: str) -> CapsaError:
-    return CapsaError(Code.INVALID_FILE, message)
 
 
 def attempt(build: Callable[..., StoredRecord], *arguments: Any) -> StoredRecord | CapsaError:

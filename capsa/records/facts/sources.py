@@ -16,6 +16,7 @@ from capsa.core.errors import CapsaError, Code
 from capsa.core.files import expanded, is_open_database
 from capsa.core.text import collapse, sha256
 from capsa.core.worktree import WorkTree
+from capsa.notes.reader.front_matter import MARKDOWN
 from capsa.records.facts.model import FreshnessPolicy
 
 if TYPE_CHECKING:
@@ -29,7 +30,6 @@ _PATH_SHAPE = re.compile(
     r"(?![/\\~])(?!.*\.\.[/\\])"
     r"(?:[^:#?]*(?:/[^:#?]+|\.[A-Za-z]\w{0,11})|[A-Z]\w+file|README|LICENSE|CODEOWNERS)"
 )
-_MARKDOWN = (".md", ".markdown", ".mdc", ".mdx")
 # A quote may run on into the next item, so its item is found by this much of its start.
 _OPENING_LENGTH = 24
 _MARKER = re.compile(r"^(?:[-*+>]|\d+[.)]) ")
@@ -118,7 +118,7 @@ class SourceFile:
         In a note, that is its item's context and the start of its sentence. Elsewhere it is the
         mark that opens its line, such as a comment's.
         """
-        if self.path.name.lower().endswith(_MARKDOWN):
+        if self.path.name.lower().endswith(MARKDOWN):
             opening = without_marker(passage)[:_OPENING_LENGTH]
             for item in self.items(self.path.name).values():
                 before, found, _ = collapse(item.text).partition(opening)

@@ -4,12 +4,12 @@ import json
 from collections import defaultdict
 from typing import Any
 
-from capsa.core.errors import CapsaError
+from capsa.core.errors import CapsaError, bad_file
 from capsa.records.capsules.bundles import DumpedEvent
 from capsa.records.capsules.model import LIST_COLUMNS
 from capsa.store.sqlite.foreign import Tables
 from capsa.transfer.capsules import CapsulePart
-from capsa.transfer.items import Item, Reading, attempt, invalid
+from capsa.transfer.items import Item, Reading, attempt
 
 _EVENTS = "capsule_events"
 _PARTS = {"capsules": "capsule", "capsule_links": "link", "capsule_spores": "spore"}
@@ -19,7 +19,7 @@ TABLES = (*_PARTS, _EVENTS, "meta")
 def read_capsule_engine(tables: Tables) -> Reading:
     settings = {row.get("key"): row.get("value") for row in tables["meta"]}
     if str(settings.get("capsule_schema_version")) != "1":
-        raise invalid("is a capsule-engine database of a schema version other than 1.")
+        raise bad_file("is a capsule-engine database of a schema version other than 1.")
     items = []
     ids = {row.get("id") for row in tables["capsules"]}
     events = defaultdict(list)
@@ -27,7 +27,7 @@ def read_capsule_engine(tables: Tables) -> Reading:
     for number, row in enumerate(tables[_EVENTS], 1):
         try:
             if row.get("capsule_id") not in ids:
-                raise invalid("belongs to no capsule.")
+                raise bad_file("belongs to no capsule.")
             events[row["capsule_id"]].append(DumpedEvent.parse(row))
         except CapsaError as error:
             items.append(Item(number, error, _EVENTS))
@@ -42,5 +42,5 @@ def _part(name: str, row: dict[str, Any], events: list[DumpedEvent]) -> CapsuleP
     try:
         lists = {column: json.loads(row[column]) for column in LIST_COLUMNS if column in row}
     except (TypeError, ValueError, RecursionError):
-        raise invalid("has a list column that is not valid JSON.") from None
+        raise bad_file("has a list column that is not valid JSON.") from None
     return CapsulePart.parse({"record": name, name: row | lists, "events": events})

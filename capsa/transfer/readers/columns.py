@@ -7,11 +7,11 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple, get_args
 
-from capsa.core.errors import CapsaError
+from capsa.core.errors import CapsaError, bad_file
 from capsa.core.fields import safe_name
 from capsa.core.scope import Scope
 from capsa.records.facts.model import MemoryType
-from capsa.transfer.items import DateOrder, Hints, Item, Reading, invalid, statements
+from capsa.transfer.items import DateOrder, Hints, Item, Reading, statements
 from capsa.transfer.readers.dates import order_shown_by, parse_date
 
 # Of several names for one field, the earliest wins.
@@ -127,10 +127,10 @@ def _items(row: Row, order: DateOrder | None) -> Iterator[Item]:
 def _take_standing(fields: dict[str, Any]) -> dict[str, Any]:
     """Remove the fields that decide where a fact goes and in which state, and return them."""
     if (state := str(fields.pop("state", "")).strip().lower()) in _OUT_OF_USE:
-        raise invalid(f"is marked {state}, so it is not brought back into use.")
+        raise bad_file(f"is marked {state}, so it is not brought back into use.")
     scope = None
     if "scope" in fields and not (scope := _scope(fields.pop("scope"))):
-        raise invalid("scope: write it as `user` or `project ID`, or rename the column.")
+        raise bad_file("scope: write it as `user` or `project ID`, or rename the column.")
     person = str(fields.pop("user_id", "")).strip() or None
     return {"scope": scope, "person": person, "needs_review": state in _AWAITING_REVIEW}
 
@@ -150,7 +150,7 @@ def _scope(value: object) -> Scope | None:
 
 def _converted(fields: dict[str, Any], order: DateOrder | None) -> dict[str, Any]:
     if not isinstance(fields.get("text"), str):
-        raise invalid("has no text. Call its column or key `text`, or name it with --column.")
+        raise bad_file("has no text. Call its column or key `text`, or name it with --column.")
     if "source_time" in fields:
         fields["source_time"] = parse_date(fields["source_time"], order)
     if "tags" in fields:

@@ -3,13 +3,14 @@
 import json
 from typing import Any
 
+from capsa.core.errors import bad_file
 from capsa.core.scope import IDENTIFIER_KEYS
 from capsa.core.text import digest
 from capsa.records.facts.model import CANDIDATE, CURRENT, subject_of
 from capsa.records.facts.provenance import complete
 from capsa.store.sqlite.foreign import Tables
 from capsa.transfer.facts import FactRecord
-from capsa.transfer.items import Item, Reading, attempt, invalid
+from capsa.transfer.items import Item, Reading, attempt
 
 TABLES = ("adapter_records", "adapter_meta")
 # Since version 3.
@@ -25,9 +26,9 @@ def read_factlane(tables: Tables) -> Reading:
     settings = {row.get("key"): row.get("value") for row in tables["adapter_meta"]}
     version = str(settings.get("contract_version"))
     if version not in ("1", "2", "3"):
-        raise invalid("is a FactLane database of a storage version other than 1, 2 or 3.")
+        raise bad_file("is a FactLane database of a storage version other than 1, 2 or 3.")
     if version == "3" and EVENTS not in tables:
-        raise invalid(f"lacks FactLane's table {EVENTS}, which says what is held back.")
+        raise bad_file(f"lacks FactLane's table {EVENTS}, which says what is held back.")
     rows, events = tables["adapter_records"], tables.get(EVENTS, [])
     by_id = {row.get("record_id"): row for row in rows}
     # Of the loser of a contradiction, only an event says what took its place.
@@ -69,7 +70,7 @@ def _record(row: dict[str, Any], child: dict[str, Any] | None, is_held: bool) ->
             or {"contributor_class": "LEGACY_UNKNOWN"},
         }
     except (KeyError, TypeError, ValueError, RecursionError):
-        raise invalid("lacks a column, or has one that is not valid JSON.") from None
+        raise bad_file("lacks a column, or has one that is not valid JSON.") from None
     record = FactRecord.parse(fields)
     source = complete(None, record.text, record.provenance, record.freshness)
     record.watched_path = source.watched_path

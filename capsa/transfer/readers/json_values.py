@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from capsa.core.errors import CapsaError
+from capsa.core.errors import CapsaError, bad_file
 from capsa.core.text import members, next_token
-from capsa.transfer.items import invalid
 
 # An escaped backslash and a whole pair are matched too, so that neither is taken for a half.
 _SURROGATE_ESCAPE = re.compile(
@@ -30,7 +29,7 @@ def parse_line(line: str) -> Any:
     try:
         return json.loads(line)
     except (ValueError, RecursionError):
-        return invalid("is not valid JSON, or is nested too deeply.")
+        return bad_file("is not valid JSON, or is nested too deeply.")
 
 
 def parse_lines(text: str) -> Iterator[Value]:
@@ -44,9 +43,9 @@ def parse_document(text: str) -> tuple[Any, dict[str, list[Value]]]:
         document = json.loads(text)
         return document, dict(_lists(text))
     except json.JSONDecodeError as error:
-        raise invalid(f"line {error.lineno} is not valid JSON: {error.msg}.") from None
+        raise bad_file(f"line {error.lineno} is not valid JSON: {error.msg}.") from None
     except (ValueError, RecursionError):
-        raise invalid("is nested too deeply, or holds a number that is too long.") from None
+        raise bad_file("is nested too deeply, or holds a number that is too long.") from None
 
 
 def first_object(values: list[Value]) -> dict[str, Any]:
@@ -58,7 +57,7 @@ def cells_of(value: Value) -> dict[str, Any] | CapsaError:
         return value.data
     if isinstance(value.data, str):
         return {"text": value.data}
-    return invalid("needs an object with a `text` key.")
+    return bad_file("needs an object with a `text` key.")
 
 
 def _lists(text: str) -> Iterator[tuple[str, list[Value]]]:

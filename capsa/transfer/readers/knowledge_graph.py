@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from capsa.core.errors import CapsaError
+from capsa.core.errors import CapsaError, bad_file
 from capsa.core.text import collapse
-from capsa.transfer.items import MAX_CONTEXT_BYTES, Item, Reading, invalid, statements
+from capsa.transfer.items import MAX_CONTEXT_BYTES, Item, Reading, statements
 from capsa.transfer.readers.dates import parse_date
 from capsa.transfer.readers.json_values import Value
 
@@ -26,7 +26,7 @@ def relation(
     if isinstance(source, str) and isinstance(verb, str) and isinstance(target, str):
         yield from statements(line, f"{source} {verb.replace('_', ' ')} {target}", **fields)
     else:
-        yield Item(line, invalid("is not a whole entity or relation."))
+        yield Item(line, bad_file("is not a whole entity or relation."))
 
 
 def _items(line: int, data: Any) -> Iterator[Item]:
@@ -48,6 +48,6 @@ def _items(line: int, data: Any) -> Iterator[Item]:
                 if isinstance(observation, str):
                     yield from statements(line, observation, context, **dated)
                 else:
-                    yield Item(line, invalid("has an observation that is not text."))
+                    yield Item(line, bad_file("has an observation that is not text."))
         case _:
             yield from relation(line, *map(fields.get, _RELATION_KEYS), **dated)

@@ -4,8 +4,8 @@ from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from capsa.core.errors import CapsaError
-from capsa.transfer.items import Hints, Item, Reading, invalid
+from capsa.core.errors import CapsaError, bad_file
+from capsa.transfer.items import Hints, Item, Reading
 from capsa.transfer.readers.columns import Row, field_of, read_rows
 from capsa.transfer.readers.dates import parse_date
 from capsa.transfer.readers.json_values import Value, cells_of
@@ -42,7 +42,7 @@ def read_mem0(
         # A relation has no user of its own, though it often starts or ends at one.
         owners = people if len(people) < 2 else people & {str(source), str(target)}
         if people and len(owners) != 1:
-            refusal = invalid("is a relation of an unknown user; export each user separately.")
+            refusal = bad_file("is a relation of an unknown user; export each user separately.")
             reading.items.append(Item(line, refusal))
             continue
         found = relation(line, source, edge.get("relationship"), target)

@@ -1,8 +1,8 @@
 """The checkpoints of a SOBA session log. The conversation around them is not memory."""
 
-from capsa.core.errors import CapsaError
+from capsa.core.errors import CapsaError, bad_file
 from capsa.transfer.checkpoints import CheckpointRecord
-from capsa.transfer.items import Item, Reading, invalid
+from capsa.transfer.items import Item, Reading
 from capsa.transfer.readers.json_values import Value, first_object
 
 
@@ -21,7 +21,7 @@ def read_log(values: list[Value]) -> Reading:
         elif _is_checkpoint(data):
             # Without an id of its own, a checkpoint would be stored again by every run.
             record = CheckpointRecord(checkpoint=data) if "checkpointId" in data else None
-            reading.items.append(Item(line, record or invalid("checkpointId: field required.")))
+            reading.items.append(Item(line, record or bad_file("checkpointId: field required.")))
     if others := len(values) - len(reading.items):
         reading.notes.append(f"lines that are not checkpoints, and were passed over: {others:,}.")
     return reading

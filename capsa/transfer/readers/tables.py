@@ -7,8 +7,9 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
+from capsa.core.errors import bad_file
 from capsa.transfer import views
-from capsa.transfer.items import Hints, Reading, invalid
+from capsa.transfer.items import Hints, Reading
 from capsa.transfer.readers.columns import NAMES, Row, field_of, read_rows
 
 _SEPARATORS = ",;\t|"
@@ -50,15 +51,15 @@ def read_table(text: str, hints: Hints) -> Reading:
     header = find_header(text, hints)
     if header is None:
         wanted = "of that name" if hints.column else f"named {', '.join(NAMES['text'])}"
-        raise invalid(f"has no column {wanted}. Add a header row, or name one with --column.")
+        raise bad_file(f"has no column {wanted}. Add a header row, or name one with --column.")
     named = [name.strip().casefold() for name in header.names if field_of(name, hints.column)]
     if len(set(named)) < len(named):
-        raise invalid(f"line {-header.negated_line} has two columns of one name; rename one.")
+        raise bad_file(f"line {-header.negated_line} has two columns of one name; rename one.")
     try:
         rows = list(_rows(text, header.separator))
     except _Malformed as error:
         if header.separator not in ("\t", _NO_SEPARATOR):
-            raise invalid(
+            raise bad_file(
                 f"line {error} has a quote that is not closed or not doubled, or a cell of over "
                 f"{csv.field_size_limit():,} characters; mend it."
             ) from None
@@ -91,11 +92,11 @@ def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
 
 def _row(line: int, cells: list[str], names: list[str]) -> Row:
     if any(map(str.strip, cells[len(names) :])):
-        return Row(line, invalid("has more cells than the header; put its text in double quotes."))
+        return Row(line, bad_file("has more cells than the header; put its text in double quotes."))
     plain = [name.strip().casefold() for name in names]
     if not _OWN_COLUMNS.issubset(plain):
         return Row(line, {n or "(unnamed)": cell for n, cell in zip(names, cells, strict=False)})
     own = dict(zip(plain, map(views.unguard, cells), strict=False))
     if own.get("kind", "").strip().casefold() == "capsule":
-        return Row(line, invalid("is not a fact; only the JSON Lines export carries it whole."))
+        return Row(line, bad_file("is not a fact; only the JSON Lines export carries it whole."))
     return Row(line, {n or "(unnamed)": cell for n, cell in own.items() if n not in ("id", "kind")})
