@@ -44,6 +44,8 @@ def configured(connection: apsw.Connection) -> apsw.Connection:
         connection.enable_load_extension(True)
         connection.load_extension(_vector_extension())
         connection.enable_load_extension(False)
+        # Otherwise a statement that could use a partial index is compiled again for each call.
+        connection.config(apsw.SQLITE_DBCONFIG_ENABLE_QPSG, 1)
         for name, setting in _PRAGMAS.items():
             connection.pragma(name, setting)
     except BaseException:
