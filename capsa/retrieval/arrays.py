@@ -55,17 +55,17 @@ def distinct(*arrays: NDArray[Any]) -> Positions:
     return values[_edges(values)[:-1]]
 
 
-def counted(ordered: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:
-    """The distinct values of an array that is in order, and how often each occurs."""
-    edges = _edges(ordered).nonzero()[0]
-    return ordered[edges[:-1]], np.subtract(edges[1:], edges[:-1], dtype=np.int32)
+def counted(values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.int32]]:
+    """The value and the length of each run of equal values."""
+    edges = _edges(values).nonzero()[0]
+    return values[edges[:-1]], np.subtract(edges[1:], edges[:-1], dtype=np.int32)
 
 
-def _edges(ordered: NDArray[Any]) -> NDArray[np.bool_]:
+def _edges(values: NDArray[Any]) -> NDArray[np.bool_]:
     """True where a run of equal values starts, and once more at the end."""
-    edges = np.empty(len(ordered) + 1, bool)
+    edges = np.empty(len(values) + 1, bool)
     edges[0] = edges[-1] = True
-    np.not_equal(ordered[1:], ordered[:-1], edges[1:-1])
+    np.not_equal(values[1:], values[:-1], edges[1:-1])
     return edges
 
 

@@ -12,6 +12,8 @@ import pytest
 import capsa
 from capsa.core.dates.grammar import read_period
 from capsa.core.time import to_micros
+from capsa.retrieval.index.columns import Selection
+from capsa.retrieval.ranking.dated import dated_in
 from capsa.retrieval.text.periods import named_period
 from tests.support import SHOP, refused, texts
 
@@ -45,6 +47,19 @@ def test_dates_are_instants_in_any_zone(memory, set_zone):
     assert not found(since="2026-03-02") and not found(until="2026-02-28")
     with refused("INVALID_TIMESTAMP"):
         found(since="2026-03-01T10:00")
+
+
+@pytest.mark.parametrize("zone", ["UTC", "Pacific/Kiritimati", "Pacific/Pago_Pago"])
+@pytest.mark.parametrize(
+    "time", ["yesterday", "3 months ago", "in February", "in 2025", "on 3 March 2026", "last week"]
+)
+def test_the_records_proposed_for_a_time_are_those_that_it_lifts(set_zone, zone, time):
+    set_zone(zone)
+    period = named_period(f"What happened {time}?", NOW)
+    hours = np.random.default_rng(0).integers(-800 * 24, 30 * 24, 20_000)
+    dates = to_micros(NOW) + np.append(hours, np.sort(hours)) * 3_600_000_000
+    dated = dated_in(period, Selection({"dated_at": dates}, np.ones(len(dates), bool)))
+    assert np.array_equal(dated.mask, period.lift(dates) > 0)
 
 
 DAYS = {

@@ -1,5 +1,7 @@
 """What a time in the query changes before scoring: who is proposed, and which words count."""
 
+from capsa.core.time import DAY_MICROS
+from capsa.retrieval.arrays import counted
 from capsa.retrieval.index.columns import Selection
 from capsa.retrieval.index.keyword import KeywordScores
 from capsa.retrieval.text.periods import NamedPeriod
@@ -12,7 +14,15 @@ def dated_in(period: NamedPeriod | None, visible: Selection) -> Selection | None
     """The documents of that time, unless it sets none apart. Others could crowd them out."""
     if period is None:
         return None
-    is_lifted = period.lift(visible.columns["dated_at"]) > 0
+    dates = visible.columns["dated_at"]
+    # Working out the lift of every date would take as long as the rest of the search.
+    if period.kind == "month":
+        days, repeats = counted(dates // DAY_MICROS)
+        is_lifted = (period.lift(days * DAY_MICROS) > 0).repeat(repeats)
+    else:
+        is_lifted = dates >= period.start.instant - period.reach
+        is_lifted &= dates <= period.end.instant + period.reach
+        is_lifted[is_lifted] = period.lift(dates[is_lifted]) > 0
     dated = Selection(visible.columns, visible.mask & is_lifted)
     return dated if 0 < dated.size < visible.size else None
 

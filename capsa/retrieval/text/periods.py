@@ -45,6 +45,11 @@ class NamedPeriod(NamedTuple):
     # The query without the words of time. Empty if they must stay.
     rest: str
 
+    @property
+    def reach(self) -> int:
+        """No date further from it than this is lifted, in any zone, unless it is a month."""
+        return self.spread + (_DAYS_AFTER + 1) * DAY_MICROS
+
     def lift(self, dates: "NDArray[np.int64]") -> "Scores":
         """What a record with each date gains."""
         if self.kind == "month":
