@@ -1,7 +1,9 @@
 """Searches of different scopes run side by side, and each makes one pass."""
 
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from itertools import count, islice
 
 import pytest
 
@@ -73,3 +75,15 @@ def test_a_new_signal_is_weighed_and_explained(memory, monkeypatch):
     best = memory.search("deploys to staging", scope=SHOP, explain=True).results[0]
     assert best.text.startswith("logs")
     assert best.explanation.contributions["new"] == pytest.approx(0.75)
+
+
+def test_positions_follow_ids_that_other_scopes_have_left_gaps_in(memory):
+    chance, numbers = random.Random(0), count()
+    for _ in range(12):
+        for scope in (capsa.Scope.project("other"), SHOP):
+            batch = islice(numbers, chance.randint(scope is SHOP, 4))
+            memory.add_many([f"Fact {number}" for number in batch], scope=scope)
+        with memory.context.searcher.read(SHOP) as reader:
+            ids = reader.columns["id"]
+            asked = range(ids[-1] + 3)
+            assert reader.columns.positions_of(asked).tolist() == ids.searchsorted(asked).tolist()

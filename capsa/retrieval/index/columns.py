@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from capsa.core.metadata import Span, Value, equal_to, sort_key
-from capsa.retrieval.arrays import GrowingArray, Positions, Scores
+from capsa.retrieval.arrays import GrowingArray, Positions, Scores, counted
 from capsa.retrieval.index.values import ValueColumn
 from capsa.retrieval.query import Filter
 from capsa.store.backend import Transaction
@@ -57,6 +57,8 @@ class Columns:
             name: GrowingArray(_NARROW_TYPES.get(name, np.int64))
             for name in columns.CATALOG_COLUMNS
         }
+        self._runs = GrowingArray(np.float64, 2, order="F")
+        self._runs.append(np.zeros((1, 2)))
         self._selections: dict[Filter, tuple[range, Selections]] = {}
         # The sequence at which a search of the history last asked, with the answer.
         self._revised: tuple[int, NDArray[np.bool_]] = 0, np.zeros(0, bool)
@@ -74,12 +76,13 @@ class Columns:
     def size_in_bytes(self) -> int:
         # The cost of the objects themselves, and for each document.
         selections, labels = len(self._selections), len(self._labelled)
-        fixed = 10_000 + 3000 * selections + 300 * labels
+        fixed = 10_000 + 3000 * selections + 300 * labels + self._runs.values.nbytes
         values = sum(column.size_in_bytes for column in self._values.values())
         return fixed + len(self) * (80 + 30 * selections + labels) + values
 
     def positions_of(self, ids: Sequence[int] | NDArray[np.int64]) -> Positions:
-        return self["id"].searchsorted(ids)
+        """What a binary search of the ids would give. Their runs are far fewer to search."""
+        return np.interp(ids, *self._runs.values.T).astype(np.intp)
 
     def catch_up(self, tx: Transaction, scope: ScopeRow) -> tuple[Positions, Positions]:
         """Gives the documents that were added, and those whose vectors are new or gone."""
@@ -92,6 +95,7 @@ class Columns:
             column.values[known] = changed[name][: len(known)]
             column.append(changed[name][len(known) :])
         self.scope, self.disputed = scope, None
+        self._runs.append(_run_ends(self["id"][size:], size))
         self.vector_count = int(self["vector_count"].sum())
         self.term_count = int(self["term_count"].sum())
         self._selections.clear()
@@ -225,6 +229,14 @@ class Columns:
         next_expiry = int(expiry.min(where=expiry >= now, initial=NEVER))
         groups = (Selection(self, group, priors) for group in (visible, stale, disputed))
         return range(now, next_expiry), Selections(*groups)
+
+
+def _run_ends(ids: NDArray[np.int64], first_position: int) -> NDArray[np.int64]:
+    """The id and the position at the start of each run of consecutive ids, and just past it."""
+    offsets, lengths = counted(ids - np.arange(first_position, first_position + len(ids)))
+    ends = first_position + lengths.cumsum()
+    positions = np.column_stack([ends - lengths, ends]).ravel()
+    return np.column_stack([positions + offsets.repeat(2), positions])
 
 
 @dataclass(eq=False)
