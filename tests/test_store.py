@@ -13,6 +13,7 @@ import pytest
 from capsa.store import backend, migrations
 from capsa.store.sqlite import backups
 from capsa.store.sqlite.database import SqliteDatabase
+from capsa.store.tables import facts
 from tests.stores import step
 from tests.support import refused
 
@@ -232,3 +233,15 @@ def test_a_file_that_is_not_ours_to_open_is_refused_untouched(db, make, code):
 def test_a_folder_is_refused(tmp_path):
     with refused("BACKEND_UNAVAILABLE"):
         SqliteDatabase(tmp_path)
+
+
+def test_a_statement_that_could_use_a_partial_index_is_compiled_once(tmp_path):
+    with opened(tmp_path / "memory.db") as database, database.read() as tx:
+        compiled = []
+        # SQLite asks this only while it compiles.
+        tx._connection.authorizer = lambda *asked: compiled.append(asked) or apsw.SQLITE_OK
+        facts.current_on_subjects(tx, 1, [1])
+        assert compiled
+        compiled.clear()
+        facts.current_on_subjects(tx, 2, [2])
+        assert not compiled
