@@ -163,7 +163,7 @@ class Pair:
         old, new = self.old, self.new
         differs = new.tells_change or old.values != new.values or old.is_negated != new.is_negated
         return differs and not (
-            self._swaps and statement_of(question).words & (old.words ^ new.words)
+            statement_of(question).words & (old.words ^ new.words) and self._swaps
         )
 
     def repeat_features(self) -> Features | None:
@@ -232,22 +232,21 @@ class Pair:
             features["value"] = old.values != new.values
         else:
             return None
-        swaps = self._swaps
         if kind == "words":
             # What is said of a subject tends to come after it.
-            features["last"] = not fewest or (len(swaps) == 1 and not next(iter(swaps))[1])
+            features["last"] = not fewest or [after for _, after in self._swaps] == [""]
         else:
             # Another subject with another value is a second fact.
-            features["swap"] = bool(swaps) and max(self.lost, self.gained) <= 2
+            features["swap"] = max(self.lost, self.gained) <= 2 and bool(self._swaps)
         features["change"] = change
         features["code"] = math.log1p(max(len("".join(old.literals ^ new.literals)) - 30, 0) / 10)
         features["short"] = 1 / (1 + self.lost + self.gained)
         features["long"] = max(math.log((self.lost + self.gained + 1) / 18), 0)
         if question and (asked := frozenset(statement_of(question).content)):
-            features |= self._question_features(asked, change, bool(swaps))
+            features |= self._question_features(asked, change)
         return kind, features
 
-    def _question_features(self, asked: frozenset[str], change: bool, has_swap: bool) -> Features:
+    def _question_features(self, asked: frozenset[str], change: bool) -> Features:
         """A question names its subject, so words of it that only one holds suggest two subjects."""
         old, new = self.old, self.new
         in_old, in_new = asked.intersection(old.content), asked.intersection(new.content)
@@ -257,7 +256,7 @@ class Pair:
             "asked of both": size(in_old & in_new) / size(asked) - 0.5,
             "asked of one": math.log1p(size(apart)) * (not change),
             "asked of earlier": math.log1p(size(in_old - in_new)) * change,
-            "asked of a swap": has_swap and bool(apart) and not _differ(in_old, in_new),
+            "asked of a swap": bool(apart and not _differ(in_old, in_new) and self._swaps),
             "asked by name": is_named and not change,
         }
 

@@ -25,14 +25,7 @@ class Lexicon:
         self._table = MappedTokenTable(self._tokenizer, directions.reshape(-1, settings["width"]))
         self._tokens = lru_cache(maxsize=20_000)(self._commoner_tokens)
         self.is_word = lru_cache(maxsize=20_000)(self._is_word)
-
-    def neighbours(self, word: str) -> set[str]:
-        """The words that one letter more, less, changed or moved makes of `word`."""
-        word, letters = word.lower(), {"", *ascii_lowercase, *word.lower()}
-        cuts = [(word[:at], word[at:]) for at in range(len(word) + 1)]
-        spellings = {start + end[1::-1] + end[2:] for start, end in cuts}
-        spellings |= {a + new + b[cut:] for a, b in cuts for new in letters for cut in (0, 1)}
-        return {other for other in spellings if self._tokenizer.has(f" {other}")}
+        self.neighbours = lru_cache(maxsize=2000)(self._neighbours)
 
     def rarity(self, word: str) -> float:
         """Minus the logarithm of its frequency, by Zipf's law: 7 for "file", 20 for "httpx"."""
@@ -41,6 +34,14 @@ class Lexicon:
     def likeness(self, word: str, other: str) -> float:
         """The highest cosine of the first token of `word` with any token of `other`."""
         return float(self._table.similarities(self._tokens(word)[:1], self._tokens(other)).max())
+
+    def _neighbours(self, word: str) -> tuple[str, ...]:
+        """The words that one letter more, less, changed or moved makes of `word`."""
+        word, letters = word.lower(), {"", *ascii_lowercase, *word.lower()}
+        cuts = [(word[:at], word[at:]) for at in range(len(word) + 1)]
+        spellings = {start + end[1::-1] + end[2:] for start, end in cuts}
+        spellings |= {a + new + b[cut:] for a, b in cuts for new in letters for cut in (0, 1)}
+        return tuple(other for other in spellings if self._tokenizer.has(f" {other}"))
 
     def _is_word(self, word: str) -> bool:
         return self._tokenizer.has(f" {word.lower()}") or self._tokenizer.has(f" {word.title()}")

@@ -92,8 +92,10 @@ class KeywordScores:
 
     def best(self, group: Selection, count: int) -> Positions:
         """The best `count` of `group`, best first."""
-        matches = self._matches.positions
-        if not group.is_everything:
+        matches: NDArray[Any] = self._matches.positions
+        if group.size < len(matches):
+            matches = group.positions[self.bm25[group.positions] > 0]
+        elif not group.is_everything:
             matches = matches[group.mask.take(matches)]
         near_top = among_highest(self.bm25.take(matches), count * len(self.terms))
         positions = distinct(matches[near_top])

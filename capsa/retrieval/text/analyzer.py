@@ -30,9 +30,10 @@ _RECENT_QUERIES = 64
 # Scripts written without spaces, and Hangul, whose particles attach to their word.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
 _WORD = rf"[[\p{{L}}\p{{N}}\p{{M}}]--[{_UNSPACED}]]++"
+_UNSPACED_RUN = regex.compile(rf"(?V1)([[{_UNSPACED}]&&[\p{{L}}\p{{N}}\p{{M}}]]++)")
 # A run of unspaced letters; words joined into an identifier or path; or an emoji.
 _TOKEN = regex.compile(
-    rf"(?V1)([[{_UNSPACED}]&&[\p{{L}}\p{{N}}\p{{M}}]]++)"
+    f"{_UNSPACED_RUN.pattern}"
     rf"|({_WORD}(?:[-_./\\:@']{{1,2}}{_WORD})*+(?:(?:\+\+|#)(?!\w))?"
     r"|[\p{Emoji_Presentation}\p{Extended_Pictographic}])"
 )
@@ -136,7 +137,7 @@ def terms_of(tokens: Iterable[Token]) -> list[str]:
 
 def is_unspaced(text: str) -> bool:
     """Whether `text` holds a script that is written without spaces."""
-    return not text.isascii() and any(run for run, _ in _TOKEN.findall(text))
+    return not text.isascii() and _UNSPACED_RUN.search(text) is not None
 
 
 def term_weight(term: str) -> float:

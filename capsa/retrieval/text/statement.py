@@ -124,6 +124,9 @@ _ABOUT_THE_PAST = (
     r"|以前|原来|原先|最初|曾经|之前(?:用|是|的|在|住)|سابق|في الماضي|القديم"
 )
 _CODE = re.compile(r"`[^`]+`|[<>!=≤≥]=|[<>≤≥]|^[ \t]+\S.*", re.MULTILINE)
+_CLITIC = re.compile("'(?:s|re|ve|ll|d|m)$")
+_SIGN = re.compile(r"[\d_./+#]")
+_QUESTION_WORD = re.compile(QUESTION_WORDS)
 # A number that names one thing of many, and measures nothing.
 _LABEL = re.compile(
     r"(?i)(?:[#№] ?|\b(?:issue|ticket|bug|pr|adr|invoice|order|task|step)[ -])(\d+)"
@@ -209,6 +212,7 @@ def size(keys: Collection[str]) -> float:
     return sum(0.5 if "\u3040" <= key[:1] <= "\u9fff" else 1 for key in keys)
 
 
+@lru_cache(maxsize=64)
 def asks_about_the_past(question: str) -> bool:
     return re.search(_ABOUT_THE_PAST, question) is not None
 
@@ -224,14 +228,13 @@ def _word(token: str) -> Word:
         place = number.lastindex or 0
         return Word(str(place) if place < len(_NUMBER_WORDS) else word, Role.VALUE)
     # Arabic joins "and" to the next word.
-    if cue := _cues().fullmatch(word) or _cues().fullmatch(word.removeprefix("و")):
+    if cue := _cues().fullmatch(word) or (word[:1] == "و" and _cues().fullmatch(word, 1)):
         return Word(stemmed(word), Role[cue.lastgroup or ""])
-    token = re.sub("'(?:s|re|ve|ll|d|m)$", "", token)
-    word = folded(token[:MAX_TERM_LENGTH])
-    is_literal = len(token) > 1 and (
-        token[1:] != token[1:].lower() or bool(re.search(r"[\d_./+#]", word))
-    )
-    is_common = word in STOP_WORDS or word in STOP_CHARACTERS or re.fullmatch(QUESTION_WORDS, word)
+    if "'" in token:
+        token = _CLITIC.sub("", token)
+        word = folded(token[:MAX_TERM_LENGTH])
+    is_literal = len(token) > 1 and (token[1:] != token[1:].lower() or bool(_SIGN.search(word)))
+    is_common = word in STOP_WORDS or word in STOP_CHARACTERS or _QUESTION_WORD.fullmatch(word)
     if not word or (is_common and word not in _TELLING and not is_literal):
         return Word(word, Role.FILLER)
     return Word(stemmed(word), Role.WORD, token if is_literal else "", token.istitle())
@@ -253,8 +256,9 @@ def _tokens() -> re.Pattern[str]:
     phrases = "|".join(cue.replace(".", " ") for cue in cues if "." in cue)
     unspaced = "|".join(cue for cue in cues if len(cue) > 1 and re.match(f"[{_UNSPACED}]", cue))
     return re.compile(
-        rf"(?=[{_UNSPACED}])(?:{unspaced}|{QUESTION_WORDS}|[一二三四五六七八九十百千万]+|.)"
+        # Taking the space along spares trying every alternative on it.
+        rf" ?+((?=[{_UNSPACED}])(?:{unspaced}|{QUESTION_WORDS}|[一二三四五六七八九十百千万]+|.)"
         r"|(?:(?<![\w)%-])-)?[$€£¥]?\d+(?:[.,:]\d+| \d{3}\b)*%?"
         rf"|(?<![\w-])--?[a-zA-Z][a-zA-Z-]*|(?i:{phrases})\b"
-        rf"|{_LETTERS}(?:[./'’]{_LETTERS})*[+#]*"
+        rf"|{_LETTERS}(?:[./'’]{_LETTERS})*[+#]*)"
     )
