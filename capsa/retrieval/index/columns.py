@@ -82,7 +82,8 @@ class Columns:
 
     def positions_of(self, ids: Sequence[int] | NDArray[np.int64]) -> Positions:
         """What a binary search of the ids would give. Their runs are far fewer to search."""
-        return np.interp(ids, *self._runs.values.T).astype(np.intp)
+        known_ids, positions = self._runs.values.T
+        return np.interp(ids, known_ids, positions).astype(np.intp)
 
     def catch_up(self, tx: Transaction, scope: ScopeRow) -> tuple[Positions, Positions]:
         """Gives the documents that were added, and those whose vectors are new or gone."""
