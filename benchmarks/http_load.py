@@ -17,11 +17,13 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from http.client import HTTPConnection
 from itertools import count
 from pathlib import Path
+from select import select
 from statistics import quantiles
 from typing import Any
 
@@ -104,7 +106,7 @@ class Load:
 
 
 @contextmanager
-def served(store: Path) -> Iterator[int]:
+def served(store: Path | str) -> Iterator[int]:
     command = [sys.executable, "-m", "capsa", "--db", str(store), "serve", "--http", "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
@@ -112,6 +114,23 @@ def served(store: Path) -> Iterator[int]:
         finally:
             process.terminate()
             sys.stderr.write(process.stderr.read())
+
+
+@contextmanager
+def posting(port: int, token: str) -> Iterator[Callable[[str, dict], dict]]:
+    """A bare client, so that no client library's time is counted."""
+    headers = {"Authorization": f"Bearer {token}"}
+    headers["Accept"] = headers["Content-Type"] = "application/json"
+
+    def post(path: str, body: dict) -> dict:
+        # The server drops a connection that has idled, as this one may between turns.
+        if connection.sock and select([connection.sock], [], [], 0)[0]:
+            connection.close()
+        connection.request("POST", path, json.dumps(body).encode(), headers)
+        return json.load(connection.getresponse())
+
+    with closing(HTTPConnection("127.0.0.1", port)) as connection:
+        yield post
 
 
 def library_rate(memory: capsa.Memory, numbers: Iterator[int], seconds: float) -> float:

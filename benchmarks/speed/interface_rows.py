@@ -1,20 +1,16 @@
 """The rows that reach Capsa as its users do: by the command, and by the server."""
 
-import json
 import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from functools import partial
-from http.client import HTTPConnection
-from select import select
 from typing import NamedTuple
 
 import psutil
 
 import capsa
-from benchmarks.http_load import served
+from benchmarks.http_load import posting, served
 from benchmarks.mcp_overhead import connected
 from benchmarks.speed.figures import Figure, Line
 from benchmarks.speed.rounds import TURN, interleaved, milliseconds
@@ -66,17 +62,7 @@ def serve_http(session: Session, size: int, *, over_mcp: bool) -> Server:
     store = session.space.prepared("capsa", size) / FILE_NAME
     with capsa.open(store) as memory:
         token = memory.create_token(projects=[PROJECT], expires_in="1h").token
-    port = session.row.enter_context(served(store))
-    connection = session.row.enter_context(closing(HTTPConnection("127.0.0.1", port)))
-    headers = {"Authorization": f"Bearer {token}"}
-    headers["Accept"] = headers["Content-Type"] = "application/json"
-
-    def post(path: str, body: dict) -> dict:
-        # The server drops a connection that has idled, as this one may between turns.
-        if connection.sock and select([connection.sock], [], [], 0)[0]:
-            connection.close()
-        connection.request("POST", path, json.dumps(body).encode(), headers)
-        return json.load(connection.getresponse())
+    post = session.row.enter_context(posting(session.row.enter_context(served(store)), token))
 
     def ask_mcp(request: dict) -> dict:
         call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": _tool_call(request)}
