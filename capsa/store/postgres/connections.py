@@ -37,6 +37,8 @@ _SETTINGS = {
     "plan_cache_mode": "force_generic_plan",
     # Compiling takes longer than any of these queries.
     "jit": "off",
+    # A generic plan takes a range for a third of a scope, and would start workers for one row.
+    "max_parallel_workers_per_gather": "0",
     # Free the locks of a host that vanished.
     "tcp_keepalives_idle": "30",
     "tcp_keepalives_interval": "10",
