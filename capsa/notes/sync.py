@@ -39,7 +39,7 @@ from capsa.records.facts.model import (
 )
 from capsa.records.facts.note_items import file_of, source_at
 from capsa.records.facts.sources import file_name, read_source
-from capsa.retrieval.index.writer import merge_after_bulk_write, stored_embeddings
+from capsa.retrieval.index.writer import stored_embeddings, tidy_after_bulk_write
 from capsa.store.backend import Transaction
 from capsa.store.tables import facts, scopes
 from capsa.store.tables.facts import FactRow
@@ -228,7 +228,7 @@ class Sync:
             context.progress("Syncing", min(number * BATCH, len(writes)), len(writes))
         made = () if report.dry_run else report.changes[earlier:]
         new = sum(change.action in ("added", "edited") for change in made)
-        merge_after_bulk_write(context.database, new)
+        tidy_after_bulk_write(context.database, new)
         report.related = related(context, self._scope, self._added)
         if new and (failure := context.embedder.hindrance):
             report.notes.append(f"Vectors will be filled in later. {failure.message}")

@@ -215,7 +215,7 @@ class Database(ABC):
 
     @abstractmethod
     def release_free_pages(self) -> None:
-        """Free the space of deleted rows."""
+        """Free the space of deleted rows. A server brings its statistics up to date, too."""
 
     @abstractmethod
     def capacity(self) -> dict[str, int]:

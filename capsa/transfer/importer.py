@@ -14,7 +14,7 @@ from capsa.core.text import sha256, slug
 from capsa.records.facts.additions import BATCH
 from capsa.records.facts.drafts import Draft
 from capsa.records.facts.model import tags_of
-from capsa.retrieval.index.writer import merge_after_bulk_write
+from capsa.retrieval.index.writer import tidy_after_bulk_write
 from capsa.store.tables import facts, scopes
 from capsa.transfer.archive import EXPORT
 from capsa.transfer.checkpoints import CheckpointRecord
@@ -64,7 +64,7 @@ def import_files(
         for count in _store(context, report, run, path, reading, groups[path]):
             done += count
             context.progress("Importing", done, total)
-    merge_after_bulk_write(context.database, 0 if dry_run else report.stored)
+    tidy_after_bulk_write(context.database, 0 if dry_run else report.stored)
     context.progress("Importing", total, total)
     order = {str(path): position for position, path in enumerate(files)}
     report.refused.sort(

@@ -3,6 +3,7 @@
 import pytest
 
 from capsa.core.locations import locate_store
+from capsa.store.postgres.transaction import PostgresTransaction
 from tests.postgres.support import sql
 from tests.support import SHOP, refused, texts
 from tests.transfer.test_export import filled  # noqa: F401
@@ -34,6 +35,24 @@ def test_forget_leaves_no_row_and_says_where_bytes_stay(memory, db, cli):
     for result in (erased, cli("forget", "--finish")):
         assert result.exit_code == 0 and "No byte" not in result.output
         assert result.output.count("VACUUM FULL") == 1 and "write-ahead log" in result.output
+
+
+def test_a_large_write_leaves_the_planner_with_statistics(memory, db, monkeypatch):
+    monkeypatch.setattr("capsa.retrieval.index.writer._FEWEST_WRITTEN", 30)
+    memory.add_many([f"Job {number} runs nightly" for number in range(30)], scope=SHOP)
+    assert sql(db, "SELECT reltuples FROM pg_class WHERE oid = 'documents'::regclass") == [(30,)]
+
+
+def test_a_batch_takes_no_more_round_trips_than_two_facts(memory, monkeypatch):
+    def statements_for(texts):
+        sent.clear()
+        memory.add_many(texts, scope=SHOP)
+        return len(sent)
+
+    memory.add("The first", scope=SHOP)
+    sent, rows = [], PostgresTransaction.rows
+    monkeypatch.setattr(PostgresTransaction, "rows", lambda *given: sent.append(1) or rows(*given))
+    assert statements_for([f"Job {n}" for n in range(50)]) <= statements_for(["One", "Two"]) > 0
 
 
 def test_events_are_append_only_until_their_capsule_is_forgotten(filled, db):  # noqa: F811

@@ -29,7 +29,7 @@ from capsa.records.facts.model import (
 )
 from capsa.records.facts.paths import from_root
 from capsa.retrieval.encoder.embedder import Embedding
-from capsa.retrieval.index.writer import merge_after_bulk_write
+from capsa.retrieval.index.writer import tidy_after_bulk_write
 from capsa.store.backend import Transaction
 from capsa.store.tables import facts, idempotency, scopes
 from capsa.store.tables.facts import FactRow
@@ -314,7 +314,7 @@ def store_all(
         lambda batch: (batch, new_texts(context, scope, batch)),
         partial(store, context, scope),
     )
-    merge_after_bulk_write(context.database, len(submissions))
+    tidy_after_bulk_write(context.database, len(submissions))
 
 
 def in_batches(

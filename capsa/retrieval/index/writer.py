@@ -1,10 +1,10 @@
 """Write documents with their terms, labels and vectors, and keep those indexes complete."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain
 from typing import NamedTuple
 
 from capsa.core.envelope import RecordKind
@@ -59,28 +59,25 @@ def text_key(text: str) -> int:
 def add_documents(tx: Transaction, scope: ScopeRow, batch: Sequence[Document]) -> list[int]:
     embeddings = _usable(tx, [document.embedding for document in batch])
     entries = [index_entry(document.text) for document in batch]
-    ids = [
-        documents.insert(
-            tx,
-            scope,
-            documents.DocumentRow(
-                kind=KIND_CODES[document.kind],
-                is_current=int(document.is_current),
-                expires_at=document.expires_at,
-                retired_at=document.retired_at,
-                dated_at=document.dated_at,
-                source_key=lookup_key(document.source) if document.source else 0,
-                is_code=int(looks_like_code(document.text)),
-                term_count=entry.length,
-                vector_count=len(embedding.vectors) if embedding else 0,
-                vector_checksum=vector_checksum(embedding.vectors if embedding else ()),
-                text_key=text_key(document.text),
-                tokens=embedding.tokens if embedding else None,
-                text=document.text,
-            ),
+    rows = [
+        documents.DocumentRow(
+            kind=KIND_CODES[document.kind],
+            is_current=int(document.is_current),
+            expires_at=document.expires_at,
+            retired_at=document.retired_at,
+            dated_at=document.dated_at,
+            source_key=lookup_key(document.source) if document.source else 0,
+            is_code=int(looks_like_code(document.text)),
+            term_count=entry.length,
+            vector_count=len(embedding.vectors) if embedding else 0,
+            vector_checksum=vector_checksum(embedding.vectors if embedding else ()),
+            text_key=text_key(document.text),
+            tokens=embedding.tokens if embedding else None,
+            text=document.text,
         )
         for document, entry, embedding in zip(batch, entries, embeddings, strict=True)
     ]
+    ids = documents.insert(tx, scope, rows)
     labelled = zip(ids, batch, strict=True)
     documents.add_labels(tx, scope.id, ((label, i) for i, d in labelled for label in d.labels))
     _insert_vectors(tx, scope.id, ids, embeddings)
@@ -120,7 +117,7 @@ def stored_embeddings(tx: Transaction, ids: Sequence[int]) -> dict[int, Embeddin
     }
     if not held or (space := stored_space(tx)) is None:
         return {}
-    stored, tokens = tx.vectors.read(chain(*held.values())), documents.tokens(tx, held)
+    stored, tokens = tx.vectors.read(itertools.chain(*held.values())), documents.tokens(tx, held)
     return {
         document_id: Embedding(
             space.identity, [stored[i] for i in its_ids if i in stored], tokens[document_id]
@@ -294,8 +291,8 @@ def _attach(tx: Transaction, embeddings: Mapping[int, Embedding], history: bool)
     )
 
 
-def merge_after_bulk_write(database: Database, written: int) -> None:
-    """Merge the keyword index, which gains a segment with each write and reads a term from each.
+def tidy_after_bulk_write(database: Database, written: int) -> None:
+    """SQLite's keyword index has gained many segments, and PostgreSQL's statistics are outdated.
 
     The records have committed, so a failure here is not theirs to report.
     """
@@ -304,15 +301,14 @@ def merge_after_bulk_write(database: Database, written: int) -> None:
     with suppress(CapsaError):
         with database.read() as tx:
             is_worthwhile = written >= _LEAST_SHARE * documents.last_id(tx)
-        if is_worthwhile and _merge(database):
+        if is_worthwhile:
+            _merge(database)
             database.release_free_pages()
 
 
-def _merge(database: Database) -> bool:
-    """In steps that let other writers pass. False if there was nothing to merge."""
-    steps = 0
-    while True:
+def _merge(database: Database) -> None:
+    """In steps that let other writers pass."""
+    for step in itertools.count():
         with database.write() as tx:
-            if not tx.keywords.merge_some(is_first=steps == 0):
-                return steps > 0
-        steps += 1
+            if not tx.keywords.merge_some(is_first=step == 0):
+                return

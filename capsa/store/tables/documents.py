@@ -1,6 +1,6 @@
 """Document rows and their labels: the part of a record that search filters on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, get_args
 
 from capsa.core.envelope import RecordKind
@@ -29,8 +29,7 @@ class DocumentRow(NamedTuple):
     text: str
 
 
-_COLUMNS = ("scope_id", "sequence", "is_historical", *DocumentRow._fields)
-_INSERT = f"{insertion('documents', _COLUMNS)} RETURNING id"
+_INSERT = insertion("documents", ("scope_id", "sequence", "is_historical", *DocumentRow._fields))
 
 
 class Standing(NamedTuple):
@@ -42,9 +41,12 @@ class Standing(NamedTuple):
     vector_count: int
 
 
-def insert(tx: Transaction, scope: ScopeRow, row: DocumentRow) -> int:
-    document_id: int = tx.value(_INSERT, (scope.id, scope.sequence, 0, *row))
-    return document_id
+def insert(tx: Transaction, scope: ScopeRow, rows: Sequence[DocumentRow]) -> list[int]:
+    """Gives their ids. Asking for each as it is written would cost a round trip to a server."""
+    tx.run_many(_INSERT, ((scope.id, scope.sequence, 0, *row) for row in rows))
+    # Nobody else writes to the scope meanwhile, so its last documents are these.
+    sql = "SELECT id FROM documents WHERE scope_id = ? AND sequence = ? ORDER BY id DESC LIMIT ?"
+    return [i for (i,) in reversed(tx.rows(sql, (scope.id, scope.sequence, len(rows))))]
 
 
 def update(tx: Transaction, scope: ScopeRow, ids: Iterable[int], **columns: object) -> None:
