@@ -30,12 +30,13 @@ from benchmarks.speed.systems import read_lines
 from benchmarks.speed.workspace import ROOT, size_list, word_list
 from capsa.core.locations import cache_directory
 from capsa.core.progress import batched, no_progress
+from capsa.core.text import digest
 from capsa.eval.scratch import CachedEncoder
 from capsa.retrieval.encoder.embedder import load_encoder
 from capsa.retrieval.encoder.models import DEFAULT_MODEL
 
 INTERFACES = ("Library", "Async", "MCP", "HTTP", "CLI")
-PROJECT, END_USER = "bench", "ana"
+PROJECT, END_USER, PROFILE = "bench", "ana", "delegated-candidate"
 # One fact in this many is an item of a note.
 NOTES_SHARE, ITEMS_A_NOTE, END_USER_FACTS = 20, 50, 50
 LONG_QUERY_LINES = 40
@@ -52,8 +53,9 @@ class Call(NamedTuple):
     arguments: tuple[Any, ...]
     options: dict[str, Any]
     command: list[str]
-    # For `memory_search`. None if no tool does this.
+    # None if no tool does this.
     request: dict[str, Any] | None = None
+    tool: str = "memory_search"
 
     @property
     def interfaces(self) -> list[str]:
@@ -83,7 +85,9 @@ class Site:
             memory.sync(notes, approve=True)
             memory.add_many(islice(self._texts, END_USER_FACTS), scope=capsa.Scope.user(END_USER))
             self._unshared = (fact.memory_id for fact in added if fact.status == "OK")
-            self.token = memory.create_token(projects=[PROJECT], any_end_user=True).token
+            self.token = memory.create_token(
+                projects=[PROJECT], any_end_user=True, write_profile=PROFILE
+            ).token
 
     def search(self, query: str | None = None) -> Call:
         query = query or next(self._questions)
@@ -127,6 +131,17 @@ class Site:
         prompt = next(self._questions)
         return Call("recall", (prompt,), {}, ["recall", prompt])
 
+    def add(self) -> Call:
+        text = next(self._texts)
+        request = {"scope": "PROJECT", "project_id": PROJECT, "fact": text}
+        request |= {
+            "memory_type": "PROJECT_LEARNED_FACT",
+            "source_provenance": {"source_class": "user", "source_ref": "chat"},
+            "freshness_policy": {"kind": "manual"},
+            "idempotency_key": digest(text),
+        }
+        return Call("add", (text,), {}, ["add", "--", text], request, "memory_store")
+
     def sync(self) -> Call:
         return Call("sync", (), {"approve": True}, ["sync", "--approve"])
 
@@ -151,6 +166,7 @@ FEATURES: dict[str, Callable[[Site], Call]] = {
     "search of an end user": Site.end_user,
     "search with the reranker": Site.reranked,
     "recall": Site.recall,
+    "add, with its check for updates": Site.add,
     "sync, nothing new": Site.sync,
     "sync, one new item": Site.sync_new_item,
     "share one fact": Site.share,
@@ -167,22 +183,23 @@ def interfaces(site: Site) -> Iterator[dict[str, Callable[[Call], object]]]:
         opened = AsyncExitStack()
         awaited = loop.run(opened.enter_async_context(capsa.open_async(site.db)))
         stack.callback(lambda: loop.run(opened.aclose()))
-        server = stack.enter_context(connected([*program, "serve", "--any-end-user"]))
+        serve = [*program, "serve", "--any-end-user", "--write-profile", PROFILE]
+        server = stack.enter_context(connected(serve))
         post = stack.enter_context(posting(stack.enter_context(served(site.db)), site.token))
 
         def checked(answer: dict[str, Any]) -> None:
-            if answer["status"] != "OK" or not answer["results"]:
-                raise RuntimeError(f"The search failed: {answer}")
+            if answer["status"] not in ("OK", "DUPLICATE") or not answer["results"]:
+                raise RuntimeError(f"The call failed: {answer}")
 
         def over_mcp(call: Call) -> None:
-            tool = {"name": "memory_search", "arguments": {"request": call.request}}
+            tool = {"name": call.tool, "arguments": {"request": call.request}}
             checked(server.ask("tools/call", **tool)["structuredContent"])
 
         sides = (
             lambda call: getattr(memory, call.method)(*call.arguments, **call.options),
             lambda call: loop.run(getattr(awaited, call.method)(*call.arguments, **call.options)),
             over_mcp,
-            lambda call: checked(post("/v1/memory_search", call.request)),
+            lambda call: checked(post(f"/v1/{call.tool}", call.request)),
             lambda call: subprocess.run([*program, *call.command], check=True, capture_output=True),
         )
         yield dict(zip(INTERFACES, sides, strict=True))
