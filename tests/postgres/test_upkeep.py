@@ -4,6 +4,7 @@ import pytest
 
 from capsa.core.locations import locate_store
 from capsa.store.postgres.transaction import PostgresTransaction
+from capsa.store.tables import columns, scopes
 from tests.postgres.support import sql
 from tests.support import SHOP, refused, texts
 from tests.transfer.test_export import filled  # noqa: F401
@@ -41,6 +42,19 @@ def test_a_large_write_leaves_the_planner_with_statistics(memory, db, monkeypatc
     monkeypatch.setattr("capsa.retrieval.index.writer._FEWEST_WRITTEN", 30)
     memory.add_many([f"Job {number} runs nightly" for number in range(30)], scope=SHOP)
     assert sql(db, "SELECT reltuples FROM pg_class WHERE oid = 'documents'::regclass") == [(30,)]
+
+
+def test_catching_up_with_a_write_reads_few_of_the_other_facts(memory):
+    memory.add_many([f"Job {number}" for number in range(4000)], scope=SHOP)
+    memory.add("The latest", scope=SHOP)
+    read = (
+        "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables "
+        "WHERE relid = 'facts'::regclass"
+    )
+    with memory.context.database.read() as tx:
+        scope, before = scopes.find(tx, SHOP), tx.value(read)
+        assert len(columns.sources_since(tx, scope.id, scope.sequence - 1)) == 1
+        assert tx.value(read) - before < 100
 
 
 def test_a_batch_takes_no_more_round_trips_than_two_facts(memory, monkeypatch):

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from capsa.core.metadata import Value
 from capsa.core.progress import batched
 from capsa.store.backend import MAX_LIST, Transaction
-from capsa.store.tables.documents import NEVER
+from capsa.store.tables.documents import CHANGED, NEVER
 
 # The narrow columns travel together in one integer, with this many bits each.
 _NARROW_BITS = {
@@ -37,9 +37,7 @@ _LISTS = ", ".join(
 
 def changed_since(tx: Transaction, scope_id: int, sequence: int) -> dict[str, NDArray[np.int64]]:
     """The catalog columns of documents written after `sequence`, in insertion order."""
-    (lists,) = tx.rows(
-        f"SELECT {_LISTS} FROM documents WHERE scope_id = ? AND sequence > ?", (scope_id, sequence)
-    )
+    (lists,) = tx.rows(f"SELECT {_LISTS} FROM documents d WHERE {CHANGED}", (scope_id, sequence))
     *unordered, expiring, expiries = map(integers, lists)
     order = unordered[0].argsort(kind="stable")
     *wide, packed = (column[order] for column in unordered)
@@ -73,7 +71,7 @@ def sources_since(tx: Transaction, scope_id: int, sequence: int) -> list[tuple[i
     """The facts written or moved after `sequence`, each with its source."""
     return tx.rows(
         "SELECT d.id, f.source_ref FROM documents d CROSS JOIN facts f "
-        "WHERE f.document_id = d.id AND d.scope_id = ? AND d.sequence > ?",
+        f"WHERE f.document_id = d.id AND {CHANGED}",
         (scope_id, sequence),
     )
 
@@ -85,7 +83,7 @@ def metadata_since(
 
     Python reads the JSON, since each database would make something else of a large integer.
     """
-    changed = "FROM documents WHERE scope_id = ? AND sequence > ?"
+    changed = f"FROM documents d WHERE {CHANGED}"
     ids = tx.value(f"SELECT string_agg(CAST(id AS TEXT), ' ') {changed}", (scope_id, sequence))
     sql = (
         "SELECT document_id, metadata FROM facts WHERE metadata <> '{{}}' AND document_id {in_list}"

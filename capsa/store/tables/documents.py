@@ -9,6 +9,9 @@ from capsa.store.tables.scopes import ScopeRow
 
 NEVER = 2**63 - 1
 KIND_CODES: dict[RecordKind, int] = {kind: code for code, kind in enumerate(get_args(RecordKind))}
+# The documents `d` of a scope that changed after a sequence. Without an upper bound, PostgreSQL
+# would expect a third of the scope, and read the whole of any table that is joined to them.
+CHANGED = f"d.scope_id = ? AND d.sequence > ? AND d.sequence < {NEVER}"
 NO_VECTORS = "vector_count = 0, vector_checksum = 0, tokens = NULL"
 _TO_COMPACT = "retired_at IS NOT NULL AND (is_historical = 0 OR vector_count > 0)"
 

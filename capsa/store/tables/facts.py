@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from capsa.core.progress import batched
 from capsa.store.backend import MAX_LIST, Transaction, insertion
+from capsa.store.tables.documents import CHANGED
 
 
 class FactRow(NamedTuple):
@@ -101,11 +102,12 @@ class Standalone(NamedTuple):
 
     @property
     def select(self) -> str:
-        # The conditions are spelled as in the index facts_standalone.
+        # The conditions are spelled as in the index facts_standalone. Given a bare constant,
+        # PostgreSQL would rewrite the comparison, and no longer see that.
         return (
             f"SELECT f.document_id FROM facts f CROSS JOIN documents d WHERE d.id = f.document_id "
             f"AND f.scope_id = ? AND memory_type = ? AND note IS NULL AND {_IS_CURRENT} "
-            f"AND (substr(extraction_method, 1, 6) = 'import') = {self.is_imported} "
+            f"AND (substr(extraction_method, 1, 6) = 'import') = (SELECT {self.is_imported}) "
             "AND (d.expires_at IS NULL OR d.expires_at >= ?)"
         )
 
@@ -282,8 +284,8 @@ def watches_changed_since(tx: Transaction, scope_id: int, sequence: int) -> dict
     """Facts with a file that changed after `sequence`, and whether each is current."""
     rows = tx.rows(
         f"SELECT d.is_current, {_WATCH} "
-        "FROM documents d CROSS JOIN facts f WHERE f.document_id = d.id AND d.scope_id = ? "
-        "AND d.sequence > ? AND f.watched_path IS NOT NULL ORDER BY d.id + 0",
+        f"FROM documents d CROSS JOIN facts f WHERE f.document_id = d.id AND {CHANGED} "
+        "AND f.watched_path IS NOT NULL ORDER BY d.id + 0",
         (scope_id, sequence),
     )
     return {Watch(*watch): bool(is_current) for is_current, *watch in rows}

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from capsa.core.time import DAY_MICROS, Bound
 from capsa.store.backend import Transaction
-from capsa.store.tables.documents import KIND_CODES
+from capsa.store.tables.documents import CHANGED, KIND_CODES
 
 _IN_USE = f"FROM documents WHERE scope_id = ? AND kind = {KIND_CODES['fact']} AND is_current = 1"
 _PENDING = "FROM facts WHERE scope_id = ? AND state = 'CANDIDATE' AND superseded_at IS NULL"
@@ -71,7 +71,7 @@ def out_of_use_since(tx: Transaction, scope_id: int, sequence: int) -> list[tupl
     return tx.rows(
         f"SELECT d.id, coalesce({_STATE_OUT_OF_USE}, {capsule}) FROM documents d "
         "LEFT JOIN facts f ON f.document_id = d.id LEFT JOIN capsules c ON c.document_id = d.id "
-        "WHERE d.scope_id = ? AND d.sequence > ? AND d.is_current = 0",
+        f"WHERE {CHANGED} AND d.is_current = 0",
         (scope_id, sequence),
     )
 
@@ -80,8 +80,8 @@ def revised_since(tx: Transaction, scope_id: int, sequence: int) -> list[int]:
     """The documents that a revision written or changed after `sequence` has followed."""
     sql = (
         "SELECT string_agg(CAST(p.document_id AS TEXT), ' ') "
-        "FROM documents d CROSS JOIN facts f CROSS JOIN facts p WHERE d.scope_id = ? "
-        "AND d.sequence > ? AND f.document_id = d.id AND f.revision > 1 "
+        f"FROM documents d CROSS JOIN facts f CROSS JOIN facts p WHERE {CHANGED} "
+        "AND f.document_id = d.id AND f.revision > 1 "
         "AND p.memory_id = f.memory_id AND p.revision = f.revision - 1"
     )
     return list(map(int, (tx.value(sql, (scope_id, sequence)) or "").split()))
