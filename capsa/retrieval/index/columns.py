@@ -57,6 +57,7 @@ class Columns:
             name: GrowingArray(_NARROW_TYPES.get(name, np.int64))
             for name in columns.CATALOG_COLUMNS
         }
+        # Pairs of an id and its position. Between two of them, a position rises by ones or stays.
         self._runs = GrowingArray(np.float64, 2, order="F")
         self._runs.append(np.zeros((1, 2)))
         self._selections: dict[Filter, tuple[range, Selections]] = {}
