@@ -159,7 +159,7 @@ class Site:
 
 
 FEATURES: dict[str, Callable[[Site], Call]] = {
-    "search": Site.search,
+    "plain search": Site.search,
     "search with a typo": Site.typo,
     "search with a long query": Site.long_query,
     "search with a filter": Site.filtered,
