@@ -44,6 +44,13 @@ def test_a_store_with_every_state_is_healthy(memory, ids, db):
     assert contents(db) == before
 
 
+def test_a_keyword_index_that_another_process_merged_is_healthy(memory, ids, db):
+    memory.add("the cache is redis", scope=SHOP)
+    assert texts(memory.search("npm", scope=SHOP, mode="keyword")) == [LINES[0]]
+    sql(db, "INSERT INTO terms (terms) VALUES ('optimize')")
+    assert faults(memory.doctor()) == []
+
+
 def test_a_missing_keyword_entry_and_vector_are_named_and_repaired(memory, ids, db, cli):
     healthy = derived(db)
     sql(db, "DELETE FROM terms WHERE rowid = 1; DELETE FROM vectors WHERE rowid = 2 << 12")

@@ -166,4 +166,5 @@ def audit(memory, contested, all_receipts):
     assert memory.capsules.get("one").revision == 1 + sum(r.outcomes for r in all_receipts)
     assert memory.capsules.validate().errors == []
     assert memory.finish_forgetting().status == "OK"
-    assert memory.doctor().status == "OK"
+    report = memory.doctor()
+    assert report.status == "OK", report.faults

@@ -79,6 +79,9 @@ class SqliteKeywords(Keywords):
 
     def is_consistent(self) -> bool:
         try:
+            # FTS5's check trusts the list of segments that this connection last saw, which another
+            # may have merged since. A query renews it.
+            self._tx.rows("SELECT rowid FROM terms LIMIT 1")
             return not self._tx.damage_in(["terms"])
         except apsw.CorruptError:
             return False
